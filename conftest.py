@@ -1,0 +1,65 @@
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+from rade_sim.scene import load_scene
+
+os.environ |= {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": "", "GZ_IP": "127.0.0.1"}
+
+
+@pytest.fixture(scope="session")
+def scene():
+    return load_scene()
+
+
+@pytest.fixture
+def arl(tmp_path):
+    """Run the `arl` command in a new process, in the test's folder."""
+
+    def run(*words, status=0, **options):
+        command = [sys.executable, "-m", "arl_policy", *map(str, words)]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=900, **options)
+        assert done.returncode == status, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def until():
+    """Wait for a condition. The limit only keeps a broken test from hanging."""
+
+    def wait(condition, seconds=600):
+        deadline = time.monotonic() + seconds
+        while not (value := condition()):
+            assert time.monotonic() < deadline, "the condition never came true"
+            time.sleep(0.01)
+        return value
+
+    return wait
+
+
+@pytest.fixture(scope="session")
+def learned():
+    """Everything in a run's checkpoint except clock times, in a form that compares exactly."""
+    from arl_policy.metrics import COLUMNS
+    from arl_policy.storage import read_arrays
+
+    def flatten(values, prefix=""):
+        for key, value in values.items():
+            if isinstance(value, dict):
+                yield from flatten(value, f"{prefix}{key}/")
+            else:
+                yield prefix + key, hash(value.tobytes()) if hasattr(value, "tobytes") else value
+
+    def read(folder):
+        state = read_arrays(folder / "checkpoint.safetensors")
+        del state["seconds"]
+        state["metrics"]["rows"].reshape(-1, len(COLUMNS))[:, COLUMNS.index("seconds")] = 0
+        return dict(flatten(state)) | {"policy": hash((folder / "policy.safetensors").read_bytes())}
+
+    return read

@@ -1,0 +1,8 @@
+"""`python -m arl_policy` is the `arl` command."""
+
+import sys
+
+from arl_policy.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,51 @@
+"""`arl train`."""
+
+import argparse
+import shlex
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from arl_policy.arguments import training_arguments
+from rade_sim.process import INTERRUPTED, StopRequest
+
+if TYPE_CHECKING:
+    from arl_policy.training import Trainer
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add a flag for each argument of training."""
+    for argument in training_arguments():
+        bare = {"nargs": "?", "const": "true"} if argument.switch else {}
+        parser.add_argument(argument.flag, help=argument.description, metavar="X", **bare)  # type: ignore[arg-type]
+
+
+def main(given: dict[str, Any]) -> int:
+    """Train in this process."""
+    from arl_policy.run import Run
+
+    run = Run.prepare(given)
+    print(f"Run folder: {run.path}\nLoading the learner.", flush=True)
+
+    from arl_policy.training import Trainer
+
+    return 0 if train_aloud(Trainer(run), StopRequest(), "arl train --resume ") else INTERRUPTED
+
+
+def train_aloud(trainer: "Trainer", stopped: Callable[[], bool], resume_with: str) -> bool:
+    """Train with a progress bar, say how it ended, and return whether the run is complete."""
+    from arl_policy.terminal import progress_bar
+
+    with progress_bar("Training") as show:
+        result = trainer.train(stopped, lambda share, row: show(share, _remark(row)))
+    if result is None:
+        print(f"Stopped and saved. To go on: {resume_with}{shlex.quote(str(trainer.run.path))}", flush=True)
+        return False
+    for name, summary in result["starts"].items():
+        print(f"Success on {name} starts: {summary['success']:.1%} ({summary['successes']} of {summary['count']})")
+    print(f"Policy: {trainer.run.policy}", flush=True)
+    return True
+
+
+def _remark(row: dict[str, float]) -> str:
+    success = f", {row['success']:.0%} of recent episodes succeed" if row["episodes"] else ""
+    return f"{row['updates']:,} updates{success}"

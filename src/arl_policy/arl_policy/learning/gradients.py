@@ -1,0 +1,42 @@
+"""Gradients and Adam on flat parameter vectors, in a form that can be traced into one graph."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from arl_policy.learning.networks import Layers, Ops
+
+BETAS, EPSILON = (0.9, 0.999), 1e-8
+
+
+def _dense(inputs: Tensor, weights: Tensor, biases: Tensor, relu: bool) -> Tensor:
+    if weights.shape[2] == 1:  # as a sum, the compiler fuses it with its neighbours
+        outputs = (inputs * weights.mT).sum(-1, keepdim=True) + biases
+    else:
+        outputs = torch.bmm(inputs.expand(len(weights), -1, -1), weights) + biases
+    return outputs.relu() if relu else outputs
+
+
+TORCH = Ops(_dense, torch.cat, torch.minimum, torch.exp, torch.log, torch.tanh)
+
+
+def flat_gradient(loss: Callable[[Layers], tuple[Tensor, Any]], layers: Layers) -> tuple[Tensor, Tensor, Any]:
+    """Return the gradient of `loss` as one flat vector, the loss, and whatever else `loss` returns."""
+    gradients, (value, extra) = torch.func.grad_and_value(loss, has_aux=True)(layers)
+    return torch.cat([part.reshape(-1) for layer in gradients for part in layer]), value, extra
+
+
+def adam_clock(decays: Tensor, learning_rate: Tensor) -> Tensor:
+    """Count a step in `decays`, the betas' running powers. Return the step size and epsilon with bias corrected."""
+    decays.copy_(torch.stack([decays[0] * BETAS[0], decays[1] * BETAS[1]]))
+    root = (1 - decays[1]).sqrt()
+    return torch.stack([(learning_rate * root / (1 - decays[0])).float(), (EPSILON * root).float()])
+
+
+def adam(parameters: Tensor, mean: Tensor, square: Tensor, gradient: Tensor, clock: Tensor) -> None:
+    """Take the step of `torch.optim.Adam`, in place."""
+    mean.add_((1 - BETAS[0]) * (gradient - mean))
+    square.add_((1 - BETAS[1]) * (gradient * gradient - square))
+    parameters.sub_(clock[0] * mean / (square.sqrt() + clock[1]))

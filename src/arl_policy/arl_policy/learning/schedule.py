@@ -1,0 +1,168 @@
+"""Algorithm 1 of the thesis: who acts, stores and learns when."""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from arl_policy.learning.agent import Agent
+from arl_policy.learning.archive import Archive
+from arl_policy.learning.choosers import CHOOSERS
+from arl_policy.learning.settings import LearningSettings
+from arl_policy.learning.state import Stored
+from arl_policy.learning.worlds import Problem, Worlds
+from rade_sim.messages import (
+    ADVERSARY,
+    BLOCKED,
+    PROTAGONIST,
+    ROLES,
+    RUNNING,
+    SCOUT,
+    SUCCESS,
+    EpisodeRequest,
+    Transitions,
+    is_terminal,
+)
+from rade_sim.seeding import generator
+
+
+class Round(NamedTuple):
+    """One episode in each world. Each field has a value a world."""
+
+    success: np.ndarray
+    protagonist_return: np.ndarray
+    adversary_return: np.ndarray
+    adversary_moves: np.ndarray  # those that were carried out
+
+
+class Schedule:
+    """Alternating phases of K_A and K_P episodes, each rounded up to whole batches of worlds.
+
+    In every episode the adversary moves, then the protagonist goes on from there, and both store their
+    transitions. Only the agent whose phase it is learns, after each of its steps.
+    """
+
+    def __init__(self, problem: Problem, settings: LearningSettings, worlds: Worlds) -> None:
+        self._settings, self._worlds, self._rng = settings, worlds, generator(settings.seed, "starts")
+        kind = CHOOSERS[settings.adversary]
+        own_settings = (settings, settings.model_copy(update={"target_entropy": settings.adversary_entropy}))
+        self.agents = [
+            Agent(ROLES[role], problem.observation_space, problem.action_space, own_settings[role])
+            for role in range(1 + kind.learns)
+        ]
+        self._archive = Archive(problem.starts) if settings.archive and kind.moves else None
+        self.chooser = kind(problem, self.agents[PROTAGONIST], self._archive)
+        k_adversary = settings.k if settings.k_adversary is None else settings.k_adversary
+        self._adversary_rounds = math.ceil(k_adversary / settings.worlds)
+        self._cycle = self._adversary_rounds + math.ceil(settings.k / settings.worlds)
+        # Less than any sequence of rewards that the adversary could have earned by going on.
+        longest = (1 - settings.gamma**settings.adversary_horizon) / (1 - settings.gamma)
+        self._refusal_reward = self.chooser.least_reward() * longest - 1
+        self._sent = [0, 0]
+        self.rounds = self.steps = self.episodes = 0
+
+    @property
+    def phase(self) -> int:
+        """The role that learns in the next round."""
+        return ADVERSARY if self.rounds % self._cycle < self._adversary_rounds else PROTAGONIST
+
+    @property
+    def progress(self) -> float:
+        """The share of the budget that is spent. The run is over at 1."""
+        settings = self._settings
+        return max(self.steps / (settings.steps or math.inf), self.episodes / (settings.episodes or math.inf))
+
+    def play_round(self) -> Round:
+        """Play one episode in each world. Between rounds, nothing is in flight and `state` is complete."""
+        count = self._settings.worlds
+        for agent in self.agents:
+            agent.anneal(self.steps, self.episodes)
+        result = Round(*np.zeros((len(Round._fields), count)))
+        if self._archive:
+            self._scout(self._archive)
+        starts = self.chooser.origins(count, self._rng)
+        if self.chooser.moves:
+            self._adversary_turn(starts, result)
+        self._protagonist_turn(starts[:0] if self.chooser.moves else starts, result)
+        if self._archive:
+            self._archive.add(starts[result.success == 0], failed=True)
+        self.episodes += count * (self.phase == PROTAGONIST)
+        self.rounds += 1
+        return result
+
+    def _scout(self, archive: Archive) -> None:
+        """Grow the archive by random walks that end no easier than a training start.
+
+        Were it grown by a learned adversary, that policy's bias would add up over the generations.
+        """
+        starts = archive.for_scouts(self._settings.worlds, self._rng)
+        for move in range(1, self._settings.scout_moves + 1):
+            step = self._step(SCOUT, move, starts if move == 1 else starts[:0])
+        archive.add(step.states[self.chooser.prospects(step.states, step.next_observations) < 1], failed=False)
+
+    def _adversary_turn(self, states: np.ndarray, result: Round) -> None:
+        """Let the adversary move on from `states`, and leave in them where it hands over."""
+        horizon = self._settings.adversary_horizon
+        for move in range(1, horizon + 1):
+            step = self._step(ADVERSARY, move, states if move == 1 else states[:0])
+            refused = step.outcomes == BLOCKED
+            states[step.worlds] = step.states
+            result.adversary_moves[step.worlds] += ~refused
+            if self.chooser.learns:
+                earned = self.chooser.reward(step.states, step.next_observations)
+                rewards = np.where(refused, self._refusal_reward, earned)
+                result.adversary_return[step.worlds] += rewards
+                self._store(ADVERSARY, step, rewards, refused | (move == horizon))
+            if RUNNING not in step.outcomes.tolist():
+                break
+
+    def _protagonist_turn(self, starts: np.ndarray, result: Round) -> None:
+        """Let the protagonist move until every episode has ended."""
+        for move in itertools.count(1):
+            step = self._step(PROTAGONIST, move, starts if move == 1 else starts[:0])
+            self.steps += len(step.worlds)
+            result.success[step.worlds] = step.outcomes == SUCCESS
+            result.protagonist_return[step.worlds] += step.rewards
+            self._store(PROTAGONIST, step, step.rewards, is_terminal(step.outcomes))
+            if RUNNING not in step.outcomes.tolist():
+                break
+        self._learn()
+
+    def _step(self, role: int, move: int, starts: np.ndarray) -> Transitions:
+        version = self.agents[role].updates if role < len(self.agents) else 0
+        if version and version != self._sent[role]:
+            self._worlds.set_weights(role, version, self.agents[role].weights)
+            self._sent[role] = version
+        self._worlds.request(EpisodeRequest(self.rounds, role, move, version, starts))
+        if self._settings.lag:
+            self._learn()  # from the step before, while the worlds make this one
+        return self._worlds.collect()
+
+    def _store(self, role: int, step: Transitions, rewards: np.ndarray, terminal: np.ndarray) -> None:
+        agent = self.agents[role]
+        agent.store(step.observations, step.actions, step.next_observations, rewards, terminal, role == self.phase)
+        if not self._settings.lag:
+            agent.learn()
+
+    def _learn(self) -> None:
+        for agent in self.agents:
+            agent.learn()
+
+    def state(self) -> Stored:
+        """Return everything that `restore` needs."""
+        return {
+            **{agent.name: agent.state() for agent in self.agents},
+            "archive": self._archive.state() if self._archive else None,
+            "rng": self._rng.bit_generator.state,
+            "counts": [self.rounds, self.steps, self.episodes],
+        }
+
+    def restore(self, state: Stored) -> None:
+        """Go on from a `state`."""
+        for agent in self.agents:
+            agent.restore(state[agent.name])
+        if self._archive:
+            self._archive.restore(state["archive"])
+        self._rng.bit_generator.state = state["rng"]
+        self.rounds, self.steps, self.episodes = state["counts"]

@@ -1,0 +1,87 @@
+"""A run's learning curves: means over the protagonist's last 100 episodes, as the thesis plots them."""
+
+import collections
+import csv
+import io
+import math
+from pathlib import Path
+
+import numpy as np
+from tensorboardX import SummaryWriter
+
+from arl_policy.learning.schedule import Round, Schedule
+from arl_policy.learning.state import Stored
+
+WINDOW = 100
+COLUMNS = (
+    "episodes",
+    "steps",
+    "updates",
+    "seconds",
+    *Round._fields,
+    "protagonist_entropy",
+    "adversary_entropy",
+    "temperature",
+    "critic_loss",
+)
+
+
+class Metrics:
+    """One row for every WINDOW episodes of the protagonist's phases, or for every round if that is more."""
+
+    def __init__(self, schedule: Schedule, worlds: int) -> None:
+        self._schedule = schedule
+        self._recent: collections.deque[Round] = collections.deque(maxlen=math.ceil(WINDOW / worlds))
+        self._rows: list[list[float]] = []
+        self._counted = self._boarded = 0
+
+    def record(self, played: Round, seconds: float) -> None:
+        """Take in the round just played."""
+        episodes = self._schedule.episodes
+        if episodes > self._counted:
+            self._recent.append(played)
+            if episodes // WINDOW > self._counted // WINDOW:
+                self._rows.append(list(self.latest(seconds).values()))
+            self._counted = episodes
+
+    def latest(self, seconds: float) -> dict[str, float]:
+        """Return the COLUMNS as they stand. What a run does not have, such as an adversary's entropy, is NaN."""
+        schedule = self._schedule
+        means = np.mean(self._recent, axis=(0, 2)).tolist() if self._recent else [math.nan] * len(Round._fields)
+        own, learns = schedule.agents[0].report, schedule.chooser.learns
+        values = [schedule.episodes, schedule.steps, schedule.agents[0].updates, seconds, *means, own["entropy"]]
+        values += [
+            schedule.agents[-1].report["entropy"] if learns else math.nan,
+            own["temperature"],
+            own["critic loss"],
+        ]
+        row = dict(zip(COLUMNS, values, strict=True))
+        return row if learns else row | {"adversary_return": math.nan}
+
+    def as_csv(self) -> str:
+        """Return all the rows."""
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows([COLUMNS, *([f"{x:.9g}" for x in row] for row in self._rows)])
+        return text.getvalue()
+
+    def open_board(self, folder: Path) -> SummaryWriter:
+        """Open a TensorBoard log, which hides whatever an earlier process logged past the checkpoint."""
+        return SummaryWriter(str(folder), purge_step=self._counted + 1, flush_secs=5)
+
+    def update_board(self, board: SummaryWriter) -> None:
+        """Log the rows that are new."""
+        for row in self._rows[self._boarded :]:
+            for name, value in zip(COLUMNS[1:], row[1:], strict=True):
+                if not math.isnan(value):
+                    board.add_scalar(name, value, int(row[0]))
+        self._boarded = len(self._rows)
+
+    def state(self) -> Stored:
+        """Return everything that `restore` needs."""
+        return {"recent": np.array(self._recent), "rows": np.array(self._rows)}
+
+    def restore(self, state: Stored) -> None:
+        """Go on from a `state`, once the schedule has been restored."""
+        self._recent.extend(Round(*played) for played in state["recent"])
+        self._rows = state["rows"].tolist()
+        self._counted, self._boarded = self._schedule.episodes, len(self._rows)

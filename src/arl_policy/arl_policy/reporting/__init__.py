@@ -1,0 +1,1 @@
+"""Reports: gathering runs into tables and figures."""

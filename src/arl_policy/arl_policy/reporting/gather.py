@@ -1,0 +1,108 @@
+"""Finding finished runs, and grouping them into the rows of tables."""
+
+import csv
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from arl_policy.run import Run
+from arl_policy.settings import as_typed
+from arl_policy.storage import read_json
+from rade_sim.inputs import InputError
+
+_NOT_A_DIFFERENCE = {"seed", "scene", "save_seconds", "compile", "device"}
+
+
+@dataclass
+class Finished:
+    """A finished run's settings and results."""
+
+    run: Run
+
+    @functools.cached_property
+    def result(self) -> dict[str, Any]:
+        """Its result.json."""
+        return read_json(self.run.result)
+
+    @functools.cached_property
+    def curves(self) -> dict[str, np.ndarray]:
+        """The columns of its metrics.csv."""
+        with self.run.metrics.open(encoding="utf-8") as file:
+            try:
+                names, *rows = csv.reader(file)
+                return dict(zip(names, np.array(rows, float).reshape(-1, len(names)).T, strict=True))
+            except ValueError as error:
+                raise InputError(f"{self.run.metrics}: damaged ({error})") from None
+
+
+@dataclass
+class Row:
+    """Runs that differ only in their seed."""
+
+    label: str
+    runs: list[Finished]
+    published: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Section:
+    """One sweep, or the runs that belong to none."""
+
+    title: str
+    rows: list[Row]
+
+
+def gather(folders: Iterable[Path]) -> tuple[list[Section], list[Path]]:
+    """Return a section for each sweep under `folders` and one for the other runs, and the unfinished runs."""
+    found: dict[Path, Run] = {}
+    manifests: list[Path] = []
+    for folder in folders:
+        folder = folder.expanduser().resolve()
+        if not (markers := sorted(folder.rglob("run.json"))):
+            raise InputError(f"{folder}: " + ("holds no run" if folder.is_dir() else "no such folder"))
+        found |= {marker.parent: Run(marker.parent) for marker in markers}
+        manifests += sorted(folder.rglob("*.sweep.json"))
+    finished = {path: Finished(run) for path, run in found.items() if run.result.exists()}
+    if not finished:
+        raise InputError(f"none of the {len(found)} runs is finished; resume them first")
+
+    sections, loose = [], dict(finished)
+    for path in dict.fromkeys(manifests):
+        manifest, rows = read_json(path), []
+        for row in manifest["rows"]:
+            runs = [run for folder, run in finished.items() if folder.parent == path.parent / row["folder"]]
+            rows.append(Row(row["label"], runs, row["published"]))
+            for run in runs:
+                loose.pop(run.run.path, None)
+        sections.append(Section(manifest["title"], rows))
+    if loose:
+        sections.append(Section("Runs", _by_settings(loose.values())))
+    return sections, [path for path in found if path not in finished]
+
+
+def _by_settings(runs: Iterable[Finished]) -> list[Row]:
+    """Group runs by their settings and scene, and label each group by what sets it apart."""
+    groups: dict[tuple[tuple[str, str], ...], list[Finished]] = {}
+    scenes: dict[bytes, str] = {}
+    for finished in runs:
+        run = finished.run
+        if (text := (run.path / "scene.yaml").read_bytes()) not in scenes:
+            namesakes = sum(name.partition(" #")[0] == run.scene.name for name in scenes.values())
+            scenes[text] = run.scene.name + (f" #{namesakes + 1}" if namesakes else "")
+        values = [(name, as_typed(value)) for name, value in run.settings if name not in _NOT_A_DIFFERENCE]
+        groups.setdefault((("scene", scenes[text]), *values), []).append(finished)
+    shared = set.intersection(*map(set, groups))
+    rows = []
+    for key, members in groups.items():
+        differences = [f"{name}={value}" for name, value in key if (name, value) not in shared]
+        paths = [member.run.path for member in members]
+        rows.append(Row(", ".join(differences) if 0 < len(differences) <= 3 else _by_folder(paths), members))
+    return rows
+
+
+def _by_folder(paths: list[Path]) -> str:
+    return paths[0].name + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")

@@ -1,0 +1,162 @@
+"""The tables of a report, and their Markdown, CSV and LaTeX forms."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+from tabulate import tabulate
+
+from arl_policy.reporting.gather import Finished, Row, Section
+
+ABSENT = "n/a"
+RESAMPLES = 2000
+
+# Each measure of a run: where it stands in result.json, and its scale.
+MEASURES = {
+    "Training": (("training", "success"), 100),
+    "Training return": (("training", "protagonist_return"), 1),
+    "Test": (("sampled_test", "success"), 100),
+    "Test return": (("sampled_test", "mean_return"), 1),
+    "Training starts": (("starts", "train", "success"), 100),
+    "Test starts": (("starts", "test", "success"), 100),
+    "Validation starts": (("starts", "validation", "success"), 100),
+}
+_BY_START = ["Training starts", "Test starts", "Validation starts"]
+
+
+class Table(NamedTuple):
+    """Cells as plain text. The first column holds labels."""
+
+    caption: str
+    header: list[str]
+    cells: list[list[str]]
+
+    def markdown(self) -> str:
+        """Return a pipe table under its caption."""
+        cells = [[markdown_text(row[0]), *row[1:]] for row in self.cells]
+        return f"{self.caption}\n\n{self._lay_out(cells, 'pipe')}\n"
+
+    def latex(self) -> str:
+        """Return a booktabs `tabular`, with the caption as a comment."""
+        cells = [["{}" + row[0], *row[1:]] for row in self.cells]  # else a row's [ or * joins the \\ before it
+        table = self._lay_out(cells, "latex_booktabs").replace(r"\{\}", "{}").replace("±", r"$\pm$")
+        return f"% {self.caption}\n{table}\n"
+
+    def _lay_out(self, cells: list[list[str]], form: str) -> str:
+        alignment = ["left"] + ["right"] * (len(self.header) - 1)
+        return tabulate(cells, self.header, form, disable_numparse=True, colalign=alignment)
+
+
+def markdown_text(text: str) -> str:
+    """Return one line that Markdown shows as it is."""
+    return re.sub(r"([\\`*_\[\]<>|&~$#!])", r"\\\1", " ".join(text.split()))
+
+
+def measure(run: Finished, name: str) -> float:
+    """Return one of MEASURES, or NaN if the run has no such thing."""
+    keys, scale = MEASURES[name]
+    value = run.result
+    for key in keys[:-1]:
+        value = value.get(key, {})
+    return np.nan if value.get(keys[-1]) is None else scale * value[keys[-1]]
+
+
+def mean_and_error(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean over seeds (the first axis) and its standard error, which is NaN for one seed."""
+    mean = values.mean(0)
+    return mean, values.std(0, ddof=1) / np.sqrt(len(values)) if len(values) > 1 else mean * np.nan
+
+
+def interquartile_mean(values: np.ndarray) -> tuple[float, float, float]:
+    """Return the mean of the middle half of the seeds, and its 95% percentile bootstrap interval."""
+    resampled = stats.trim_mean(np.random.default_rng(0).choice(values, (RESAMPLES, len(values))), 0.25, axis=1)
+    low, high = np.percentile(resampled, [2.5, 97.5]) if len(values) > 1 else (np.nan, np.nan)
+    return float(stats.trim_mean(values, 0.25)), float(low), float(high)
+
+
+def _values(row: Row, name: str) -> np.ndarray:
+    return np.array([measure(run, name) for run in row.runs] or [np.nan])
+
+
+def _plus_minus(pair: Sequence[float] | None, digits: int = 1) -> str:
+    return " ± ".join(f"{x:.{digits}f}" for x in pair or () if not np.isnan(x)) or ABSENT
+
+
+def _cell(row: Row, column: str) -> str:
+    if column.startswith("Published"):
+        return _plus_minus(row.published.get(column.split()[1]))
+    return _plus_minus([float(x) for x in mean_and_error(_values(row, column))], 2 if "return" in column else 1)
+
+
+def _interval(row: Row, column: str) -> str:
+    centre, low, high = interquartile_mean(_values(row, column))
+    return ABSENT if np.isnan(centre) else f"{centre:.1f}" + ("" if np.isnan(low) else f" ({low:.1f} to {high:.1f})")
+
+
+def tables(section: Section) -> list[Table]:
+    """Return the thesis's table, success by set of starts, and the interquartile means."""
+    thesis = ["Training", "Published training", "Training return", "Test", "Published test", "Test return"]
+    if not any(any(row.published.values()) for row in section.rows):
+        thesis = [column for column in thesis if not column.startswith("Published")]
+    layouts = [
+        (
+            "As the thesis measures: success (%) and return, mean ± standard error over seeds. Training is the last"
+            " 100 training episodes; Test is 100 episodes of the sampled policy from the test starts.",
+            thesis,
+            _cell,
+        ),
+        ("Success (%) of the deterministic policy, once from each start: mean ± standard error.", _BY_START, _cell),
+        (
+            "Success (%): interquartile mean over seeds, with its 95% bootstrap interval.",
+            ["Training", "Test", *_BY_START],
+            _interval,
+        ),
+    ]
+    return [
+        Table(
+            caption,
+            ["Setting", "Seeds", *columns],
+            [[row.label, str(len(row.runs)), *(cell(row, column) for column in columns)] for row in section.rows],
+        )
+        for caption, columns, cell in layouts
+    ]
+
+
+def summary_csv(sections: list[Section]) -> str:
+    """Return every figure of the tables as numbers, one line for each setting and measure."""
+    header = ["section", "setting", "seeds", "measure", "mean", "standard_error", "iqm", "iqm_low", "iqm_high"]
+    lines: list[list[object]] = [[*header, "published_mean", "published_standard_error"]]
+    for section in sections:
+        for row, name in itertools.product(section.rows, MEASURES):
+            values, published = _values(row, name), row.published.get(name.lower()) or (np.nan, np.nan)
+            figures = [*mean_and_error(values), *interquartile_mean(values), *published]
+            lines.append([section.title, row.label, len(row.runs), name, *figures])
+    return _csv(lines)
+
+
+def runs_csv(sections: list[Section]) -> str:
+    """Return each run's measures."""
+    lines: list[list[object]] = [["section", "setting", "seed", *MEASURES]]
+    for section in sections:
+        for row in section.rows:
+            for run in row.runs:
+                lines.append(
+                    [section.title, row.label, run.run.settings.seed, *(measure(run, name) for name in MEASURES)]
+                )
+    return _csv(lines)
+
+
+def _csv(lines: list[list[object]]) -> str:
+    def cell(value: object) -> object:
+        if isinstance(value, str):  # a spreadsheet would take some texts for formulas
+            return "'" + value if value.lstrip().startswith(("=", "+", "-", "@")) else value
+        return ("" if np.isnan(value) else f"{value:.6g}") if isinstance(value, float) else value
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([map(cell, line) for line in lines])
+    return text.getvalue()

@@ -1,0 +1,105 @@
+"""The run folder: what was asked for, and everything that came of it."""
+
+import contextlib
+import functools
+import importlib.metadata
+import platform
+import secrets
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from arl_policy import __version__
+from arl_policy.settings import Settings, as_typed, resolve
+from arl_policy.storage import read_json, write_atomically, write_json
+from rade_sim.inputs import InputError, read_yaml, yaml_text
+from rade_sim.scene import Scene, load_scene
+from rade_sim.task import Rules
+
+CHANGEABLE = ("steps", "episodes", "save_seconds", "device", "compile")  # by a resumed run
+_LIBRARIES = ("torch", "numpy", "numba", "gymnasium")
+
+
+class Run:
+    """An existing run folder."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path).expanduser().absolute()
+        if not (self.path / "run.json").is_file():
+            raise InputError(f"{path}: not a run folder, as it has no run.json")
+        read_json(self.path / "run.json")
+        self.settings = Settings.parse(read_yaml(self.path / "settings.yaml"), self.path / "settings.yaml")
+        self.policy, self.checkpoint = self.path / "policy.safetensors", self.path / "checkpoint.safetensors"
+        self.metrics, self.result = self.path / "metrics.csv", self.path / "result.json"
+
+    @functools.cached_property
+    def scene(self) -> Scene:
+        """The run's own copy of the scene."""
+        return load_scene(self.path / "scene.yaml")
+
+    @classmethod
+    def create(cls, settings: Settings, path: Path | str | None = None, scene: Scene | None = None) -> "Run":
+        """Make a run folder, by default a new one under ./runs. One that holds anything is left alone."""
+        scene = scene or checked_scene(settings)
+        path = Path(path or f"runs/{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}").expanduser()
+        if (path / "run.json").exists():
+            raise InputError(f"out: {path} already holds a run; resume it, or choose another folder")
+        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+            raise InputError(f"out: {path} exists and is not an empty folder; choose another")
+        path.mkdir(parents=True, exist_ok=True)
+        with (path / "scene.yaml").open("x", encoding="utf-8") as file:  # of two runs that get this far, one fails here
+            file.write(yaml_text(scene.model_dump(mode="json", exclude_none=True)))
+        _write_settings(path, settings)
+        versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
+        write_json(
+            path / "run.json", {"versions": {"arl": __version__, "python": platform.python_version(), **versions}}
+        )
+        return cls(path)
+
+    @classmethod
+    def prepare(cls, given: dict[str, Any]) -> "Run":
+        """Return the run that flags or launch arguments ask for: settings, `preset`, `config`, `out` or `resume`."""
+        given = dict(given)
+        out, resume = given.pop("out", None), given.pop("resume", None)
+        if resume is None:
+            return cls.create(resolve(given), out)
+        run = cls(resume)
+        for name in ["out"] * bool(out) + [name for name in given if name not in CHANGEABLE]:
+            raise InputError(f"{name}: cannot be given with resume; allowed: {', '.join(CHANGEABLE)}")
+        run.change(resolve(run.settings.model_dump() | given))
+        return run
+
+    def change(self, settings: Settings) -> None:
+        """Store other values of the CHANGEABLE settings."""
+        with self.claimed():
+            if settings != self.settings:
+                _write_settings(self.path, settings)
+        self.settings = settings
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keep other processes from writing to this run."""
+        try:
+            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise InputError(f"{self.path}: another process is training this run") from None
+        with lock:
+            yield
+
+
+def checked_scene(settings: Settings) -> Scene:
+    """Return the settings' scene, having made sure that an episode can begin at each of its starts."""
+    scene = load_scene(settings.scene)
+    rules = Rules(scene, settings)
+    for name in scene.starts:
+        rules.check_starts(scene.find_starts(name), f"{settings.scene}: starts.{name}")
+    return scene
+
+
+def _write_settings(path: Path, settings: Settings) -> None:
+    """Write settings that also serve as a `--config` file, with the run's copy of the scene."""
+    values = settings.model_dump(mode="json") | {"scene": "scene.yaml", "hidden": as_typed(settings.hidden)}
+    write_atomically(path / "settings.yaml", yaml_text(values))

@@ -1,0 +1,82 @@
+"""All the settings of a run, and how presets, a file and flags combine into them."""
+
+from pathlib import Path
+from typing import Any, Self, get_args
+
+from pydantic import Field, model_validator
+
+from arl_policy.learning.settings import LearningSettings
+from rade_sim.inputs import InputError, read_yaml
+from rade_sim.settings import TaskSettings
+
+DATA = Path(__file__).parent / "data"
+PRESETS, SWEEPS = ({path.stem: path for path in sorted(DATA.glob(f"{kind}/*.yaml"))} for kind in ("presets", "sweeps"))
+
+
+class Settings(TaskSettings, LearningSettings):
+    """Each is a flag of `arl train`, a key of its `--config` file, and a launch argument."""
+
+    scene: str = Field("s_hook", description="a packaged scene's name, or a scene file")
+    pose_error: float = Field(6.0, ge=0, le=100, description=TaskSettings.model_fields["pose_error"].description)
+    save_seconds: float = Field(60.0, ge=0, description="time between checkpoints")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _none_as_typed(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        optional = {name for name, field in cls.model_fields.items() if type(None) in get_args(field.annotation)}
+        return {
+            key: None if key in optional and str(value).lower() == "none" else value for key, value in values.items()
+        }
+
+    @model_validator(mode="after")
+    def _has_an_end(self) -> Self:
+        if self.steps is None and self.episodes is None:
+            raise ValueError("steps and episodes are both none; give one of them")
+        if self.buffer < self.worlds:
+            raise ValueError(f"buffer: should hold at least one step of the {self.worlds} worlds")
+        return self
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """Return the settings that a file gives. A scene file that it names is looked for beside it first."""
+    values = read_yaml(path) or {}
+    if not isinstance(values, dict):
+        raise InputError(f"{path}: should hold keys and values, as in 'seed: 1'")
+    return beside(values, path.parent)
+
+
+def beside(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Return `values`, with a scene or config file that lies in `folder` given by its whole path."""
+    named = {key: folder.absolute() / str(values[key]) for key in ("scene", "config") if key in values}
+    return values | {key: str(path) for key, path in named.items() if path.is_file()}
+
+
+def resolve(given: dict[str, Any]) -> Settings:
+    """Return the settings for `given`, whose keys are settings, `preset` and `config`.
+
+    A given setting overrides the config file's, which overrides the preset's.
+    """
+    given = dict(given)
+    if config := given.pop("config", None):
+        from_file = read_config(Path(config).expanduser())
+        _layered(from_file, config)  # so that an error in the file is laid at its door
+        given = from_file | given
+    return _layered(given, "")
+
+
+def _layered(given: dict[str, Any], source: str) -> Settings:
+    given = dict(given)
+    while (preset := given.pop("preset", "default")) != "default":
+        if not isinstance(preset, str) or preset not in PRESETS:
+            raise InputError(f"preset: should be one of default, {', '.join(PRESETS)}, but is {preset!r}")
+        given = read_yaml(PRESETS[preset]) | given
+    return Settings.parse(given, source)
+
+
+def as_typed(value: object) -> str:
+    """Spell a setting's value as a flag would."""
+    if isinstance(value, tuple | list):
+        return "x".join(map(str, value))
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)

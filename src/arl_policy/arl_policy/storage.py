@@ -1,0 +1,87 @@
+"""Stored files: written whole or not at all, versioned, and never unpickled."""
+
+import contextlib
+import functools
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from arl_policy.learning.state import Stored
+from rade_sim.inputs import InputError
+
+FORMAT = 1
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    """Replace `path` with `content`. If that fails, or the process is killed, the old file stays whole."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, values: dict[str, Any]) -> None:
+    """Store `values` with the format's version."""
+    write_atomically(path, json.dumps({"format": FORMAT, **values}, indent=2) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Return what `write_json` stored."""
+    with _reading(path):
+        return _checked(json.loads(path.read_bytes()), path)
+
+
+def write_arrays(path: Path, state: Stored) -> None:
+    """Store nested dictionaries as safetensors: the arrays as tensors, the rest as JSON in the header."""
+    arrays: dict[str, np.ndarray] = {}
+
+    def split(values: Stored, prefix: str) -> Stored:
+        arrays.update({prefix + key: value for key, value in values.items() if isinstance(value, np.ndarray)})
+        return {
+            key: split(value, f"{prefix}{key}/") if isinstance(value, dict) else value
+            for key, value in values.items()
+            if not isinstance(value, np.ndarray)
+        }
+
+    header = json.dumps({"format": FORMAT, **split(state, "")})
+    write_atomically(path, save(arrays, {"arl": header}))
+
+
+def read_arrays(path: Path) -> Stored:
+    """Return what `write_arrays` stored."""
+    with _reading(path), safe_open(path, "numpy") as file:
+        state = _checked(json.loads(file.metadata()["arl"]), path)
+        for name in file.keys():  # noqa: SIM118 (the file cannot be iterated)
+            *parents, key = name.split("/")
+            functools.reduce(dict.__getitem__, parents, state)[key] = file.get_tensor(name)
+        return state
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    try:
+        yield
+    except (SafetensorError, json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
+        raise InputError(f"{path}: damaged, or not written by arl ({error})") from None
+
+
+def _checked(values: dict[str, Any], path: Path) -> dict[str, Any]:
+    if values["format"] != FORMAT:
+        raise InputError(f"{path}: has format {values['format']!r}, but this release reads {FORMAT}; upgrade arl")
+    del values["format"]
+    return values

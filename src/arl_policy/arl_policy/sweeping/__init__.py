@@ -1,0 +1,1 @@
+"""Sweeps: planning a grid of runs, and carrying it out on Dask."""

@@ -1,0 +1,103 @@
+"""Carrying out a sweep's runs on Dask."""
+
+import contextlib
+import datetime
+import logging
+import secrets
+import shutil
+import time
+from collections.abc import Iterator
+
+import dask
+from distributed import Client, Event, Future, LocalCluster, wait
+
+from arl_policy.run import Run
+from arl_policy.sweeping import tasks
+from arl_policy.terminal import progress_bar, working
+from rade_sim.inputs import InputError
+from rade_sim.process import ONE_THREAD
+
+CONNECT_SECONDS = 10
+WORKERLESS_SECONDS = 120
+
+
+@contextlib.contextmanager
+def connect(workers: int, scheduler: str | None, slurm: int | None) -> Iterator[Client]:
+    """Give a client of a running scheduler, of `slurm` new Slurm jobs, or of `workers` processes on loopback."""
+    with contextlib.ExitStack() as stack:
+        if scheduler:
+            try:
+                client = Client(scheduler, timeout=CONNECT_SECONDS)
+            except (OSError, ValueError) as error:
+                raise InputError(f"scheduler: cannot reach {scheduler}: {error}") from None
+        elif slurm:
+            from dask_jobqueue import SLURMCluster
+
+            if not shutil.which("sbatch"):
+                raise InputError("slurm: this machine has no sbatch command")
+            memory = dask.config.get("jobqueue.slurm.memory") or "3GB"
+            client = Client(stack.enter_context(SLURMCluster(n_workers=slurm, cores=1, processes=1, memory=memory)))
+        else:
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                worker_dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                memory_limit=0,
+                silence_logs=logging.CRITICAL,
+                env=ONE_THREAD,
+            )
+            client = Client(stack.enter_context(cluster))
+        yield stack.enter_context(client)
+
+
+def carry_out(client: Client, runs: list[Run], queued: bool) -> dict[Run, BaseException]:
+    """Train `runs`, and return the errors of those that failed. `queued` workers may take any time to come."""
+    print("Waiting for a worker, and for it to compile the update if that has not been done.", flush=True)
+    with working("Preparing"):
+        print(_estimate(client, runs, queued), flush=True)
+    topic, shares = f"arl-{secrets.token_hex(8)}", {str(run.path): 0.0 for run in runs}
+    client.subscribe_topic(topic, lambda event: shares.update([event[1]]))
+    # A lost worker's run goes to another worker, which takes it up at its last checkpoint.
+    futures = {client.submit(tasks.train, run.path, topic, pure=False, priority=-k): run for k, run in enumerate(runs)}
+    try:
+        with progress_bar("Sweep") as show:
+            for _ in _watch(client, list(futures), queued):
+                done = [future.done() for future in futures]
+                share = sum(1 if over else shares[str(run.path)] for over, run in zip(done, runs, strict=True))
+                show(share / len(runs), f"{sum(done)} of {len(runs)} runs")
+    except KeyboardInterrupt:
+        Event(topic).set()  # workers that outlive this command save their runs and stop
+        raise
+    return {run: error for future, run in futures.items() if (error := future.exception())}
+
+
+def _watch(client: Client, futures: list[Future], queued: bool) -> Iterator[None]:
+    """Yield about once a second until all the futures are done."""
+    staffed = time.monotonic()
+    while pending := [future for future in futures if not future.done()]:
+        with contextlib.suppress(TimeoutError):
+            wait(pending, timeout=1, return_when="FIRST_COMPLETED")
+        if queued or client.nthreads():
+            staffed = time.monotonic()
+        elif time.monotonic() - staffed > WORKERLESS_SECONDS:
+            raise TimeoutError(f"the scheduler has had no worker for {WORKERLESS_SECONDS} s")
+        yield
+    if any(future.cancelled() for future in futures):
+        raise ConnectionError("the scheduler was lost; the same command goes on from the last checkpoints")
+
+
+def _estimate(client: Client, runs: list[Run], queued: bool) -> str:
+    def shape(run: Run) -> object:
+        return run.settings.hidden, run.settings.batch, run.settings.observation, run.settings.compile
+
+    examples = {shape(run): run for run in runs}
+    timings = {key: client.submit(tasks.seconds_per_update, run.path, pure=False) for key, run in examples.items()}
+    for _ in _watch(client, list(timings.values()), queued):
+        pass
+    seconds = [tasks.longest_seconds(run, timings[shape(run)].result()) for run in runs]
+    workers = max(1, len(client.nthreads()))
+    total = datetime.timedelta(seconds=round(max(*seconds, sum(seconds) / workers)))
+    return f"Estimate: up to about {total} on {workers} worker{'s' * (workers > 1)}; less as episodes get shorter."

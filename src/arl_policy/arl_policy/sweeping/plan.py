@@ -1,0 +1,115 @@
+"""A sweep's file and flags, and the run folders that they ask for."""
+
+import hashlib
+import itertools
+import math
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from arl_policy.run import Run, checked_scene
+from arl_policy.settings import SWEEPS, Settings, as_typed, beside, resolve
+from arl_policy.storage import write_json
+from rade_sim.inputs import Checked, InputError, read_yaml
+from rade_sim.scene import Scene
+
+MAX_RUNS = 10_000
+_NOT_COMPARED = {"scene", "save_seconds", "device", "compile"}
+
+Label = Annotated[str, Field(coerce_numbers_to_str=True)]
+
+
+class Published(Checked):
+    """The thesis's success in percent: mean and standard error."""
+
+    training: tuple[float, float] | None = None
+    test: tuple[float, float] | None = None
+
+
+class Sweep(Checked):
+    """Each variant, at each point of the grid, with each seed. Later keys override: settings, variant, grid."""
+
+    title: Label = ""
+    seeds: int = Field(5, ge=1, description="how many: seeds 0, 1, ...")
+    settings: dict[str, Any] = {}
+    variants: dict[Label, dict[str, Any]] = Field({"": {}}, min_length=1)
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    published: dict[Label, Published] = {}
+
+    def rows(self, source: str, folder: Path, typed: set[str]) -> dict[str, Settings]:
+        """Return each row's label and settings. Files are looked for in `folder` first, unless `typed` as flags."""
+        if (count := self.seeds * len(self.variants) * math.prod(map(len, self.grid.values()))) > MAX_RUNS:
+            raise InputError(f"{source}: asks for {count:,} runs; the limit is {MAX_RUNS:,}")
+        for label in self.published.keys() - self.variants.keys():
+            raise InputError(f"{source}: published: {label!r} is none of the variants")
+        rows = {}
+        for (name, variant), values in itertools.product(self.variants.items(), itertools.product(*self.grid.values())):
+            point = dict(zip(self.grid, values, strict=True))
+            varied = [f"{key}={as_typed(value)}" for key, value in point.items() if len(self.grid[key]) > 1]
+            label = ", ".join(filter(None, [name, *varied])) or "default"
+            given = self.settings | variant | point
+            if "seed" in given:
+                raise InputError(f"{source}: seed: a sweep sets it; give seeds, their number")
+            try:
+                rows[label] = resolve(beside(given, folder) | {key: given[key] for key in typed})
+            except InputError as error:
+                raise InputError(f"{source}: {label}: {error}") from None
+        return rows
+
+
+def plan(
+    name_or_file: str | None, flags: dict[str, list[str]], seeds: int | None, out: Path | None
+) -> tuple[Path, list[Run]]:
+    """Make or reopen every run folder of a sweep. Return the sweep's folder and the runs."""
+    name, folder, values = "grid", Path(), {}
+    if name_or_file:
+        path = SWEEPS.get(name_or_file, Path(name_or_file).expanduser())
+        if not path.is_file():
+            raise InputError(f"{name_or_file!r} is neither a file nor one of {', '.join(SWEEPS)}")
+        name, folder, values = path.stem, path.parent, Sweep.parse(read_yaml(path), path).model_dump()
+    elif not flags:
+        raise InputError(f"give a sweep file, settings as flags, or one of {', '.join(SWEEPS)}")
+    values |= {"grid": values.get("grid", {}) | flags} | ({"seeds": seeds} if seeds else {})
+    sweep = Sweep.parse(values, name)
+    rows, out = sweep.rows(name, folder, set(flags)), (out or Path("sweeps") / name).expanduser().absolute()
+
+    # Check everything before making anything.
+    scenes = {label: checked_scene(settings) for label, settings in rows.items()}
+    wanted = {
+        out / _folder_name(label) / f"seed-{seed}": (settings.model_copy(update={"seed": seed}), scenes[label])
+        for seed in range(sweep.seeds)
+        for label, settings in rows.items()
+    }
+    existing = {path: _reopen(path, *asked) for path, asked in wanted.items() if (path / "run.json").exists()}
+    runs = [existing.get(path) or Run.create(settings, path, scene) for path, (settings, scene) in wanted.items()]
+    manifest = [
+        {
+            "label": label,
+            "folder": _folder_name(label),
+            "published": sweep.published.get(label, Published()).model_dump(),
+        }
+        for label in rows
+    ]
+    write_json(out / f"{name}.sweep.json", {"name": name, "title": sweep.title or name, "rows": manifest})
+    return out, runs
+
+
+def _folder_name(label: str) -> str:
+    """Return a safe name that no other label shares."""
+    readable = re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-")[:60]
+    return f"{readable}-{hashlib.sha256(label.encode()).hexdigest()[:6]}"
+
+
+def _reopen(path: Path, settings: Settings, scene: Scene) -> Run:
+    run = Run(path)
+    for name, value in settings:
+        if name not in _NOT_COMPARED and (had := getattr(run.settings, name)) != value:
+            raise InputError(
+                f"{path}: was made with {name} {as_typed(had)}, not {as_typed(value)}; choose another --out"
+            )
+    if run.scene != scene:
+        raise InputError(f"{path}: was made with another scene; choose another --out")
+    run.change(run.settings.model_copy(update=settings.model_dump(include=_NOT_COMPARED - {"scene"})))
+    return run

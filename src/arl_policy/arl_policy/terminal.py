@@ -1,0 +1,44 @@
+"""Showing progress and text at the terminal."""
+
+import contextlib
+import math
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+
+LINE_SECONDS = 10
+
+
+def plain_console(stderr: bool = False) -> Console:
+    """Return a console on which text stays text."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+@contextlib.contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[float, str], None]]:
+    """Give a function of the share done and a remark. Without a terminal, it prints a line now and then."""
+    console = plain_console(stderr=True)
+    columns = (BarColumn(20), TaskProgressColumn(), TimeElapsedColumn(), TimeRemainingColumn())
+    remark = TextColumn("{task.description}", markup=False)
+    with Progress(
+        title, *columns, remark, console=console, refresh_per_second=2, disable=not console.is_terminal
+    ) as bar:
+        task, printed = bar.add_task("", total=1), -math.inf
+
+        def show(share: float, remark: str) -> None:
+            nonlocal printed
+            bar.update(task, completed=min(share, 1), description=remark)
+            if bar.disable and time.monotonic() - printed >= LINE_SECONDS:
+                printed = time.monotonic()
+                with contextlib.suppress(BrokenPipeError):  # a reader that has gone must not cost the work
+                    print(f"{title} {min(share, 1):4.0%}  {remark}", file=sys.stderr, flush=True)
+
+        yield show
+
+
+def working(title: str) -> contextlib.AbstractContextManager[object]:
+    """Show a spinner on a terminal, for work of unknown length."""
+    return plain_console(stderr=True).status(title)

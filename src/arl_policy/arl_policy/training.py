@@ -1,0 +1,86 @@
+"""Training a run to its end, in either wiring: rounds, checkpoints and the final evaluation."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+from arl_policy.evaluation import evaluate, summarise
+from arl_policy.learning.schedule import Schedule
+from arl_policy.learning.worlds import Worlds
+from arl_policy.metrics import Metrics
+from arl_policy.policy import save_policy
+from arl_policy.run import Run
+from arl_policy.storage import read_arrays, write_arrays, write_atomically, write_json
+from arl_policy.wiring import LocalWorlds, problem_of
+from rade_sim.seeding import generator
+from rade_sim.task import Rules
+
+REPORT_SECONDS = 0.25
+THESIS_TEST_EPISODES = 100
+
+
+class Trainer:
+    """Takes a run from its last checkpoint, or its beginning, to the end of its budget."""
+
+    def __init__(self, run: Run, worlds: Worlds | None = None) -> None:
+        self.run, self._rules = run, Rules(run.scene, run.settings)
+        self.schedule = Schedule(
+            problem_of(self._rules), run.settings, worlds or LocalWorlds(self._rules, run.settings)
+        )
+        self._metrics, self._seconds = Metrics(self.schedule, run.settings.worlds), 0.0
+        if run.checkpoint.exists():
+            state = read_arrays(run.checkpoint)
+            self.schedule.restore(state["schedule"])
+            self._metrics.restore(state["metrics"])
+            self._seconds = state["seconds"]
+
+    def train(
+        self,
+        stopped: Callable[[], bool] = lambda: False,
+        show: Callable[[float, dict[str, float]], None] = lambda progress, row: None,
+    ) -> dict[str, Any] | None:
+        """Train and return the result, or save and return None as soon as `stopped()`."""
+        schedule, metrics = self.schedule, self._metrics
+        with self.run.claimed(), contextlib.closing(metrics.open_board(self.run.path / "tensorboard")) as board:
+            if schedule.progress < 1:
+                self.run.result.unlink(missing_ok=True)
+            began = time.monotonic() - self._seconds
+            saved = shown = self._seconds
+            while schedule.progress < 1 and not stopped():
+                played = schedule.play_round()
+                self._seconds = time.monotonic() - began
+                metrics.record(played, self._seconds)
+                if self._seconds - shown >= REPORT_SECONDS:
+                    shown = self._seconds
+                    metrics.update_board(board)
+                    show(schedule.progress, metrics.latest(self._seconds))
+                if self._seconds - saved >= self.run.settings.save_seconds:
+                    saved = self._seconds
+                    self._save()
+            self._save()
+            metrics.update_board(board)
+            show(schedule.progress, metrics.latest(self._seconds))
+            return self._conclude() if schedule.progress >= 1 else None
+
+    def _save(self) -> None:
+        state = {"schedule": self.schedule.state(), "metrics": self._metrics.state(), "seconds": self._seconds}
+        write_arrays(self.run.checkpoint, state)
+        save_policy(self.run.policy, self.schedule.agents[0].weights, self.run.settings.hidden, self._rules)
+        write_atomically(self.run.metrics, self._metrics.as_csv())
+
+    def _conclude(self) -> dict[str, Any]:
+        """Evaluate the saved policy. This is the only use that a run makes of starts other than the training ones."""
+        run, seed = self.run, self.run.settings.seed
+        starts = {name: run.scene.find_starts(name) for name in run.scene.starts}
+        row = self._metrics.latest(self._seconds)
+        result = {
+            "training": {name: None if math.isnan(value) else value for name, value in row.items()},
+            "starts": {name: summarise(evaluate(run, poses)) for name, poses in starts.items()},
+        }
+        if "test" in starts:
+            drawn = generator(seed, "test episodes").choice(starts["test"], THESIS_TEST_EPISODES)
+            result["sampled_test"] = summarise(evaluate(run, drawn, seed=seed, sampled=True))
+        write_json(run.result, result)
+        return result

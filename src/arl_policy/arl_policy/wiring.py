@@ -1,0 +1,40 @@
+"""The one-process wiring: the same monitor and actors as the graph has, called directly."""
+
+import numpy as np
+
+from arl_policy.actor import training_actor
+from arl_policy.learning.worlds import Problem
+from arl_policy.settings import Settings
+from rade_sim.env import spaces
+from rade_sim.messages import ADVERSARY, PROTAGONIST, EpisodeRequest, Transitions
+from rade_sim.monitor import Monitor
+from rade_sim.simulator import KinematicSimulator
+from rade_sim.task import Rules
+from rade_sim.turns import Turns
+
+
+def problem_of(rules: Rules) -> Problem:
+    """Return what training is told of a scene. Of its starts, that is the training ones alone."""
+    starts = rules.scene.find_starts("train")
+    return Problem(*spaces(rules), starts, rules.observe(starts), rules.value_range, rules.progress_left)
+
+
+class LocalWorlds:
+    """`Worlds` in this process."""
+
+    def __init__(self, rules: Rules, settings: Settings) -> None:
+        self._actors = [training_actor(role, rules, settings) for role in (PROTAGONIST, ADVERSARY)]
+        monitor = Monitor(rules, KinematicSimulator(rules.scene, settings.worlds), settings.worlds)
+        self._turns = Turns(monitor, self._actors, settings.seed)
+
+    def set_weights(self, role: int, version: int, weights: np.ndarray) -> None:
+        """Give an actor new weights."""
+        self._actors[role].set_weights(weights)
+
+    def request(self, request: EpisodeRequest) -> None:
+        """Make one step."""
+        self._transitions = self._turns(request)
+
+    def collect(self) -> Transitions:
+        """Return that step's transitions."""
+        return self._transitions

@@ -1,0 +1,83 @@
+import csv
+import html
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from arl_policy.metrics import COLUMNS
+from arl_policy.reporting.figures import curves
+from arl_policy.reporting.gather import gather
+from arl_policy.reporting.page import write_report
+from arl_policy.reporting.tables import interquartile_mean
+from arl_policy.run import Run
+from arl_policy.storage import write_json
+from arl_policy.sweeping.plan import plan
+from rade_sim.inputs import InputError
+
+SUCCESS = [0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.9, 1.0]
+HOSTILE = "=1+1 <script>$x^$ | a_b & 50%"
+
+
+def finish(run):
+    success = SUCCESS[run.settings.seed]
+    write_json(run.result, {"training": {"success": success}, "starts": {"validation": {"success": success / 2}}})
+    rows = [[episodes] + [success * episodes] * (len(COLUMNS) - 1) for episodes in (100, 200)]
+    run.metrics.write_text("\n".join(",".join(map(str, row)) for row in [COLUMNS, *rows]))
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sweep")
+    (folder / "mine.yaml").write_text(
+        f"title: '{HOSTILE}'\nvariants: {{'{HOSTILE}': {{}}}}\npublished: {{'{HOSTILE}': {{training: [90.5, 4.8]}}}}"
+    )
+    out, runs = plan(str(folder / "mine.yaml"), {}, 9, folder / "runs")
+    for run in runs[:8]:
+        finish(run)
+    write_report(*gather([out]), folder / "report")
+    return folder
+
+
+def test_tables_give_mean_error_and_interquartile_mean_beside_the_published_figure(sweep):
+    rows = {row["measure"]: row for row in csv.DictReader((sweep / "report/tables.csv").read_text().splitlines())}
+    figures = [float(rows["Training"][key]) for key in ("seeds", "mean", "standard_error", "iqm", "published_mean")]
+    assert figures == pytest.approx([8, 67.5, 100 * stats.sem(SUCCESS), 75, 90.5], rel=1e-5)
+    assert float(rows["Validation starts"]["mean"]) == 33.75
+    assert rows["Test"]["mean"] == ""
+    for name, text in (("report.html", "67.5 ± 11.3"), ("tables.md", "90.5 ± 4.8"), ("tables.tex", r"67.5 $\pm$ 11.3")):
+        assert text in (sweep / "report" / name).read_text()
+
+
+def test_the_bootstrap_interval_agrees_with_scipys():
+    values = np.random.default_rng(1).normal(50, 20, 30)
+    theirs = stats.bootstrap([values], lambda x, axis: stats.trim_mean(x, 0.25, axis), method="percentile", rng=0)
+    assert interquartile_mean(values)[1:] == pytest.approx(theirs.confidence_interval, abs=1)
+
+
+def test_curves_are_the_mean_with_the_standard_error_shaded(sweep):
+    figure = curves(gather([sweep / "runs"])[0][0])
+    assert len(figure.axes) == 6
+    for axes in figure.axes:
+        np.testing.assert_allclose(axes.lines[0].get_xydata(), [[100, 67.5], [200, 135]])
+        assert axes.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(135 + 200 * stats.sem(SUCCESS))
+
+
+def test_users_text_stays_text_and_the_page_stands_alone(sweep):
+    page = (sweep / "report/report.html").read_text()
+    assert html.escape(HOSTILE) in page
+    assert "<script" not in page
+    assert page.count("src=") == page.count('src="data:') == 1
+    assert "seed-8" in page.split("Left out as unfinished")[1]
+    assert r"\<script\>\$x^\$ \| a\_b \& 50%" in (sweep / "report/tables.md").read_text()
+    assert r"a\_b \& 50\%" in (sweep / "report/tables.tex").read_text()
+    assert (sweep / "report/runs.csv").read_text().splitlines()[1].startswith("'=1+1")
+
+
+def test_runs_outside_sweeps_are_grouped_by_what_differs(tmp_path):
+    for k, seed in ((10, 0), (10, 1), (20, 0)):
+        finish(Run.prepare({"k": k, "seed": seed, "out": tmp_path / f"{k}-{seed}"}))
+    [section], _ = gather([tmp_path, tmp_path / "10-0"])
+    assert {row.label: len(row.runs) for row in section.rows} == {"k=10": 2, "k=20": 1}
+    with pytest.raises(InputError, match="holds no report"):
+        write_report([section], [], tmp_path)

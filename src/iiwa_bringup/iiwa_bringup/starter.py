@@ -1,0 +1,69 @@
+"""`./run train`: start the graph as child processes, for machines without `ros2 launch`."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+from ament_index_python import get_package_prefix
+
+from iiwa_bringup.graph import Graph, NodeSpec, arguments, failure, training_graph
+from rade_sim.inputs import InputError
+from rade_sim.process import INTERRUPTED, StopRequest, exit_status
+
+SHUTDOWN_SECONDS = 9
+
+
+def _spawn(graph: Graph, node: NodeSpec) -> subprocess.Popen[bytes]:
+    command = [f"{get_package_prefix(node.package)}/lib/{node.package}/{node.executable}", "--ros-args"]
+    command += ["-r", f"__node:={node.name}", "-r", f"__ns:={graph.namespace}"]
+    for name, value in node.parameters.items():
+        command += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]
+    return subprocess.Popen(
+        command, env=os.environ | graph.environment, stdin=subprocess.DEVNULL, start_new_session=True
+    )
+
+
+def start(graph: Graph) -> int:
+    """Run the graph until its leader exits, a node fails or a signal comes. Leave no process behind."""
+    stop, children = StopRequest(), []
+    try:
+        children.extend((node, _spawn(graph, node)) for node in graph.nodes)
+        while not stop():
+            for node, child in reversed(children):
+                if child.poll():
+                    raise ChildProcessError(failure(node.name, child.returncode))
+                if node.leader and child.returncode == 0:
+                    return 0
+            time.sleep(0.05)
+        return INTERRUPTED
+    finally:
+        for _, child in children:
+            child.terminate()
+        deadline = time.monotonic() + SHUTDOWN_SECONDS
+        for _, child in children:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(max(0, deadline - time.monotonic()))
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)  # and whatever it started, such as a compiler
+            child.wait()
+
+
+def _train(words: list[str]) -> int:
+    if {"-h", "--help"} & set(words):
+        print("./run train [NAME:=VALUE...]\n", *(f"  {a.name:<19}{a.description}" for a in arguments()), sep="\n")
+        return 0
+    for word in words:
+        if ":=" not in word:
+            raise InputError(f"{word!r}: arguments are written NAME:=VALUE; --help lists them")
+    graph = training_graph(dict(word.split(":=", 1) for word in words))
+    print(graph.announcement, flush=True)
+    return start(graph)
+
+
+def main() -> int:
+    """Train with the launch arguments on the command line."""
+    return exit_status("train", lambda: _train(sys.argv[1:]))

@@ -1,0 +1,23 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>iiwa_bringup</name>
+  <version>0.1.0</version>
+  <description>Launch files, and the description of the graph that they start.</description>
+  <maintainer email="maintainers@users.noreply.arlfor.example">The project's maintainers</maintainer>
+  <license>Apache-2.0</license>
+
+  <exec_depend>ament_index_python</exec_depend>
+  <exec_depend>arl_policy</exec_depend>
+  <exec_depend>launch</exec_depend>
+  <exec_depend>launch_ros</exec_depend>
+  <exec_depend>rade_sim</exec_depend>
+  <exec_depend>ros2launch</exec_depend>
+
+  <test_depend>python3-psutil</test_depend>
+  <test_depend>python3-pytest</test_depend>
+  <test_depend>rclpy</test_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>

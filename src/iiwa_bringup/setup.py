@@ -1,0 +1,22 @@
+"""How colcon builds this package."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+setup(
+    name="iiwa_bringup",
+    version="0.1.0",
+    packages=find_packages(include=["iiwa_bringup*"]),
+    package_data={"iiwa_bringup": ["py.typed", "data/*.*", "data/*/*"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", ["resource/iiwa_bringup"]),
+        ("share/iiwa_bringup", ["package.xml"]),
+        ("share/iiwa_bringup/launch", [str(path) for path in Path("launch").glob("*.launch.py")]),
+    ],
+    entry_points={
+        "console_scripts": [
+            "train = iiwa_bringup.starter:main",
+        ]
+    },
+)

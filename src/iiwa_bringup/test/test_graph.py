@@ -1,0 +1,189 @@
+"""The graph as real processes: under our starter, and under ros2 launch where that is installed."""
+
+import contextlib
+import importlib.util
+import secrets
+import shutil
+import signal
+import subprocess
+
+import psutil
+import pytest
+from ament_index_python import get_package_prefix
+
+from arl_policy.run import Run
+from arl_policy.training import Trainer
+from iiwa_bringup.graph import arguments, training_graph
+from rade_sim.inputs import InputError
+
+NODES = {"trainer", "monitor", "simulator", "protagonist", "adversary"}
+SMALL = {"steps": "none", "worlds": 10, "k": 30, "k_adversary": 10, "warmup": 50}
+ENDLESS = SMALL | {"episodes": 10**9}
+THESIS = {"preset": "thesis-asac", "k": 30, "adversary_step": 0.05, "warmup": 20, "replay": "aber_w"}
+
+OURS = [f"{get_package_prefix('iiwa_bringup')}/lib/iiwa_bringup/train"]
+ROS2 = ["ros2", "launch", "iiwa_bringup", "train_sim.launch.py"]
+needs_launch = pytest.mark.skipif(
+    not (importlib.util.find_spec("launch_ros") and shutil.which("ros2")), reason="ros2 launch is not installed"
+)
+either = pytest.mark.parametrize(
+    "command", [pytest.param(OURS, id="ours"), pytest.param(ROS2, id="ros2", marks=needs_launch)]
+)
+
+
+class Launched:
+    def __init__(self, command, log, given):
+        self.log = log
+        with log.open("w") as file:
+            words = [*command, *(f"{name}:={value}" for name, value in given.items())]
+            self.process = subprocess.Popen(words, stdout=file, stderr=file, start_new_session=True)
+        self.nodes = {}
+
+    def find_nodes(self):
+        assert self.process.poll() is None, self.text()
+        for child in psutil.Process(self.process.pid).children():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                self.nodes |= {word[8:]: child for word in child.cmdline() if word.startswith("__node:=")}
+        return set(self.nodes) == NODES
+
+    def text(self):
+        return self.log.read_text()
+
+    def training(self):
+        return self.find_nodes() and " updates" in self.text()
+
+    def alive(self):
+        def running(node):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                return node.is_running() and node.status() != psutil.STATUS_ZOMBIE
+
+        return [node for node in self.nodes.values() if running(node)]
+
+    def finish(self):
+        status = self.process.wait(600)
+        assert not self.alive()
+        return status
+
+
+@pytest.fixture
+def launch(tmp_path):
+    launched = []
+
+    def start(command=OURS, **given):
+        launched.append(Launched(command, tmp_path / f"{len(launched)}.log", given))
+        return launched[-1]
+
+    yield start
+    for graph in launched:
+        for process in (*graph.alive(), graph.process):
+            process.kill()
+        graph.process.wait()
+
+
+def in_one_process(**given):
+    run = Run.prepare(given)
+    Trainer(run).train()
+    return run.path
+
+
+@either
+def test_two_graphs_at_once_each_give_the_run_of_one_process(launch, tmp_path, learned, command):
+    runs = {"a 'quoted' name: 1": SMALL | {"seed": 1, "shield": "true"}, "b": THESIS}
+    graphs = [launch(command, out=tmp_path / name, episodes=100, **given) for name, given in runs.items()]
+    for graph, (name, given) in zip(graphs, runs.items(), strict=True):
+        assert graph.finish() == 0, graph.text()
+        assert "Success on test starts" in graph.text()
+        assert learned(tmp_path / name) == learned(
+            in_one_process(out=tmp_path / f"{name} alone", episodes=100, **given)
+        )
+
+
+def test_200_episodes_equal_100_and_a_resumed_100(launch, tmp_path, learned):
+    assert launch(out=tmp_path / "halves", episodes=100, **THESIS).finish() == 0
+    assert launch(resume=tmp_path / "halves", episodes=200).finish() == 0
+    assert learned(tmp_path / "halves") == learned(in_one_process(out=tmp_path / "whole", episodes=200, **THESIS))
+
+
+@either
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
+def test_a_signal_saves_the_run_and_leaves_no_process(launch, tmp_path, until, learned, command, number):
+    graph = launch(command, out=tmp_path / "cut", save_seconds=10**6, **ENDLESS)
+    until(graph.training)
+    graph.process.send_signal(number)
+    until(lambda: graph.process.poll() is not None and not graph.alive(), 60)
+    assert "Stopped and saved" in graph.text() or command is ROS2
+    episodes = learned(tmp_path / "cut")["schedule/counts"][2] + 20
+    whole = in_one_process(out=tmp_path / "whole", episodes=episodes, **SMALL)
+    assert learned(in_one_process(resume=tmp_path / "cut", episodes=episodes)) == learned(whole)
+
+
+def test_ctrl_c_during_start_up_leaves_no_process(launch, tmp_path, until):
+    graph = launch(out=tmp_path / "run", **ENDLESS)
+    until(graph.find_nodes)
+    graph.process.send_signal(signal.SIGINT)
+    assert graph.finish() == 130
+
+
+@either
+@pytest.mark.parametrize("name", ["simulator", "trainer"])
+def test_a_node_that_dies_ends_the_launch_with_its_name(launch, tmp_path, until, command, name):
+    graph = launch(command, out=tmp_path / "run", **ENDLESS)
+    until(graph.training)
+    graph.nodes[name].kill()
+    assert graph.finish() == 1
+    assert f"the {name} node was killed by signal 9" in graph.text()
+
+
+@pytest.mark.parametrize("name", ["protagonist", "monitor"])
+def test_a_node_that_hangs_is_named(launch, tmp_path, until, name):
+    in_one_process(out=tmp_path / "warm", episodes=50, **SMALL)  # so that no node pauses to compile
+    graph = launch(out=tmp_path / "run", deadline=3, **ENDLESS)
+    until(graph.training)
+    graph.nodes[name].suspend()
+    until(lambda: "silent" in graph.text())
+    graph.nodes[name].resume()
+    assert graph.finish() == 1
+    assert f"the {name} node has been silent" in graph.text()
+
+
+def test_standard_tools_can_watch(launch, tmp_path, scene):
+    from diagnostic_msgs.msg import DiagnosticArray
+    from sensor_msgs.msg import JointState
+    from visualization_msgs.msg import MarkerArray
+
+    from rade_sim.nodes.link import Link
+
+    namespace, heard, link = f"/test_{secrets.token_hex(4)}", {}, Link("watcher")
+    graph = launch(out=tmp_path / "run", namespace=namespace, **ENDLESS)
+    with contextlib.closing(link):
+        for kind, topic in ((JointState, "joint_states"), (MarkerArray, "markers"), (DiagnosticArray, "diagnostics")):
+            link.node.create_subscription(
+                kind, f"{namespace}/{topic}", lambda message: heard.update({type(message): message}), 1
+            )
+        link.wait(lambda: len(heard) == 3, 600, "a topic has been silent")
+    graph.process.terminate()
+    graph.finish()
+    assert len(heard[JointState].name) == len(heard[JointState].position) == 7
+    markers = {marker.ns: marker for marker in heard[MarkerArray].markers}
+    assert {"fixed", "obstacles", "protagonist", "adversary", "closest points", "clearance", "status"} <= set(markers)
+    assert [(p.x, p.y, p.z) for p in markers["fixed"].points] == scene.fixed.shapes[0].wire.points
+    assert [value.key for value in heard[DiagnosticArray].status[0].values] == ["clearance (m)", "distance (m)"]
+
+
+@either
+def test_a_misspelt_argument_is_refused_before_anything_starts(launch, tmp_path, command):
+    graph = launch(command, out=tmp_path / "run", sede=1)
+    assert graph.finish() != 0
+    assert "unknown key 'sede'; did you mean 'seed'" in graph.text()
+    assert "Traceback" not in graph.text()
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_description_is_plain_data_on_loopback_in_a_namespace_of_its_own(tmp_path):
+    first, second = (training_graph({"out": str(tmp_path / name)}) for name in "ab")
+    assert {node.name for node in first.nodes} == NODES
+    assert first.namespace != second.namespace
+    assert first.environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] == "LOCALHOST"
+    assert all(argument.description for argument in arguments())
+    with pytest.raises(InputError, match="namespace"):
+        training_graph({"out": str(tmp_path / "c"), "namespace": "my arm"})

@@ -1,0 +1,31 @@
+"""Dimensions and limits of the arms, from `data/arms.yaml`."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+
+from rade_sim.inputs import Checked, read_yaml
+
+DATA = Path(__file__).parent / "data"
+JOINT_NAMES = tuple(f"A{number}" for number in range(1, 8))
+LINK_NAMES = ("base", "upper arm", "forearm", "wrist")
+
+
+class Arm(Checked):
+    """One model of the iiwa. All joints at zero is the arm pointing straight up."""
+
+    lengths: tuple[float, float, float]
+    radii: tuple[float, float, float, float]
+    limits_deg: tuple[float, ...]
+
+    @property
+    def limits(self) -> np.ndarray:
+        """How far each joint turns either way, in radians."""
+        return np.radians(self.limits_deg)
+
+
+@functools.cache
+def arms() -> dict[str, Arm]:
+    """Return the known arms by name."""
+    return {name: Arm(**values) for name, values in read_yaml(DATA / "arms.yaml").items()}

@@ -1,0 +1,76 @@
+"""Reading what users write, and telling them in one line what is wrong with it."""
+
+import difflib
+import io
+import reprlib
+import textwrap
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+MAX_YAML_BYTES = 4_000_000
+
+
+class InputError(ValueError):
+    """A file, setting or flag that cannot be used. The message is one line, meant for the user."""
+
+
+class Checked(BaseModel):
+    """An immutable record that refuses unknown keys and non-finite numbers."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_unknown_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, dict) else ():
+            if key not in cls.model_fields:
+                close = difflib.get_close_matches(str(key), cls.model_fields, n=1)
+                hint = f"did you mean {close[0]!r}?" if close else f"allowed: {', '.join(cls.model_fields)}"
+                raise ValueError(f"unknown key {key!r}; {hint}")
+        return values
+
+    @classmethod
+    def parse(cls, values: object, source: object) -> Self:
+        """Validate `values`, or raise an `InputError` that names `source` and the field."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as errors:
+            error = errors.errors()[0]
+        field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"]).lstrip(".")
+        if error["type"] == "value_error":
+            problem = str(error["ctx"]["error"])
+        elif error["type"] == "missing":
+            problem = "is required"
+        else:
+            expected = "should hold keys and values" if error["type"] == "model_type" else error["msg"]
+            problem = f"{expected.removeprefix('Input ')}, but is {reprlib.repr(error['input'])}"
+        raise InputError(": ".join(filter(None, (str(source), field, problem))))
+
+
+def read_yaml(path: Path) -> Any:
+    """Return the content of a YAML 1.2 file. A repeated key is an error."""
+    try:
+        if path.stat().st_size > MAX_YAML_BYTES:
+            raise InputError(f"{path}: larger than the limit of {MAX_YAML_BYTES // 10**6} MB")
+        return YAML(typ="safe").load(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except MarkedYAMLError as error:
+        problem = textwrap.shorten(str(error.problem), 120)
+        raise InputError(f"{path}: line {error.problem_mark.line + 1}: {problem}") from None
+    except YAMLError as error:
+        raise InputError(f"{path}: not UTF-8 text: {str(error).splitlines()[0]}") from None
+
+
+def yaml_text(values: dict[str, Any]) -> str:
+    """Return YAML that `read_yaml` reads back exactly, with keys in their given order."""
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.default_flow_style = None if any(isinstance(value, dict) for value in values.values()) else False
+    yaml.width = 200
+    yaml.dump(values, text)
+    return text.getvalue()

@@ -1,0 +1,35 @@
+"""Compiling kernels with numba, and where compiled code is kept."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from platformdirs import user_cache_path
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+CACHE = user_cache_path("arl")
+
+# numba notices a change to a kernel's own file, but not to the kernels and constants that it uses.
+_SHARED_SOURCES = [
+    Path(__file__),
+    Path(__file__).with_name("messages.py"),
+    *sorted(Path(__file__).with_name("kernels").glob("*.py")),
+]
+_SHARED_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SHARED_SOURCES)).hexdigest()[:16]
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on its first call, and keep the result between runs.
+
+    A kernel allocates nothing: its caller passes the arrays to fill. That lets numba leave out
+    reference counting, which otherwise costs more than the arithmetic in small functions.
+    """
+    before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE / "kernels" / _SHARED_DIGEST)
+    try:
+        options = {"cache": True, "error_model": "numpy", "fastmath": {"contract"}, "_nrt": False, "forceinline": True}
+        return cast(Function, numba.njit(**options)(function))
+    finally:
+        numba.config.CACHE_DIR = before

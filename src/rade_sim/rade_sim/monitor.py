@@ -1,0 +1,113 @@
+"""The monitor: the only way to the arm. It clips a delta, checks it, has it carried out and judges the result."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from rade_sim import shield
+from rade_sim.geometry import CLEAR
+from rade_sim.jit import kernel
+from rade_sim.messages import BLOCKED, RUNNING, TIMEOUT, MoveResults, Moves, Transitions
+from rade_sim.pose_error import draw_offsets
+from rade_sim.task import Rules
+
+Backend = Callable[[Moves], MoveResults]
+Propose = Callable[[np.ndarray, int], np.ndarray]  # worlds and the attempt, to their deltas in radians
+
+_NO_OFFSETS = np.empty((0, 6))
+
+
+@kernel
+def _clip(deltas: np.ndarray, step: float, joints: np.ndarray, limits: np.ndarray, targets: np.ndarray) -> bool:
+    """Clip `deltas` in place and fill in `targets`. Return whether all the deltas were finite."""
+    for k in range(len(deltas)):
+        for j in range(7):
+            if not np.isfinite(deltas[k, j]):
+                return False
+            deltas[k, j] = min(max(deltas[k, j], -step), step)
+            targets[k, j] = min(max(joints[k, j] + deltas[k, j], -limits[j]), limits[j])
+    return True
+
+
+class Monitor:
+    """The state of a batch of worlds, and the one path by which it changes."""
+
+    def __init__(self, rules: Rules, backend: Backend, worlds: int) -> None:
+        self.rules, self._backend = rules, backend
+        self.joints = np.zeros((worlds, 7))
+        self.observations = np.zeros((worlds, rules.observation_size), np.float32)
+        self.offsets = np.zeros((worlds, 6))
+        self._fixed_centres = np.zeros((worlds, 3))
+        self._distances = np.zeros(worlds)
+        self._moves = np.zeros(worlds, np.int64)
+
+    def begin(self, worlds: np.ndarray, starts: np.ndarray, rng: np.random.Generator | None) -> None:
+        """Begin a turn at `starts`. With `rng`, the fixed object's pose is in error as the settings say."""
+        rules, offsets = self.rules, np.zeros((len(worlds), 6))
+        if rng is not None and rules.settings.pose_error:
+            offsets = draw_offsets(rules.geometry, rules.fixed_centre[0], starts, rules.settings.pose_error, rng)
+        joints, contacts, _ = self._backend(Moves(worlds, starts, offsets))
+        fixed_centres = rules.fixed_centre + offsets[:, :3]
+        self.offsets[worlds], self._fixed_centres[worlds], self._moves[worlds] = offsets, fixed_centres, 0
+        self.joints[worlds], self.observations[worlds] = joints, rules.observe(joints)
+        self._distances[worlds] = rules.judge(joints, contacts, fixed_centres)[1]
+
+    def step_protagonist(self, worlds: np.ndarray, propose: Propose) -> Transitions:
+        """Make one move in each of `worlds`, through the shield if it is on."""
+        rules, joints = self.rules, self.joints.take(worlds, 0)
+        deltas, targets = self._aim(propose(worlds, 0), joints, rules.step)
+        blocked = self._shield(worlds, joints, deltas, targets, propose) if rules.settings.shield else None
+        before = self._distances.take(worlds)
+        done = self._carry_out(worlds, deltas / rules.step, targets, blocked)
+        self._moves[worlds] = moves = self._moves.take(worlds) + 1
+        done.outcomes[(moves >= rules.horizon) & (done.outcomes == RUNNING)] = TIMEOUT
+        done.rewards[:] = rules.pay(done.outcomes, moves, deltas, (before, done.distances), done.clearances)
+        return done
+
+    def step_adversary(self, worlds: np.ndarray, propose: Propose) -> Transitions:
+        """Make one move in each of `worlds`, unless it would collide, leave the workspace or finish the task."""
+        rules, joints = self.rules, self.joints.take(worlds, 0)
+        deltas, targets = self._aim(propose(worlds, 0), joints, rules.adversary_step)
+        clear = shield.keeps_margin(rules.geometry, joints, targets, rules.settings.adversary_margin / 1000)
+        outcomes, _ = rules.judge(targets, np.full(len(worlds), CLEAR), rules.fixed_centre)
+        blocked = ~clear | (outcomes != RUNNING)
+        return self._carry_out(worlds, deltas / rules.adversary_step, targets, blocked)
+
+    def _aim(self, proposed: np.ndarray, joints: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
+        deltas, targets = np.array(proposed, np.float64, order="C"), np.empty_like(joints)
+        if deltas.shape != joints.shape:
+            raise ValueError(f"joint deltas must have the shape {joints.shape}, but have {deltas.shape}")
+        if not _clip(deltas, step, joints, self.rules.limits, targets):
+            raise FloatingPointError("the policy asked for a non-finite joint delta; no move was made")
+        return deltas, targets
+
+    def _shield(
+        self, worlds: np.ndarray, joints: np.ndarray, deltas: np.ndarray, targets: np.ndarray, propose: Propose
+    ) -> np.ndarray:
+        """Replace moves that come too near by further tries. Return where none was found."""
+        rules, blocked = self.rules, np.ones(len(joints), bool)
+        for attempt, length in enumerate(shield.TRIES):
+            if attempt:
+                proposed = length * propose(worlds[blocked], attempt)
+                deltas[blocked], targets[blocked] = self._aim(proposed, joints[blocked], rules.step)
+            margin = rules.settings.shield_margin / 1000
+            blocked[blocked] = ~shield.keeps_margin(rules.geometry, joints[blocked], targets[blocked], margin)
+            if not blocked.any():
+                break
+        return blocked
+
+    def _carry_out(
+        self, worlds: np.ndarray, actions: np.ndarray, targets: np.ndarray, blocked: np.ndarray | None
+    ) -> Transitions:
+        if blocked is not None:
+            targets[blocked] = self.joints[worlds[blocked]]
+        joints, contacts, clearances = self._backend(Moves(worlds, targets, _NO_OFFSETS))
+        outcomes, distances = self.rules.judge(joints, contacts, self._fixed_centres.take(worlds, 0))
+        if blocked is not None:
+            outcomes[blocked] = BLOCKED
+        observations, following = self.observations.take(worlds, 0), self.rules.observe(joints)
+        self.joints[worlds], self.observations[worlds], self._distances[worlds] = joints, following, distances
+        rewards, actions = np.zeros(len(worlds)), actions.astype(np.float32)
+        return Transitions(
+            worlds, observations, actions, rewards, following, outcomes, joints, contacts, clearances, distances
+        )

@@ -1,0 +1,40 @@
+"""Between the records of `rade_sim.messages` and the ROS messages of the same names. No precision is lost."""
+
+import array
+from typing import Any, TypeVar
+
+import numpy as np
+from arl_interfaces import msg
+
+Record = TypeVar("Record")
+
+_WIDTHS = {"starts": 7, "deltas": 7, "targets": 7, "joints": 7, "actions": 7, "states": 7, "offsets": 6}
+
+
+def message_type(kind: type) -> Any:
+    """Return the ROS message class that mirrors a record class."""
+    return getattr(msg, kind.__name__)
+
+
+def encode(record: Any, step: int) -> Any:
+    """Return the ROS message of a record."""
+    message = message_type(type(record))(step=step)
+    for name, value in record._asdict().items():
+        field = getattr(message, name)
+        if isinstance(field, array.array):
+            field.frombytes(value.astype(field.typecode, casting="safe", copy=False).tobytes())
+        else:
+            setattr(message, name, int(value))
+    return message
+
+
+def decode(kind: type[Record], message: Any, observation_size: int) -> Record:
+    """Return the record of a ROS message."""
+    values = []
+    for name in kind._fields:  # type: ignore[attr-defined]
+        value = getattr(message, name)
+        if isinstance(value, array.array):
+            width = observation_size if name.endswith("observations") else _WIDTHS.get(name)
+            value = np.asarray(value).reshape(-1, width) if width else np.asarray(value)
+        values.append(value)
+    return kind(*values)

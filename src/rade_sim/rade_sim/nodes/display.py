@@ -1,0 +1,117 @@
+"""The first world for standard tools: `markers` and `diagnostics`, throttled, and only while someone listens."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from geometry_msgs.msg import Point
+from rclpy.node import Node
+from std_msgs.msg import ColorRGBA
+from visualization_msgs.msg import Marker, MarkerArray
+
+from rade_sim.geometry import CLEAR
+from rade_sim.messages import ADVERSARY, PROTAGONIST, ROLES, EpisodeRequest, Outcome, Transitions
+from rade_sim.scene import Shape
+from rade_sim.task import Rules
+
+FRAME = "world"
+PERIOD_SECONDS = 0.1
+Colour = tuple[float, float, float]
+PATH_COLOURS: dict[int, Colour] = {PROTAGONIST: (0.1, 0.5, 1.0), ADVERSARY: (1.0, 0.2, 0.2)}
+FIXED, OBSTACLE, NEAREST, TEXT = (0.2, 0.7, 0.3), (0.55, 0.5, 0.45), (1.0, 0.9, 0.1), (1.0, 1.0, 1.0)
+
+
+def _marker(name: str, kind: int, scale: Sequence[float], colour: Colour, **fields: Any) -> Marker:
+    marker = Marker(ns=name, type=kind, color=ColorRGBA(r=colour[0], g=colour[1], b=colour[2], a=1.0), **fields)
+    marker.header.frame_id = FRAME
+    marker.scale.x, marker.scale.y, marker.scale.z = map(float, scale)
+    return marker
+
+
+def _points(points: Iterable[Sequence[float]]) -> list[Point]:
+    return [Point(x=float(x), y=float(y), z=float(z)) for x, y, z in points]
+
+
+def _at(marker: Marker, position: Sequence[float]) -> Marker:
+    marker.pose.position = _points([position])[0]
+    return marker
+
+
+def _shapes(name: str, shapes: list[Shape], colour: Colour) -> Iterator[Marker]:
+    for index, shape in enumerate(shapes):
+        if wire := shape.wire:
+            yield _marker(
+                name, Marker.LINE_STRIP, [2 * wire.radius, 0, 0], colour, id=index, points=_points(wire.points)
+            )
+        elif box := shape.box:
+            yield _at(_marker(name, Marker.CUBE, box.size, colour, id=index), box.centre)
+
+
+class Display:
+    """Remembers the first world's episode, and publishes it now and then."""
+
+    def __init__(self, node: Node, rules: Rules) -> None:
+        self._node, self._rules = node, rules
+        self._scenery = [
+            *_shapes("fixed", rules.scene.fixed.shapes, FIXED),
+            *_shapes("obstacles", rules.scene.obstacles, OBSTACLE),
+        ]
+        self._paths: dict[int, list[np.ndarray]] = {role: [] for role in PATH_COLOURS}
+        self._last: tuple[EpisodeRequest, Transitions] | None = None
+        self._markers = node.create_publisher(MarkerArray, "markers", 1)
+        self._diagnostics = node.create_publisher(DiagnosticArray, "diagnostics", 1)
+        node.create_timer(PERIOD_SECONDS, self._publish)
+
+    def note(self, request: EpisodeRequest, transitions: Transitions) -> None:
+        """Take in a step."""
+        if len(request.starts):
+            self._paths = {role: [] for role in PATH_COLOURS} | {request.role: [request.starts[0]]}
+        elif request.move == 1:
+            self._paths[request.role] = self._paths[ADVERSARY][-1:]
+        if transitions.worlds[0] == 0:
+            self._paths[request.role].append(transitions.states[0])
+            self._last = request, transitions
+
+    def _publish(self) -> None:
+        if self._last and self._markers.get_subscription_count():
+            self._markers.publish(MarkerArray(markers=[*self._scenery, *self._episode(*self._last)]))
+        if self._last and self._diagnostics.get_subscription_count():
+            message = DiagnosticArray(status=[self._status(*self._last)])
+            message.header.stamp = self._node.get_clock().now().to_msg()
+            self._diagnostics.publish(message)
+
+    def _summary(self, request: EpisodeRequest, last: Transitions) -> str:
+        text = f"episode {request.episode}, {ROLES[request.role]}, move {request.move}: {Outcome(last.outcomes[0])}"
+        if last.contacts[0] != CLEAR:
+            text += " ({} on {})".format(*self._rules.geometry.pair_names(last.contacts[0]))
+        return text
+
+    def _status(self, request: EpisodeRequest, last: Transitions) -> DiagnosticStatus:
+        values = {"clearance (m)": last.clearances[0], "distance (m)": last.distances[0]}
+        return DiagnosticStatus(
+            level=DiagnosticStatus.OK if last.contacts[0] == CLEAR else DiagnosticStatus.WARN,
+            name="monitor",
+            hardware_id=self._rules.scene.robot.model,
+            message=self._summary(request, last),
+            values=[KeyValue(key=key, value=f"{value:.4f}") for key, value in values.items()],
+        )
+
+    def _episode(self, request: EpisodeRequest, last: Transitions) -> Iterator[Marker]:
+        geometry = self._rules.geometry
+        for role, path in self._paths.items():
+            marker = _marker(ROLES[role], Marker.LINE_STRIP, [0.004, 0, 0], PATH_COLOURS[role], action=Marker.DELETE)
+            if len(path) > 1:
+                poses = np.linspace(path[:-1], path[1:], 3, axis=1).reshape(-1, 7)  # a straight move is curved in space
+                marker.action, marker.points = Marker.ADD, _points(geometry.held_centres(poses))
+            yield marker
+        nearest = geometry.nearest(last.states[:1])
+        yield _marker("closest points", Marker.SPHERE_LIST, [0.01] * 3, NEAREST, points=_points(nearest.points[0]))
+        gap = _marker(
+            "clearance", Marker.TEXT_VIEW_FACING, [0, 0, 0.03], NEAREST, text=f"{nearest.clearances[0] * 1000:.0f} mm"
+        )
+        yield _at(gap, np.add(nearest.points[0, 1], (0, 0, 0.04)))
+        yield _at(
+            _marker("status", Marker.TEXT_VIEW_FACING, [0, 0, 0.05], TEXT, text=self._summary(request, last)),
+            (0, 0, 1.2),
+        )

@@ -1,0 +1,32 @@
+"""How a scene's task is posed to a learner."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from rade_sim.inputs import Checked
+
+
+class TaskSettings(Checked):
+    """Step size, observation, reward, pose error and the shield."""
+
+    step: float = Field(0.07, gt=0, description="largest move of a joint (rad); the scene's max_step caps it")
+    horizon: int | None = Field(None, ge=1, description="the protagonist's moves, H_P; the scene's max_moves caps it")
+    observation: Literal["relative", "joints"] = Field(
+        "relative", description="the seven angles alone, or with the objects' relative pose and closest points"
+    )
+    reward: Literal["standard", "sparse"] = Field(
+        "sparse", description="a collision costs more the earlier it comes (standard), or always 1 (sparse)"
+    )
+    gamma: float = Field(0.95, gt=0, lt=1, description="discount")
+    action_cost: float = Field(0.001, ge=0, description="cost per radian of a move's norm")
+    progress_reward: float = Field(1.0, ge=0, description="reward for gaining the whole success distance")
+    clearance_cost: float = Field(0.2, ge=0, description="cost of a move that keeps none of the wanted clearance")
+    clearance_mm: float = Field(15.0, gt=0, description="clearance below which a move costs something")
+    pose_error: float = Field(
+        0.0, ge=0, le=100, description="unknown error of the fixed object's pose: mm per axis, and 0.4 degrees per mm"
+    )
+    shield: bool = Field(False, description="make no move of the protagonist that comes nearer than the margin")
+    shield_margin: float = Field(3.0, ge=0, le=100, description="the shield's margin (mm)")
+    adversary_step: float = Field(0.04, gt=0, description="largest move of a joint by the adversary (rad)")
+    adversary_margin: float = Field(2.0, ge=0, le=100, description="clearance that the adversary must keep (mm)")

@@ -1,0 +1,53 @@
+"""The numbering and deadlines of the graph's messages, against a publisher that misbehaves."""
+
+import secrets
+
+import numpy as np
+import pytest
+
+from rade_sim import messages
+from rade_sim.messages import JointDeltas, Outcome
+from rade_sim.nodes.conversion import decode, encode, message_type
+from rade_sim.nodes.link import LATCHED, Inbox, Link
+
+
+@pytest.fixture
+def wire():
+    link, topic = Link("listener"), f"test_{secrets.token_hex(4)}/joint_deltas"
+    publisher = link.node.create_publisher(message_type(JointDeltas), topic, LATCHED)
+    inbox = Inbox(link, JointDeltas, topic, "protagonist")
+    yield link, inbox, lambda step, value: publisher.publish(encode(JointDeltas(np.full((1, 7), value)), step))
+    link.close()
+
+
+def test_a_doubled_or_stale_message_is_dropped(wire):
+    _, inbox, publish = wire
+    for step, value in ((1, 0.1), (1, 0.2), (0, 0.3), (2, 0.4)):
+        publish(step, value)
+    assert [inbox.receive().deltas[0, 0] for _ in range(2)] == [0.1, 0.4]
+
+
+def test_a_message_out_of_order_is_an_error(wire):
+    _, inbox, publish = wire
+    publish(2, 0.1)
+    with pytest.raises(ConnectionError, match="the protagonist node sent step 2 where 1 was due"):
+        inbox.receive()
+
+
+def test_silence_names_the_node(wire):
+    link, inbox, publish = wire
+    publish(1, 0.1)
+    inbox.receive()
+    link.deadline = 0.2
+    with pytest.raises(TimeoutError, match="the protagonist node has been silent"):
+        inbox.receive()
+
+
+def test_records_and_messages_have_the_same_fields_and_numbers():
+    for kind in (value for value in vars(messages).values() if hasattr(value, "_fields")):
+        assert ["step", *kind._fields] == list(message_type(kind).get_fields_and_field_types())
+    assert all(getattr(message_type(messages.Transitions), outcome.name) == outcome for outcome in Outcome)
+    for role in ("PROTAGONIST", "ADVERSARY", "SCOUT"):
+        assert getattr(message_type(messages.EpisodeRequest), role) == getattr(messages, role)
+    deltas = np.random.default_rng(0).normal(size=(3, 7))
+    np.testing.assert_array_equal(decode(JointDeltas, encode(JointDeltas(deltas), 1), 0).deltas, deltas)
