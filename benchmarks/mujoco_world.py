@@ -73,22 +73,30 @@ class MujocoWorld:
         mujoco.mj_kinematics(self._model, self._data)
         return self._data.site(site).xpos.copy()
 
-    def gap(self, joints: np.ndarray) -> float:
-        """Return the least gap at a pose, or the margin if that is less."""
+    def touches(self, joints: np.ndarray) -> bool:
+        """Tell whether any gap at a pose is under the margin."""
         self._data.qpos = joints
         mujoco.mj_kinematics(self._model, self._data)
         mujoco.mj_collision(self._model, self._data)
-        return min(self._margin, self._data.contact.dist.min()) if self._data.ncon else self._margin
+        return bool(self._data.ncon)
 
-    def least_gap(self, start: np.ndarray, end: np.ndarray, spacing: float) -> float:
-        """Return the least gap along a move, sampled each `spacing` metres of travel. Stop at the first overlap."""
+    def gap(self, joints: np.ndarray) -> float:
+        """Return the least gap at a pose, or the margin if that is less."""
+        return min(self._margin, self._data.contact.dist.min()) if self.touches(joints) else self._margin
+
+    def samples(self, start: np.ndarray, end: np.ndarray, spacing: float) -> np.ndarray:
+        """Return poses along a move, about `spacing` metres of the held object's travel apart."""
         knots = np.linspace(start, end, 5)
         travel = max(
             np.linalg.norm(np.diff([self.position(knot, site) for knot in knots], axis=0), axis=1).sum()
             for site in ("held", "flange")
         )
+        return np.linspace(start, end, 2 + int((travel + 0.05 * abs(end[6] - start[6])) / spacing))
+
+    def least_gap(self, start: np.ndarray, end: np.ndarray, spacing: float) -> float:
+        """Return the least gap along a move, or the first overlap."""
         least = self._margin
-        for joints in np.linspace(start, end, 2 + int((travel + 0.1 * abs(end[6] - start[6])) / spacing)):
+        for joints in self.samples(start, end, spacing):
             if (least := min(least, self.gap(joints))) < 0:
                 break
         return least

@@ -33,7 +33,7 @@ def ours(seed: int) -> float:
     agent = Agent("protagonist", Box(-8, 8, (3,)), Box(-1, 1, (1,)), settings)
 
     def action(observation: np.ndarray, noise: float) -> np.ndarray:
-        return act(NUMPY, agent.learner.actor.layers(agent.weights), observation[None], np.float32([[noise]]))[0]
+        return act(NUMPY, agent.learner.actor.layers(agent.weights), observation[None], np.full((1, 1), noise, "f"))[0]
 
     observation, _ = env.reset(seed=seed)
     for _ in range(STEPS):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from arl_policy.learning.networks import NUMPY, Layers, Mlp, act, actor_network
+from arl_policy.learning.networks import NUMPY, Mlp, act, actor_network
 from arl_policy.settings import Settings
 from rade_sim.messages import PROTAGONIST, ROLES, JointDeltas, Observations
 from rade_sim.seeding import generator
@@ -17,14 +17,15 @@ class Actor:
     """
 
     def __init__(self, role: int, network: Mlp, step: float, seed: int, sampled: bool) -> None:
-        self._network, self._step, self._sampled = network, step, sampled
+        self._step, self._sampled = step, sampled
         self._seed, self._part = seed, f"{ROLES[role]}'s actions"
-        self._layers: Layers = []
+        self._weights = np.zeros(network.size, np.float32)
+        self._layers = network.layers(self._weights)
         self._episode, self._rng = 0, generator(seed, self._part)
 
     def set_weights(self, weights: np.ndarray) -> None:
         """Take a copy of flat parameters."""
-        self._layers = self._network.layers(weights.copy())
+        self._weights[:] = weights
 
     def __call__(self, asked: Observations) -> JointDeltas:
         """Return a delta for each observation."""

@@ -1,6 +1,5 @@
 """The policy file: an actor's weights, and all that it takes to use them rightly."""
 
-import math
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +36,7 @@ def load_actor(path: Path, rules: Rules, seed: int = 0, sampled: bool = False) -
         if stored.get(name) != value:
             raise InputError(f"{path}: was trained with {name} {stored.get(name)}, but here it is {value}")
     network = actor_network(rules.observation_size, len(JOINT_NAMES), tuple(stored["hidden"]))
-    if stored["weights"].shape != (sum(map(math.prod, network.shapes)),) or not np.isfinite(stored["weights"]).all():
+    if stored["weights"].shape != (network.size,) or not np.isfinite(stored["weights"]).all():
         raise InputError(f"{path}: damaged; its weights are not those of a {network.sizes} network")
     actor = Actor(PROTAGONIST, network, rules.step, seed, sampled)
     actor.set_weights(stored["weights"])

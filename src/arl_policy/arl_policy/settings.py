@@ -17,7 +17,7 @@ class Settings(TaskSettings, LearningSettings):
     """Each is a flag of `arl train`, a key of its `--config` file, and a launch argument."""
 
     scene: str = Field("s_hook", description="a packaged scene's name, or a scene file")
-    pose_error: float = Field(6.0, ge=0, le=100, description=TaskSettings.model_fields["pose_error"].description)
+    pose_error: float = Field(5.0, ge=0, le=100, description=TaskSettings.model_fields["pose_error"].description)
     save_seconds: float = Field(60.0, ge=0, description="time between checkpoints")
 
     @model_validator(mode="before")

@@ -23,7 +23,7 @@ def buffer(name, count, alpha=0.6):
 
 
 def assert_drawn_as(replay, weights, rng, draws=1_000_000):
-    counts = np.bincount(replay.draw(draws, rng), minlength=SIZE)
+    counts = np.bincount(next(replay.batches(1, draws, rng)), minlength=SIZE)
     expected = draws * weights / weights.sum()
     assert (np.abs(counts - expected) < 5 * np.sqrt(expected) + 2).all()
 
@@ -43,7 +43,7 @@ def test_draws_follow_the_priorities_after_wrap_around_and_a_million_changes(nam
         replay.prioritise(slots, errors[slots], advantages[slots])
     weights = PRIORITIES[name](errors.astype(float), advantages.astype(float)) ** 0.6
     assert_drawn_as(replay, weights, rng)
-    slots = replay.draw(64, rng)
+    slots = next(replay.batches(1, 64, rng))
     corrections = (1 / (SIZE * weights[slots] / weights.sum())) ** 0.4
     np.testing.assert_allclose(replay.importance(slots, 0.4), corrections / corrections.max(), rtol=1e-5)
 
@@ -58,7 +58,7 @@ def test_alpha_zero_is_uniform(name):
 @pytest.mark.parametrize("name", ["uniform", *RULES])
 @pytest.mark.parametrize("count", [1, 64, 65, SIZE])
 def test_the_last_slot_is_drawn_and_an_empty_one_never(name, count):
-    assert set(buffer(name, count).draw(20_000, np.random.default_rng(0))) == set(range(count))
+    assert set(next(buffer(name, count).batches(1, 20_000, np.random.default_rng(0)))) == set(range(count))
 
 
 def test_even_the_largest_fraction_finds_no_empty_leaf():

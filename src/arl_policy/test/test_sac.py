@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box
+from scipy import stats
 from torch import nn
 
 from arl_policy.learning.agent import Agent
-from arl_policy.learning.gradients import TORCH
+from arl_policy.learning.gradients import TORCH, standard_normal
 from arl_policy.learning.networks import NUMPY, sample
 from arl_policy.settings import resolve
 from benchmarks import pendulum
@@ -105,7 +106,8 @@ def test_updates_match_plain_torch_to_rounding(size, settings):
     plain, learner = PlainSac(agent, resolve(settings)), agent.learner
     for _ in range(4):
         one_update(agent)
-        scores = plain.update(*(torch.tensor(x).double() for x in (agent._rows, agent._weights, agent._noise)))
+        rows, weights, chance = (torch.tensor(x).double() for x in (agent._rows, agent._weights, agent._chance))
+        scores = plain.update(rows, weights, standard_normal(chance))
         np.testing.assert_allclose(agent._scores, scores, atol=1e-4)
     assert (np.ptp(agent._weights) > 0) == ("replay" in settings)
     tensors = agent.tensors
@@ -120,6 +122,12 @@ def test_updates_match_plain_torch_to_rounding(size, settings):
         assert errors.quantile(0.999) < 1e-6
         assert errors.max() < resolve(settings).learning_rate / 10
     assert tensors.log_temperature.item() == pytest.approx(plain.log_alpha.item(), abs=1e-6)
+
+
+def test_the_noise_is_standard_normal_and_independent():
+    first, second = standard_normal(torch.tensor(np.random.default_rng(0).random((2, 100_000), np.float32))).numpy()
+    assert min(stats.kstest(x, "norm").pvalue for x in (first, second, (first + second) / 2**0.5)) > 0.01
+    assert standard_normal(torch.tensor([[0.0, 1 - 2**-24]] * 2)).isfinite().all()
 
 
 def test_acting_in_numpy_gives_what_torch_learned_whatever_the_batch():

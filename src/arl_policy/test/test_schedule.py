@@ -20,10 +20,10 @@ RUNNING, TIMEOUT, SUCCESS, COLLISION, WORKSPACE, BLOCKED = Outcome
 class Watched:
     """Passes steps on to `worlds`, and logs each with the agents' counts at the time of its request."""
 
-    def __init__(self, scene, worlds=None, **given):
+    def __init__(self, scene, script=None, **given):
         self.settings = resolve(given)
         self.rules, self.log, self.weights = Rules(scene, self.settings), [], {}
-        self.worlds = worlds or LocalWorlds(self.rules, self.settings)
+        self.worlds = script or LocalWorlds(self.rules, self.settings)
         self.schedule = Schedule(problem_of(self.rules), self.settings, self)
 
     def counts(self):

@@ -29,7 +29,8 @@ def _spawn(graph: Graph, node: NodeSpec) -> subprocess.Popen[bytes]:
 
 def start(graph: Graph) -> int:
     """Run the graph until its leader exits, a node fails or a signal comes. Leave no process behind."""
-    stop, children = StopRequest(), []
+    stop = StopRequest()
+    children: list[tuple[NodeSpec, subprocess.Popen[bytes]]] = []
     try:
         children.extend((node, _spawn(graph, node)) for node in graph.nodes)
         while not stop():

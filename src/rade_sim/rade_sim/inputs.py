@@ -69,8 +69,7 @@ def read_yaml(path: Path) -> Any:
 def yaml_text(values: dict[str, Any]) -> str:
     """Return YAML that `read_yaml` reads back exactly, with keys in their given order."""
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.representer.sort_base_mapping_type_on_output = False
     yaml.default_flow_style = None if any(isinstance(value, dict) for value in values.values()) else False
-    yaml.width = 200
+    yaml.width, yaml.sort_base_mapping_type_on_output = 200, False  # type: ignore[assignment]
     yaml.dump(values, text)
     return text.getvalue()

@@ -1,6 +1,7 @@
 """Compiling kernels with numba, and where compiled code is kept."""
 
 import hashlib
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -10,7 +11,7 @@ from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-CACHE = user_cache_path("arl")
+CACHE = Path(os.environ.get("ARL_CACHE") or user_cache_path("arl")).absolute()
 
 # numba notices a change to a kernel's own file, but not to the kernels and constants that it uses.
 _SHARED_SOURCES = [

@@ -41,11 +41,11 @@ class Agent:
             rates=torch.tensor(rates),
             rows=torch.zeros(settings.batch, columns),
             weights=torch.ones(settings.batch),
-            noise=torch.zeros(2, settings.batch, learner.action_size),
+            chance=torch.zeros(2, settings.batch, learner.action_size),
             scores=torch.zeros(2, settings.batch),
             report=torch.zeros(len(sac.REPORT)),
         )
-        self._rates, self._rows, self._weights, self._noise, self._scores, self._report = (t.numpy() for t in host)
+        self._rates, self._rows, self._weights, self._chance, self._scores, self._report = (t.numpy() for t in host)
         self.tensors = sac.State(*(t.to(settings.device) for t in learner.initial(settings.temperature, self._rng)))
         self._update = self._bind(host)
 
@@ -111,10 +111,9 @@ class Agent:
         replay, rng, batch = self.replay, self._rng, self._settings.batch
         torch.set_flush_denormal(True)  # Adam's moments of idle units decay into denormals, which are slow
         try:
-            for _ in range(count):
-                slots = replay.draw(batch, rng)
+            for slots in replay.batches(count, batch, rng):
                 replay.rows.take(slots, 0, self._rows, "clip")
-                rng.standard_normal(dtype=np.float32, out=self._noise)
+                rng.random(None, np.float32, self._chance)
                 if self._weighted:
                     self._weights[:] = replay.importance(slots, self._beta)
                 self._update()

@@ -1,4 +1,4 @@
-"""Gradients and Adam on flat parameter vectors, in a form that can be traced into one graph."""
+"""What an update is made of, in a form that can be traced into one graph: layers, noise, gradients and Adam."""
 
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +20,12 @@ def _dense(inputs: Tensor, weights: Tensor, biases: Tensor, relu: bool) -> Tenso
 
 
 TORCH = Ops(_dense, torch.cat, torch.minimum, torch.exp, torch.log, torch.tanh)
+
+
+def standard_normal(uniform: Tensor) -> Tensor:
+    """Turn two arrays of uniform numbers into two of normal ones (Box-Muller), which is cheapest inside the graph."""
+    radius, angle = (-2 * (1 - uniform[0]).log()).sqrt(), 2 * torch.pi * uniform[1]
+    return torch.stack([radius * angle.cos(), radius * angle.sin()])
 
 
 def flat_gradient(loss: Callable[[Layers], tuple[Tensor, Any]], layers: Layers) -> tuple[Tensor, Tensor, Any]:

@@ -66,6 +66,11 @@ class Mlp:
         """The shapes of each layer's weights and biases, in the order of the flat vector."""
         return [(self.members, rows, out) for size, out in itertools.pairwise(self.sizes) for rows in (size, 1)]
 
+    @property
+    def size(self) -> int:
+        """The length of the flat vector."""
+        return sum(map(math.prod, self.shapes))
+
     def initial(self, rng: np.random.Generator) -> np.ndarray:
         """Draw flat parameters as `torch.nn.Linear` does."""
         bounds = np.repeat(self.sizes[:-1], 2) ** -0.5

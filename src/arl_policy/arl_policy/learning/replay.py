@@ -1,5 +1,7 @@
 """The replay buffer: first in, first out, drawn uniformly or by priority."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from arl_policy.learning.priorities import Rule
@@ -37,11 +39,11 @@ class Replay:
             if self._rule.by_rank:
                 self._scores[slots] = np.inf
 
-    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Return the slots of `count` rows, drawn with replacement."""
+    def batches(self, count: int, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """Give the slots of `count` batches, drawn with replacement. Each follows the priorities of its time."""
         if self._rule:
-            return self._tree.draw(count, rng)
-        return (rng.random(count) * len(self)).astype(np.int64)  # several times faster than `integers` at this size
+            return (self._tree.draw(size, rng) for _ in range(count))
+        return iter((rng.random((count, size)) * len(self)).astype(np.int64))  # faster than `integers` at these sizes
 
     def importance(self, slots: np.ndarray, beta: float) -> np.ndarray:
         """Return (1 / (C P(i)))^beta for drawn slots, divided by the largest of them."""

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from arl_policy.learning.gradients import TORCH, adam, adam_clock, flat_gradient
+from arl_policy.learning.gradients import TORCH, adam, adam_clock, flat_gradient, standard_normal
 from arl_policy.learning.networks import Array, Layers, Mlp, Ops, actor_network, forward, sample
 
 
@@ -34,7 +34,7 @@ class Inputs(NamedTuple):
     rates: Tensor  # learning rate, discount, tau, target entropy; as data, so that one compilation serves all
     rows: Tensor  # (batch, columns) as `Replay` stores them
     weights: Tensor  # (batch,) importance weights
-    noise: Tensor  # (2, batch, action size), standard normal
+    chance: Tensor  # (2, batch, action size), uniform on [0, 1)
     scores: Tensor  # out: (2, batch) absolute TD errors and advantages
     report: Tensor  # out: the values that REPORT names
 
@@ -95,10 +95,10 @@ class Sac:
         columns = [self.observation_size, self.action_size, self.observation_size, 1, 1]
         observations, actions, next_observations, rewards, terminal = inputs.rows.split(columns, 1)
         actor, temperature = self.actor.layers(state.actor), state.log_temperature.exp()
-        clock = adam_clock(state.decays, learning_rate)
+        clock, noise = adam_clock(state.decays, learning_rate), standard_normal(inputs.chance)
 
         targets = self.critics.layers(state.targets)
-        next_values, _ = soft_value(TORCH, actor, targets, temperature, next_observations, inputs.noise[0])
+        next_values, _ = soft_value(TORCH, actor, targets, temperature, next_observations, noise[0])
         returns = rewards[:, 0] + gamma * (1 - terminal[:, 0]) * next_values
 
         def critic_loss(critics: Layers) -> tuple[Tensor, Tensor]:
@@ -110,7 +110,7 @@ class Sac:
 
         def policy_loss(actor: Layers) -> tuple[Tensor, tuple[Tensor, Tensor]]:
             critics = self.critics.layers(state.critics)
-            values, log_densities = soft_value(TORCH, actor, critics, temperature, observations, inputs.noise[1])
+            values, log_densities = soft_value(TORCH, actor, critics, temperature, observations, noise[1])
             return -(inputs.weights * values).mean(), (values, -log_densities.mean())
 
         gradient, actor_loss, (values, entropy) = flat_gradient(policy_loss, actor)

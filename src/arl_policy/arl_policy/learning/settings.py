@@ -30,8 +30,8 @@ class LearningSettings(Checked):
         "frontier", description="who moves the arm first: nobody, chance, the thesis's -V adversary, or ours"
     )
     archive: bool = Field(True, description="let the adversary set out from hard starts that it reached before")
-    scout_moves: int = Field(8, ge=1, le=1000, description="random moves by which each episode grows the archive")
-    adversary_horizon: int = Field(3, ge=1, le=1000, description="the adversary's moves, H_A")
+    scout_moves: int = Field(10, ge=1, le=1000, description="random moves by which each episode grows the archive")
+    adversary_horizon: int = Field(2, ge=1, le=1000, description="the adversary's moves, H_A")
     k: int = Field(2048, ge=1, description="episodes in a phase of the protagonist, K_P")
     k_adversary: int | None = Field(256, ge=0, description="episodes in a phase of the adversary, K_A; none: as k")
 
@@ -47,7 +47,7 @@ class LearningSettings(Checked):
     target_entropy: float = Field(
         -1.0, lt=0.69, description="entropy that the temperature aims for, per action dimension"
     )
-    adversary_entropy: float = Field(0.0, lt=0.69, description="the same for the adversary; uniform moves have 0.69")
+    adversary_entropy: float = Field(0.3, lt=0.69, description="the same for the adversary; uniform moves have 0.69")
     device: Literal["cpu", "cuda"] = Field("cpu", description="where the updates run")
     compile: bool = Field(True, description="compile the update; off, it is many times slower but starts at once")
 

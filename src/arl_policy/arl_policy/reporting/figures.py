@@ -5,7 +5,6 @@ import itertools
 import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from arl_policy.reporting.gather import Row, Section
@@ -49,7 +48,7 @@ def curves(section: Section) -> Figure:
             axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
             axes.tick_params(labelbottom=True)
             axes.grid(alpha=0.25)
-        handles = [Line2D([], [], linestyle=dashes, color=colour) for _, (dashes, colour) in styles]
+        handles = figure.axes[0].lines
         # The space keeps matplotlib from hiding a label that begins with an underscore.
         figure.legend(handles, [f" {row.label}" for row in rows], loc="outside lower center", ncols=3, frameon=False)
     return figure

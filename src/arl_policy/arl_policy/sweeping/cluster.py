@@ -31,7 +31,7 @@ def connect(workers: int, scheduler: str | None, slurm: int | None) -> Iterator[
             except (OSError, ValueError) as error:
                 raise InputError(f"scheduler: cannot reach {scheduler}: {error}") from None
         elif slurm:
-            from dask_jobqueue import SLURMCluster
+            from dask_jobqueue.slurm import SLURMCluster
 
             if not shutil.which("sbatch"):
                 raise InputError("slurm: this machine has no sbatch command")

@@ -94,7 +94,7 @@ class Outbox:
 
         def listening() -> bool:
             readers = self._link.node.get_subscriptions_info_by_topic(self._publisher.topic_name)
-            return self._publisher.get_subscription_count() and any(r.node_name == self._peer for r in readers)  # type: ignore[no-any-return]
+            return self._publisher.get_subscription_count() and any(r.node_name == self._peer for r in readers)
 
         self._link.wait(listening, START_SECONDS, f"the {self._peer} node has not appeared")
 

@@ -1,0 +1,56 @@
+"""The graph's cost: the default run beside one process, and the delay from an observation to its approved move."""
+
+import os
+import secrets
+import subprocess
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from benchmarks.harness import result, scratch, show, timed, training_command
+
+STEPS, TIMED_MOVES = 150_000, 5000
+
+
+def delays() -> np.ndarray:
+    """Return seconds from the monitor's sending an observation to its sending the swept move, by their DDS stamps."""
+    import rclpy
+    from arl_interfaces.msg import Moves, Observations
+
+    from iiwa_bringup.graph import LOOPBACK
+
+    os.environ |= LOOPBACK
+    rclpy.init()
+    namespace = f"/benchmark_{secrets.token_hex(4)}"
+    node, stamps = rclpy.create_node("listener", namespace=namespace), dict[str, list[int]](asked=[], sent=[])
+
+    def note(name: str, wanted: Callable[[Any], bool]) -> Callable[[Any, Any], None]:
+        return lambda message, info: stamps[name].append(info["source_timestamp"]) if wanted(message) else None
+
+    node.create_subscription(Observations, "protagonist/observations", note("asked", lambda m: not m.attempt), 1000)
+    node.create_subscription(Moves, "moves", note("sent", lambda m: not m.offsets), 1000)
+    command = training_command(True, scratch(), worlds=1, lag=0, shield=True, adversary="none", namespace=namespace)
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as graph:
+        while len(stamps["sent"]) < TIMED_MOVES + 100 and graph.poll() is None:
+            rclpy.spin_once(node, timeout_sec=1)
+        graph.terminate()
+    rclpy.shutdown()
+    asked, sent = np.array(stamps["asked"]), np.array(stamps["sent"][100:])
+    sent = sent[sent < asked[-1]]
+    return (sent - asked[asked.searchsorted(sent) - 1]) / 1e9
+
+
+def main() -> None:
+    """Print both."""
+    seconds = {}
+    for graph in (False, True):
+        timed(training_command(graph, out := scratch(), steps=STEPS))
+        seconds[graph] = result(out)["training"]["seconds"]
+    median, p99 = np.percentile(delays(), [50, 99]) * 1000
+    rows: list[list[object]] = [
+        [f"{STEPS:,} steps in one process", f"{seconds[False]:.1f} s"],
+        ["The same as a graph", f"{seconds[True]:.1f} s, {seconds[False] / seconds[True]:.0%} of the speed"],
+        ["Observation to approved move, one world, shielded", f"median {median:.2f} ms, p99 {p99:.2f} ms"],
+    ]
+    show(["Graph", "Measured"], rows)

@@ -1,0 +1,18 @@
+"""The whole loop's speed with each replay rule, beside uniform replay's, with a full buffer."""
+
+from typing import get_args
+
+from arl_policy.settings import Settings, resolve
+from benchmarks.harness import on_one_core, show
+from benchmarks.learner import ours
+
+
+def main() -> None:
+    """Print the rates."""
+    thesis = {"preset": "thesis-sac", "warmup": 50_000}
+    names = get_args(Settings.model_fields["replay"].annotation)
+    rates = {name: on_one_core(ours, resolve(thesis | {"replay": name})) for name in names}
+    rows: list[list[object]] = [
+        [name, f"{rate:,.0f}", f"{rate / rates['uniform']:.0%}"] for name, rate in rates.items()
+    ]
+    show(["Replay", "Updates a second", "Of uniform"], rows)

@@ -1,0 +1,11 @@
+# All variants keep the same phases, so each protagonist gets as many steps and updates.
+title: Ways to choose starts, with the default learner
+seeds: 3
+settings: {steps: 300000, decay_steps: 300000}
+variants:
+  fixed starts: {adversary: none}
+  random adversary: {adversary: random, archive: false}
+  value adversary: {adversary: value, archive: false}
+  random adversary, archive: {adversary: random}
+  value adversary, archive: {adversary: value}
+  frontier adversary, archive: {adversary: frontier}
