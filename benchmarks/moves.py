@@ -1,6 +1,7 @@
 """Random moves a second from the validation starts on one core: the vector environment, and MuJoCo every 2 mm."""
 
 import time
+from collections.abc import Callable, Iterator
 
 import gymnasium
 import numpy as np
@@ -13,8 +14,11 @@ from rade_sim.settings import TaskSettings
 WORLDS, STEPS, SAMPLED_MOVES = 1024, 300, 3000
 
 
-def rates(step: float) -> tuple[float, float]:
-    """Return both rates. Ours pays for observations, rewards and resets too, and counts no reset as a move."""
+def rates(step: float) -> tuple[float, float, float]:
+    """Return our rate, and MuJoCo's over whole moves and up to the first contact.
+
+    Ours pays for observations, rewards and resets too, and counts no reset as a move.
+    """
     env = gymnasium.make_vec("Rade-v0", WORLDS, starts="validation", step=step)
     actions = np.random.default_rng(0).uniform(-1, 1, (STEPS, WORLDS, 7))
     env.reset(seed=0)
@@ -27,16 +31,20 @@ def rates(step: float) -> tuple[float, float]:
 
     world = MujocoWorld(load_scene())
     paths = [world.samples(start, end, 0.002) for start, end in zip(starts, ends, strict=True)]
-    began = time.perf_counter()
-    for path in paths:
-        any(map(world.touches, path))
-    return moved.sum() / seconds, len(paths) / (time.perf_counter() - began)
+
+    def sampled(verdict: Callable[[Iterator[bool]], object]) -> float:
+        began = time.perf_counter()
+        for path in paths:
+            verdict(map(world.touches, path))
+        return len(paths) / (time.perf_counter() - began)
+
+    return moved.sum() / seconds, sampled(sum), sampled(any)
 
 
 def main() -> None:
     """Print the rates at the default step, and at larger ones."""
     rows: list[list[object]] = []
     for step in (TaskSettings().step, 0.1, 0.4):
-        own, theirs = on_one_core(rates, step)
-        rows.append([step, f"{own:,.0f}", f"{theirs:,.0f}", f"{own / theirs:.1f}"])
-    show(["Step (rad)", "Ours", "MuJoCo", "Ratio"], rows)
+        own, *theirs = on_one_core(rates, step)
+        rows.append([step, f"{own:,.0f}", *(f"{rate:,.0f} ({own / rate:.1f}x)" for rate in theirs)])
+    show(["Step (rad)", "Ours", "MuJoCo, whole move", "MuJoCo, to first contact"], rows)

@@ -160,7 +160,8 @@ def test_standard_tools_can_watch(launch, tmp_path, scene):
             link.node.create_subscription(
                 kind, f"{namespace}/{topic}", lambda message: heard.update({type(message): message}), 1
             )
-        link.wait(lambda: len(heard) == 3, 600, "a topic has been silent")
+        link.wait(lambda: len(heard) == 3 or graph.process.poll() is not None, 600, "a topic has been silent")
+    assert graph.process.poll() is None, graph.text()
     graph.process.terminate()
     graph.finish()
     assert len(heard[JointState].name) == len(heard[JointState].position) == 7

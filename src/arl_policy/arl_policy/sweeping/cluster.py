@@ -91,7 +91,7 @@ def _watch(client: Client, futures: list[Future], queued: bool) -> Iterator[None
 
 def _estimate(client: Client, runs: list[Run], queued: bool) -> str:
     def shape(run: Run) -> object:
-        return run.settings.hidden, run.settings.batch, run.settings.observation, run.settings.compile
+        return run.settings.model_dump_json(include=tasks.SHAPE)
 
     examples = {shape(run): run for run in runs}
     timings = {key: client.submit(tasks.seconds_per_update, run.path, pure=False) for key, run in examples.items()}

@@ -7,8 +7,10 @@ import numpy as np
 from distributed import Event, get_worker
 
 from arl_policy.run import Run
+from arl_policy.settings import Settings
 from rade_sim.task import Rules
 
+SHAPE = {"hidden", "batch", "observation", "compile", "device"}  # the settings that decide how an update is compiled
 NEWS_SECONDS = 2.0
 _TIMED_SECONDS = 0.2
 _STEP_SECONDS, _WORLD_SECONDS = 1.5e-4, 2e-5  # rough costs of a step and of each world in it, beside the updates
@@ -21,7 +23,7 @@ def seconds_per_update(path: Path) -> float:
 
     run = Run(path)
     observation_space, action_space = spaces(Rules(run.scene, run.settings))
-    settings = run.settings.model_copy(update={"warmup": 1, "updates_per_step": 10})
+    settings = Settings(**run.settings.model_dump(include=SHAPE), warmup=1, updates_per_step=10)
     agent, began = Agent("timed agent", observation_space, action_space, settings), time.monotonic()
     observations, actions = np.zeros((1, *observation_space.shape)), np.zeros((1, *action_space.shape))
     while time.monotonic() - began < _TIMED_SECONDS or not agent.updates:
