@@ -13,9 +13,11 @@ setup(
         ("share/ament_index/resource_index/packages", ["resource/iiwa_bringup"]),
         ("share/iiwa_bringup", ["package.xml"]),
         ("share/iiwa_bringup/launch", [str(path) for path in Path("launch").glob("*.launch.py")]),
+        *((f"share/iiwa_bringup/{name}", [str(path) for path in Path(name).iterdir()]) for name in ("config", "urdf")),
     ],
     entry_points={
         "console_scripts": [
+            "arm = iiwa_bringup.nodes.arm:main",
             "train = iiwa_bringup.starter:main",
         ]
     },

@@ -13,12 +13,16 @@
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
+  <exec_depend>gz_sim_vendor</exec_depend>
+  <exec_depend>xacro</exec_depend>
 
-  <!-- Some of these must be newer than Ubuntu 24.04 has them: pyproject.toml gives the versions. -->
+  <!-- Some of these must be newer than Ubuntu 24.04 has them: pyproject.toml gives the versions.
+       It also has OMPL's Python wheel, for which there is no rosdep key. -->
   <exec_depend>python3-gymnasium-pip</exec_depend>
   <exec_depend>python3-numba</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-platformdirs</exec_depend>
+  <exec_depend>python3-protobuf</exec_depend>
   <exec_depend>python3-pydantic</exec_depend>
   <exec_depend>python3-ruamel.yaml</exec_depend>
   <exec_depend>python3-scipy</exec_depend>

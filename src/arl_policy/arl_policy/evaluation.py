@@ -1,5 +1,6 @@
 """Evaluating a run's policy: one episode a start, and what they add up to."""
 
+import contextlib
 import itertools
 import math
 import statistics
@@ -17,7 +18,7 @@ from rade_sim.monitor import Monitor
 from rade_sim.pose_error import displacements
 from rade_sim.scene import Scene
 from rade_sim.settings import TaskSettings
-from rade_sim.simulator import KinematicSimulator
+from rade_sim.simulator import open_simulator
 from rade_sim.task import Rules
 from rade_sim.turns import Turns
 
@@ -57,19 +58,22 @@ def evaluate(
     sampled: bool = False,
     **conditions: Any,
 ) -> list[Episode]:
-    """Play one episode from each start. `conditions` may be `pose_error`, `shield` and `shield_margin`."""
+    """Play one episode from each start. `conditions` may be `backend`, `pose_error`, `shield` and `shield_margin`."""
     trained = run.settings.model_dump(include=set(TaskSettings.model_fields))
-    settings = TaskSettings.parse(trained | {"pose_error": 0, "shield": False} | conditions, "")
+    settings = TaskSettings.parse(trained | {"backend": "kinematic", "pose_error": 0, "shield": False} | conditions, "")
     rules = Rules(scene or run.scene, settings)
     actor = load_actor(run.policy, rules, seed, sampled)
     rules.check_starts(starts, "starts")
-    monitor = Monitor(rules, KinematicSimulator(rules.scene, len(starts)), len(starts))
-    turns, steps = Turns(monitor, [actor], seed), []
-    for move in itertools.count(1):
-        steps.append(turns(EpisodeRequest(0, PROTAGONIST, move, 1, starts if move == 1 else starts[:0])))
-        if RUNNING not in steps[-1].outcomes:
-            break
-    return _episodes(rules, starts, monitor.offsets, Transitions(*map(np.concatenate, zip(*steps, strict=True))))
+    worlds, episodes = len(starts) if settings.backend == "kinematic" else 1, []
+    with contextlib.closing(open_simulator(rules.scene, settings, worlds)) as simulator:
+        turns = Turns(Monitor(rules, simulator, worlds), [actor], seed)
+        for episode, batch in enumerate(starts.reshape(-1, worlds, 7)):
+            steps = [turns(EpisodeRequest(episode, PROTAGONIST, 1, 1, batch))]
+            while RUNNING in steps[-1].outcomes:
+                steps.append(turns(EpisodeRequest(episode, PROTAGONIST, len(steps) + 1, 1, batch[:0])))
+            moves = Transitions(*map(np.concatenate, zip(*steps, strict=True)))
+            episodes += _episodes(rules, batch, turns.monitor.offsets.copy(), moves)
+    return episodes
 
 
 def _episodes(rules: Rules, starts: np.ndarray, offsets: np.ndarray, moves: Transitions) -> list[Episode]:

@@ -6,17 +6,19 @@ import importlib.metadata
 import platform
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from arl_policy import __version__
+from arl_policy.policy import load_actor
 from arl_policy.settings import Settings, as_typed, resolve
 from arl_policy.storage import read_json, write_atomically, write_json
 from rade_sim.inputs import InputError, read_yaml, yaml_text
 from rade_sim.scene import Scene, load_scene
+from rade_sim.simulator import require_simulator
 from rade_sim.task import Rules
 
 CHANGEABLE = ("steps", "episodes", "save_seconds", "device", "compile")  # by a resumed run
@@ -51,7 +53,7 @@ class Run:
             raise InputError(f"out: {path} exists and is not an empty folder; choose another")
         path.mkdir(parents=True, exist_ok=True)
         with (path / "scene.yaml").open("x", encoding="utf-8") as file:  # of two runs that get this far, one fails here
-            file.write(yaml_text(scene.model_dump(mode="json", exclude_none=True)))
+            file.write(scene.as_yaml())
         _write_settings(path, settings)
         versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
         write_json(
@@ -60,16 +62,21 @@ class Run:
         return cls(path)
 
     @classmethod
-    def prepare(cls, given: dict[str, Any]) -> "Run":
-        """Return the run that flags or launch arguments ask for: settings, `preset`, `config`, `out` or `resume`."""
+    def prepare(cls, given: dict[str, Any], check: Callable[[Settings], None] = require_simulator) -> "Run":
+        """Return the run that flags or launch arguments ask for: settings, `preset`, `config`, `out` or `resume`.
+
+        `check` may refuse the settings before anything is made.
+        """
         given = dict(given)
         out, resume = given.pop("out", None), given.pop("resume", None)
         if resume is None:
-            return cls.create(resolve(given), out)
+            check(settings := resolve(given))
+            return cls.create(settings, out)
         run = cls(resume)
         for name in ["out"] * bool(out) + [name for name in given if name not in CHANGEABLE]:
             raise InputError(f"{name}: cannot be given with resume; allowed: {', '.join(CHANGEABLE)}")
-        run.change(resolve(run.settings.model_dump() | given))
+        check(settings := Settings.parse(run.settings.model_dump() | given, ""))
+        run.change(settings)
         return run
 
     def change(self, settings: Settings) -> None:
@@ -91,11 +98,16 @@ class Run:
 
 
 def checked_scene(settings: Settings) -> Scene:
-    """Return the settings' scene, having made sure that an episode can begin at each of its starts."""
+    """Return the settings' scene, having made sure that its starts are usable and that an `init` run fits it."""
     scene = load_scene(settings.scene)
     rules = Rules(scene, settings)
     for name in scene.starts:
         rules.check_starts(scene.find_starts(name), f"{settings.scene}: starts.{name}")
+    if settings.init:
+        earlier = Run(settings.init)
+        load_actor(earlier.policy, rules)
+        if earlier.settings.hidden != settings.hidden:
+            raise InputError(f"hidden: should be {as_typed(earlier.settings.hidden)}, as in the init run")
     return scene
 
 

@@ -5,7 +5,7 @@ from typing import Any, Self, get_args
 
 from pydantic import Field, model_validator
 
-from arl_policy.learning.settings import LearningSettings
+from arl_policy.learning.settings import FINAL_RATE, LearningSettings
 from rade_sim.inputs import InputError, read_yaml
 from rade_sim.settings import TaskSettings
 
@@ -18,6 +18,9 @@ class Settings(TaskSettings, LearningSettings):
 
     scene: str = Field("s_hook", description="a packaged scene's name, or a scene file")
     pose_error: float = Field(5.0, ge=0, le=100, description=TaskSettings.model_fields["pose_error"].description)
+    init: str | None = Field(
+        None, description="a run to begin from, with its settings, networks and newest transitions"
+    )
     save_seconds: float = Field(60.0, ge=0, description="time between checkpoints")
 
     @model_validator(mode="before")
@@ -34,6 +37,8 @@ class Settings(TaskSettings, LearningSettings):
     def _has_an_end(self) -> Self:
         if self.steps is None and self.episodes is None:
             raise ValueError("steps and episodes are both none; give one of them")
+        if self.backend != "kinematic" and self.worlds != 1:
+            raise ValueError(f"worlds: should be 1 on {self.backend}, but is {self.worlds}")
         if self.buffer < self.worlds:
             raise ValueError(f"buffer: should hold at least one step of the {self.worlds} worlds")
         return self
@@ -48,15 +53,15 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def beside(values: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Return `values`, with a scene or config file that lies in `folder` given by its whole path."""
-    named = {key: folder.absolute() / str(values[key]) for key in ("scene", "config") if key in values}
-    return values | {key: str(path) for key, path in named.items() if path.is_file()}
+    """Return `values`, with a scene, config or init that lies in `folder` given by its whole path."""
+    named = {key: folder.absolute() / str(values[key]) for key in ("scene", "config", "init") if key in values}
+    return values | {key: str(path) for key, path in named.items() if path.exists()}
 
 
 def resolve(given: dict[str, Any]) -> Settings:
     """Return the settings for `given`, whose keys are settings, `preset` and `config`.
 
-    A given setting overrides the config file's, which overrides the preset's.
+    A given setting overrides the config file's, which overrides the preset's, then the back end's, then init's.
     """
     given = dict(given)
     if config := given.pop("config", None):
@@ -72,7 +77,20 @@ def _layered(given: dict[str, Any], source: str) -> Settings:
         if not isinstance(preset, str) or preset not in PRESETS:
             raise InputError(f"preset: should be one of default, {', '.join(PRESETS)}, but is {preset!r}")
         given = read_yaml(PRESETS[preset]) | given
-    return Settings.parse(given, source)
+    backends = read_yaml(DATA / "backends.yaml")
+    return Settings.parse(_inherited(given) | backends.get(str(given.get("backend")), {}) | given, source)
+
+
+def _inherited(given: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings that a run takes from its `init` run. It learns on at the rate at which that one ended."""
+    if str(given.get("init")).lower() == "none":
+        return {}
+    folder = given["init"] = str(Path(str(given["init"])).expanduser().absolute())
+    if not (path := Path(folder) / "settings.yaml").is_file():
+        raise InputError(f"init: {folder} is not a run folder")
+    earlier = Settings.parse(read_config(path), path)
+    rate = earlier.learning_rate * (FINAL_RATE if earlier.decay_steps else 1)
+    return earlier.model_dump(exclude={"seed", "backend", "device"}) | {"learning_rate": rate, "decay_steps": None}
 
 
 def as_typed(value: object) -> str:

@@ -26,15 +26,17 @@ class Trainer:
 
     def __init__(self, run: Run, worlds: Worlds | None = None) -> None:
         self.run, self._rules = run, Rules(run.scene, run.settings)
-        self.schedule = Schedule(
-            problem_of(self._rules), run.settings, worlds or LocalWorlds(self._rules, run.settings)
-        )
+        self._resources = contextlib.ExitStack()
+        worlds = worlds or self._resources.enter_context(contextlib.closing(LocalWorlds(self._rules, run.settings)))
+        self.schedule = Schedule(problem_of(self._rules), run.settings, worlds)
         self._metrics, self._seconds = Metrics(self.schedule, run.settings.worlds), 0.0
         if run.checkpoint.exists():
             state = read_arrays(run.checkpoint)
             self.schedule.restore(state["schedule"])
             self._metrics.restore(state["metrics"])
             self._seconds = state["seconds"]
+        elif run.settings.init:
+            self.schedule.inherit(read_arrays(Run(run.settings.init).checkpoint)["schedule"])
 
     def train(
         self,
@@ -43,7 +45,8 @@ class Trainer:
     ) -> dict[str, Any] | None:
         """Train and return the result, or save and return None as soon as `stopped()`."""
         schedule, metrics = self.schedule, self._metrics
-        with self.run.claimed(), contextlib.closing(metrics.open_board(self.run.path / "tensorboard")) as board:
+        with self._resources, self.run.claimed():
+            board = self._resources.enter_context(metrics.open_board(self.run.path / "tensorboard"))
             if schedule.progress < 1:
                 self.run.result.unlink(missing_ok=True)
             began = time.monotonic() - self._seconds
@@ -71,7 +74,7 @@ class Trainer:
         write_atomically(self.run.metrics, self._metrics.as_csv())
 
     def _conclude(self) -> dict[str, Any]:
-        """Evaluate the saved policy. This is the only use that a run makes of starts other than the training ones."""
+        """Evaluate the saved policy on the kinematic simulator. A run makes no other use of the unseen starts."""
         run, seed = self.run, self.run.settings.seed
         starts = {name: run.scene.find_starts(name) for name in run.scene.starts}
         row = self._metrics.latest(self._seconds)

@@ -8,7 +8,7 @@ from arl_policy.settings import Settings
 from rade_sim.env import spaces
 from rade_sim.messages import ADVERSARY, PROTAGONIST, EpisodeRequest, Transitions
 from rade_sim.monitor import Monitor
-from rade_sim.simulator import KinematicSimulator
+from rade_sim.simulator import open_simulator
 from rade_sim.task import Rules
 from rade_sim.turns import Turns
 
@@ -24,8 +24,8 @@ class LocalWorlds:
 
     def __init__(self, rules: Rules, settings: Settings) -> None:
         self._actors = [training_actor(role, rules, settings) for role in (PROTAGONIST, ADVERSARY)]
-        monitor = Monitor(rules, KinematicSimulator(rules.scene, settings.worlds), settings.worlds)
-        self._turns = Turns(monitor, self._actors, settings.seed)
+        self._simulator = open_simulator(rules.scene, settings, settings.worlds)
+        self._turns = Turns(Monitor(rules, self._simulator, settings.worlds), self._actors, settings.seed)
 
     def set_weights(self, role: int, version: int, weights: np.ndarray) -> None:
         """Give an actor new weights."""
@@ -38,3 +38,7 @@ class LocalWorlds:
     def collect(self) -> Transitions:
         """Return that step's transitions."""
         return self._transitions
+
+    def close(self) -> None:
+        """Stop the simulator."""
+        self._simulator.close()

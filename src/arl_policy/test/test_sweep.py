@@ -52,7 +52,21 @@ def test_every_named_sweep_runs_and_its_report_has_the_thesis_columns(arl, tmp_p
     assert {f"table-4.{number}" for number in (1, 2, 3, 5, 6, 7, 8, 9)} <= set(SWEEPS)
     with cluster(tmp_path, until) as (address, _):
         for name in SWEEPS:
-            arl("sweep", name, "--seeds", 1, *TINY, "--worlds", 4, "--k", 4, "--scheduler", address, "--out", f"all/{name}")
+            arl(
+                "sweep",
+                name,
+                "--seeds",
+                1,
+                *TINY,
+                "--worlds",
+                4,
+                "--k",
+                4,
+                "--scheduler",
+                address,
+                "--out",
+                f"all/{name}",
+            )
     arl("report", "all")
     sections = (tmp_path / "report" / "tables.md").read_text().split("## ")[1:]
     assert len(sections) == len(SWEEPS)

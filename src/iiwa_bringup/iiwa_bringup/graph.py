@@ -1,15 +1,19 @@
 """The graph, described once as plain data. The launch files and `./run train` both start this list."""
 
 import secrets
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from ament_index_python import has_resource
 from pydantic import Field
 
 from arl_policy.arguments import Argument, training_arguments
 from arl_policy.run import Run
-from rade_sim.inputs import Checked
+from arl_policy.settings import Settings
+from iiwa_bringup.backends import NEEDED_PACKAGES, NodeSpec, backend_nodes, gazebo_environment, own_node
+from rade_sim.inputs import Checked, InputError
 from rade_sim.messages import ROLES
 from rade_sim.process import ONE_THREAD
+from rade_sim.simulator import require_simulator
 
 # ROS 2's own set-up files choose SUBNET, so a simulation has to ask for loopback.
 LOOPBACK = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": "", "GZ_IP": "127.0.0.1"}
@@ -23,17 +27,23 @@ class GraphOptions(Checked):
         pattern=r"^(/?[A-Za-z][A-Za-z0-9_]*(/[A-Za-z][A-Za-z0-9_]*)*|/)$",
         description="the nodes' namespace (default: a new one, so that runs do not meet)",
     )
-    deadline: float = Field(30.0, gt=0, description="seconds that a node may take to answer (default 30)")
+    deadline: float | None = Field(
+        None, gt=0, description="seconds that a node may take to answer (default 30, or 120 where the arm travels)"
+    )
+    rviz: bool = Field(False, description="show the first world in rviz (default false)")
+    gui: bool = Field(False, description="show Gazebo's window, and run in real time (default false)")
 
-
-class NodeSpec(NamedTuple):
-    """One process. The graph ends when its `leader` exits, or when any node fails."""
-
-    package: str
-    executable: str
-    name: str
-    parameters: dict[str, Any]
-    leader: bool = False
+    def check(self, settings: Settings) -> None:
+        """Raise an `InputError` unless the graph can run with these settings on this machine."""
+        if self.gui and not settings.backend.startswith("gazebo"):
+            raise InputError("gui: needs the backend gazebo or gazebo_control; rviz shows any")
+        if settings.jumps:
+            require_simulator(settings)
+        for feature in (settings.backend, *["rviz"] * self.rviz):
+            if missing := [name for name in NEEDED_PACKAGES.get(feature, ()) if not has_resource("packages", name)]:
+                raise InputError(
+                    f"{feature} needs a full ROS 2 Jazzy; these packages are missing: {', '.join(missing)}"
+                )
 
 
 class Graph(NamedTuple):
@@ -55,16 +65,17 @@ def training_graph(given: dict[str, str]) -> Graph:
     """Check the launch arguments, make or reopen the run folder, and describe the nodes that train it."""
     own = {name: value for name, value in given.items() if name in GraphOptions.model_fields}
     options = GraphOptions.parse(own, "")
-    run = Run.prepare({name: value for name, value in given.items() if name not in own})
+    run = Run.prepare({name: value for name, value in given.items() if name not in own}, options.check)
     namespace = "/" + (options.namespace or f"arl_{secrets.token_hex(4)}").lstrip("/")
-    parameters = {"run": str(run.path), "deadline": options.deadline}
+    parameters = {"run": str(run.path), "deadline": options.deadline or (30.0 if run.settings.jumps else 120.0)}
     nodes = [
-        NodeSpec("arl_policy", "trainer", "trainer", parameters, leader=True),
-        NodeSpec("rade_sim", "monitor", "monitor", parameters),
-        NodeSpec("rade_sim", "simulator", "simulator", parameters),
-        *(NodeSpec("arl_policy", "policy", role, parameters) for role in ROLES),
+        own_node("arl_policy", "trainer", "trainer", parameters, leader=True),
+        own_node("rade_sim", "monitor", "monitor", parameters),
+        *(own_node("arl_policy", "policy", role, parameters) for role in ROLES),
+        *backend_nodes(run, namespace, parameters, rviz=options.rviz, gui=options.gui),
     ]
-    return Graph(namespace, LOOPBACK | ONE_THREAD, nodes, f"Run folder: {run.path}\nNamespace: {namespace}")
+    environment = LOOPBACK | ONE_THREAD | gazebo_environment(namespace)
+    return Graph(namespace, environment, nodes, f"Run folder: {run.path}\nNamespace: {namespace}")
 
 
 def failure(name: str, status: int) -> str:

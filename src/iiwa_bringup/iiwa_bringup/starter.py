@@ -10,7 +10,8 @@ import time
 
 from ament_index_python import get_package_prefix
 
-from iiwa_bringup.graph import Graph, NodeSpec, arguments, failure, training_graph
+from iiwa_bringup.backends import NodeSpec
+from iiwa_bringup.graph import Graph, arguments, failure, training_graph
 from rade_sim.inputs import InputError
 from rade_sim.process import INTERRUPTED, StopRequest, exit_status
 
@@ -18,10 +19,14 @@ SHUTDOWN_SECONDS = 9
 
 
 def _spawn(graph: Graph, node: NodeSpec) -> subprocess.Popen[bytes]:
-    command = [f"{get_package_prefix(node.package)}/lib/{node.package}/{node.executable}", "--ros-args"]
-    command += ["-r", f"__node:={node.name}", "-r", f"__ns:={graph.namespace}"]
-    for name, value in node.parameters.items():
-        command += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]
+    command = [node.executable, *node.arguments]
+    if node.package:
+        command[0] = f"{get_package_prefix(node.package)}/lib/{node.package}/{node.executable}"
+        command += ["--ros-args", *(["--params-file", node.parameter_file] if node.parameter_file else [])]
+        for name, value in {"__ns": graph.namespace, **node.remappings}.items():
+            command += ["-r", f"{name}:={value}"]
+        for name, value in node.parameters.items():
+            command += ["-p", f"{name}:={json.dumps(value, ensure_ascii=False)}"]
     return subprocess.Popen(
         command, env=os.environ | graph.environment, stdin=subprocess.DEVNULL, start_new_session=True
     )

@@ -9,7 +9,6 @@ from rade_sim.inputs import Checked, read_yaml
 
 DATA = Path(__file__).parent / "data"
 JOINT_NAMES = tuple(f"A{number}" for number in range(1, 8))
-LINK_NAMES = ("base", "upper arm", "forearm", "wrist")
 
 
 class Arm(Checked):
@@ -18,6 +17,10 @@ class Arm(Checked):
     lengths: tuple[float, float, float]
     radii: tuple[float, float, float, float]
     limits_deg: tuple[float, ...]
+    speeds_deg: tuple[float, ...]
+    acceleration: float
+    torques: tuple[float, ...]
+    masses: tuple[float, ...]
 
     @property
     def limits(self) -> np.ndarray:

@@ -13,6 +13,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from rade_sim.geometry import CLEAR
+from rade_sim.inputs import InputError
 from rade_sim.messages import RUNNING, SUCCESS, TIMEOUT, Outcome, is_terminal
 from rade_sim.monitor import Monitor
 from rade_sim.scene import Scene, load_scene
@@ -41,6 +42,8 @@ class RadeVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
     ) -> None:
         scene = scene if isinstance(scene, Scene) else load_scene(scene)
         self.rules = Rules(scene, TaskSettings.parse(settings, "Rade-v0"))
+        if self.rules.settings.backend != "kinematic":
+            raise InputError("Rade-v0: backend: should be kinematic")
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.num_envs = num_envs
         self.single_observation_space, self.single_action_space = spaces(self.rules)

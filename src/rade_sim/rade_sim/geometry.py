@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rade_sim.arms import LINK_NAMES
 from rade_sim.kernels import measure
 from rade_sim.kernels.distance import BODY, BOX, FLOOR, WIRE
-from rade_sim.kernels.kinematics import BASE, FIXED, FLANGE
+from rade_sim.kernels.kinematics import BASE, FIXED
 from rade_sim.kernels.sweep import CLEAR, TOUCH, sweep_all
-from rade_sim.scene import Box, CarriedShape, Scene, Shape, Wire
+from rade_sim.parts import FIXED_OBJECT, HELD_OBJECT, KEPT_APART, SURROUNDINGS, robot_parts, world_parts
+from rade_sim.scene import Box, Scene, Wire
 
 __all__ = ["CLEAR", "NOMINAL", "TOUCH", "Geometry", "Nearest", "Sweep"]
 
@@ -44,37 +44,33 @@ class Geometry:
     """
 
     def __init__(self, scene: Scene) -> None:
-        arm = scene.robot.arm
-        self._lengths = np.array([*arm.lengths, scene.robot.flange])
+        self._lengths = np.array([*scene.robot.arm.lengths, scene.robot.flange])
         self._centres = np.array([scene.held.centre, scene.fixed.centre])
         self._names: list[str] = []
         self._records: list[tuple[object, ...]] = []
         self._wire_points: list[tuple[float, ...]] = []
 
-        base, upper_arm, forearm, wrist = (
-            self._add(name, 2 * k, Wire(radius=arm.radii[k], points=[(0, 0, 0), (0, 0, self._lengths[k])]))
-            for k, name in enumerate(LINK_NAMES)
+        bodies = {
+            part: [self._add(part, frame, piece) for piece in _pieces(wires)]
+            for part, (frame, wires) in robot_parts(scene).items()
+        }
+        fixed, *obstacles = (
+            [self._add(part, FIXED if part == FIXED_OBJECT else BASE, piece) for piece in _pieces(shapes)]
+            for part, shapes in world_parts(scene).items()
         )
-        gripper = [self._add("gripper", FLANGE, piece) for piece in _pieces(scene.robot.gripper)]
-        held = [self._add("held object", FLANGE, piece) for piece in _pieces(scene.held.shapes)]
-        fixed = [self._add("fixed object", FIXED, piece) for piece in _pieces(scene.fixed.shapes)]
-        around = [
-            self._add(f"obstacle {k}", BASE, piece)
-            for k, shape in enumerate(scene.obstacles)
-            for piece in _pieces([shape])
+        bodies[SURROUNDINGS] = [*fixed, *itertools.chain(*obstacles), self._add("floor", BASE, None)]
+        pairs = [
+            (a, b)
+            for mover, others in KEPT_APART.items()
+            for a in bodies[mover]
+            for part in others
+            for b in bodies[part]
         ]
-        around.append(self._add("floor", BASE, None))
-
-        # Bodies that meet at a joint overlap by construction, as the gripper and the forearm do at the wrist.
-        against = [
-            (held, fixed),
-            (held, [*around, base, upper_arm, forearm]),
-            ([*gripper, wrist], [*fixed, *around, base, upper_arm]),
-            ([forearm], [*fixed, *around, base]),
-            ([upper_arm], [*fixed, *around]),
-        ]
-        self._pairs = np.array([(a, b) for movers, others in against for a in movers for b in others])
-        self._object_pairs = len(held) * len(fixed)
+        # The held object against the fixed one comes first: features need just those, and they are mostly nearest.
+        self._pairs = np.array(
+            sorted(pairs, key=lambda pair: not (pair[0] in bodies[HELD_OBJECT] and pair[1] in fixed))
+        )
+        self._object_pairs = len(bodies[HELD_OBJECT]) * len(fixed)
         self._model = (self._lengths, np.array(self._records, BODY), np.array(self._wire_points), self._pairs)
         self._frames = np.tile(NOMINAL, (9, 1, 1))
         self._nominal_frames = self._frames.copy()
@@ -101,6 +97,10 @@ class Geometry:
         """Name the two bodies of a pair that `sweep` or `nearest` reported."""
         mover, other = self._pairs[pair]
         return self._names[mover], self._names[other]
+
+    def pair_named(self, first: str, second: str) -> int:
+        """Return a pair of bodies of the two parts, given in either order."""
+        return next(pair for pair in range(len(self._pairs)) if {*self.pair_names(pair)} == {first, second})
 
     def sweep(
         self,
@@ -140,16 +140,16 @@ class Geometry:
         return features
 
 
-def _pieces(shapes: Sequence[Shape | CarriedShape]) -> Iterator[Wire | Box]:
+def _pieces(shapes: Sequence[Wire | Box]) -> Iterator[Wire | Box]:
     """Cut wires into short runs of segments, most of which a bounding volume can then rule out."""
     for shape in shapes:
-        if wire := shape.wire:
-            lengths = np.linalg.norm(np.diff(wire.points, axis=0), axis=1)
-            firsts = np.unique((np.cumsum(lengths) - lengths) // _PIECE_LENGTH, return_index=True)[1]
-            for first, last in itertools.pairwise([*firsts, len(lengths)]):
-                yield Wire(radius=wire.radius, points=wire.points[first : last + 1])
-        elif isinstance(shape, Shape) and shape.box:
-            yield shape.box
+        if isinstance(shape, Box):
+            yield shape
+            continue
+        lengths = np.linalg.norm(np.diff(shape.points, axis=0), axis=1)
+        firsts = np.unique((np.cumsum(lengths) - lengths) // _PIECE_LENGTH, return_index=True)[1]
+        for first, last in itertools.pairwise([*firsts, len(lengths)]):
+            yield Wire(radius=shape.radius, points=shape.points[first : last + 1])
 
 
 def _check_poses(starts: np.ndarray, ends: np.ndarray) -> None:

@@ -34,6 +34,8 @@ class Monitor:
 
     def __init__(self, rules: Rules, backend: Backend, worlds: int) -> None:
         self.rules, self._backend = rules, backend
+        # An arm behind a controller is always guarded, though only the shield gives the policy more tries.
+        self._tries = shield.TRIES[: None if rules.settings.shield else 0 if rules.settings.jumps else 1]
         self.joints = np.zeros((worlds, 7))
         self.observations = np.zeros((worlds, rules.observation_size), np.float32)
         self.offsets = np.zeros((worlds, 6))
@@ -53,10 +55,10 @@ class Monitor:
         self._distances[worlds] = rules.judge(joints, contacts, fixed_centres)[1]
 
     def step_protagonist(self, worlds: np.ndarray, propose: Propose) -> Transitions:
-        """Make one move in each of `worlds`, through the shield if it is on."""
+        """Make one move in each of `worlds`, unless the shield stops it."""
         rules, joints = self.rules, self.joints.take(worlds, 0)
         deltas, targets = self._aim(propose(worlds, 0), joints, rules.step)
-        blocked = self._shield(worlds, joints, deltas, targets, propose) if rules.settings.shield else None
+        blocked = self._shield(worlds, joints, deltas, targets, propose) if self._tries else None
         before = self._distances.take(worlds)
         done = self._carry_out(worlds, deltas / rules.step, targets, blocked)
         self._moves[worlds] = moves = self._moves.take(worlds) + 1
@@ -86,7 +88,7 @@ class Monitor:
     ) -> np.ndarray:
         """Replace moves that come too near by further tries. Return where none was found."""
         rules, blocked = self.rules, np.ones(len(joints), bool)
-        for attempt, length in enumerate(shield.TRIES):
+        for attempt, length in enumerate(self._tries):
             if attempt:
                 proposed = length * propose(worlds[blocked], attempt)
                 deltas[blocked], targets[blocked] = self._aim(proposed, joints[blocked], rules.step)

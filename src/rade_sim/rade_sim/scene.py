@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, Strict, field_validator, model_validator
 
 from rade_sim.arms import DATA, JOINT_NAMES, Arm, arms
-from rade_sim.inputs import Checked, InputError, read_yaml
+from rade_sim.inputs import Checked, InputError, read_yaml, yaml_text
 
 MAX_METRES = 20.0
 MAX_WIRE_POINTS = 2000
@@ -152,6 +152,10 @@ class Scene(Checked):
         """A digest of the geometry and the task. The name and the starts are no part of it."""
         text = self.model_dump_json(exclude={"format", "name", "starts"}, exclude_defaults=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def as_yaml(self) -> str:
+        """Return the text of a scene file that loads as this scene."""
+        return yaml_text(self.model_dump(mode="json", exclude_none=True))
 
     def find_starts(self, name_or_file: str) -> np.ndarray:
         """Return the starts (n, 7) of that name in the scene, or those of a starts file."""

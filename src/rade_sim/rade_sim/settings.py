@@ -1,15 +1,17 @@
 """How a scene's task is posed to a learner."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from rade_sim.inputs import Checked
 
 
 class TaskSettings(Checked):
-    """Step size, observation, reward, pose error and the shield."""
+    """The back end, step size, observation, reward, pose error and the shield."""
 
+    backend: Literal["kinematic", "gazebo", "mock", "gazebo_control"] = Field("kinematic", description="what moves")
+    speed: float = Field(0.5, gt=0, le=1, description="share of the arm's speed and acceleration limits that moves use")
     step: float = Field(0.07, gt=0, description="largest move of a joint (rad); the scene's max_step caps it")
     horizon: int | None = Field(None, ge=1, description="the protagonist's moves, H_P; the scene's max_moves caps it")
     observation: Literal["relative", "joints"] = Field(
@@ -30,3 +32,14 @@ class TaskSettings(Checked):
     shield_margin: float = Field(3.0, ge=0, le=100, description="the shield's margin (mm)")
     adversary_step: float = Field(0.04, gt=0, description="largest move of a joint by the adversary (rad)")
     adversary_margin: float = Field(2.0, ge=0, le=100, description="clearance that the adversary must keep (mm)")
+
+    @property
+    def jumps(self) -> bool:
+        """Whether the back end is a simulator that resets by setting the joints, where a collision is harmless."""
+        return self.backend in ("kinematic", "gazebo")
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if self.pose_error and not self.jumps:
+            raise ValueError(f"pose_error: should be 0 on {self.backend}, which cannot displace the fixed object")
+        return self

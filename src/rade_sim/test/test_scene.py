@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rade_sim.arms import DATA
-from rade_sim.inputs import InputError, yaml_text
+from rade_sim.inputs import InputError
 from rade_sim.scene import load_scene
 
 TEXT = (DATA / "scenes" / "s_hook.yaml").read_text()
@@ -37,7 +37,7 @@ def test_files_as_people_save_them_give_the_same_scene(tmp_path, scene, content)
 
 
 def test_a_stored_scene_reads_back_exactly(tmp_path, scene):
-    assert load(tmp_path, yaml_text(scene.model_dump(mode="json", exclude_none=True))) == scene
+    assert load(tmp_path, scene.as_yaml()) == scene
 
 
 @pytest.mark.parametrize(

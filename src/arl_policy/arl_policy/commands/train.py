@@ -40,6 +40,8 @@ def train_aloud(trainer: "Trainer", stopped: Callable[[], bool], resume_with: st
     if result is None:
         print(f"Stopped and saved. To go on: {resume_with}{shlex.quote(str(trainer.run.path))}", flush=True)
         return False
+    if trainer.run.settings.backend != "kinematic":
+        print("The policy was evaluated on the kinematic simulator.")
     for name, summary in result["starts"].items():
         print(f"Success on {name} starts: {summary['success']:.1%} ({summary['successes']} of {summary['count']})")
     print(f"Policy: {trainer.run.policy}", flush=True)

@@ -13,12 +13,10 @@ from arl_policy.learning.compiler import compiled
 from arl_policy.learning.networks import NUMPY
 from arl_policy.learning.priorities import RULES
 from arl_policy.learning.replay import Replay
-from arl_policy.learning.settings import LearningSettings
+from arl_policy.learning.settings import FINAL_RATE, LearningSettings
 from arl_policy.learning.state import Stored
 from rade_sim.inputs import InputError
 from rade_sim.seeding import generator
-
-FINAL_RATE = 0.05
 
 
 class Agent:
@@ -34,7 +32,8 @@ class Agent:
         rule = RULES.get(settings.replay.removesuffix("_w"))
         self.replay = Replay(settings.buffer, columns, rule, settings.priority_alpha)
         self._prioritised, self._weighted = rule is not None, settings.replay.endswith("_w")
-        self.updates, self._credit, self._beta = 0, 0, settings.priority_beta
+        self.updates = self._inherited = self._credit = 0
+        self._beta = settings.priority_beta
 
         rates = [settings.learning_rate, settings.gamma, settings.tau, settings.target_entropy * learner.action_size]
         host = sac.Inputs(
@@ -65,6 +64,11 @@ class Agent:
             torch._foreach_copy_(host[-2:], inputs[-2:])
 
         return call if self._settings.device == "cpu" else call_with_copies
+
+    @property
+    def version(self) -> int:
+        """The number of updates behind the weights, those of an inherited learner included."""
+        return self._inherited + self.updates
 
     @property
     def weights(self) -> np.ndarray:
@@ -144,13 +148,24 @@ class Agent:
             "rng": self._rng.bit_generator.state,
             "report": self._report,
             "updates": self.updates,
+            "inherited": self._inherited,
             "credit": self._credit,
         }
 
     def restore(self, state: Stored) -> None:
         """Go on from a `state`."""
-        for name, tensor in self.tensors._asdict().items():
-            tensor.copy_(torch.tensor(state["learner"][name]))
+        self._load_learner(state)
         self.replay.restore(state["replay"])
         self._rng.bit_generator.state, self._report[:] = state["rng"], state["report"]
-        self.updates, self._credit = state["updates"], state["credit"]
+        self.updates, self._inherited, self._credit = state["updates"], state["inherited"], state["credit"]
+
+    def inherit(self, state: Stored) -> None:
+        """Begin with the learner of another agent's `state`, and its newest transitions, so as not to forget."""
+        self._load_learner(state)
+        self._inherited = state["inherited"] + state["updates"]
+        oldest_first = np.roll(state["replay"]["rows"], -state["replay"]["added"], axis=0)
+        self.replay.add(oldest_first[-self._settings.buffer :])
+
+    def _load_learner(self, state: Stored) -> None:
+        for name, tensor in self.tensors._asdict().items():
+            tensor.copy_(torch.tensor(state["learner"][name]))

@@ -130,7 +130,7 @@ class Schedule:
         self._learn()
 
     def _step(self, role: int, move: int, starts: np.ndarray) -> Transitions:
-        version = self.agents[role].updates if role < len(self.agents) else 0
+        version = self.agents[role].version if role < len(self.agents) else 0
         if version and version != self._sent[role]:
             self._worlds.set_weights(role, version, self.agents[role].weights)
             self._sent[role] = version
@@ -157,6 +157,12 @@ class Schedule:
             "rng": self._rng.bit_generator.state,
             "counts": [self.rounds, self.steps, self.episodes],
         }
+
+    def inherit(self, state: Stored) -> None:
+        """Begin with what the agents of another run's `state` had learned."""
+        for agent in self.agents:
+            if agent.name in state:
+                agent.inherit(state[agent.name])
 
     def restore(self, state: Stored) -> None:
         """Go on from a `state`."""

@@ -6,6 +6,8 @@ from pydantic import BeforeValidator, Field
 
 from rade_sim.inputs import Checked
 
+FINAL_RATE = 0.05  # the share of the learning rate that is left after `decay_steps`
+
 
 def _widths(value: Any) -> Any:
     """Accept `64x64`, as flags spell it, beside a list."""

@@ -14,6 +14,7 @@ from arl_policy.settings import SWEEPS, Settings, as_typed, beside, resolve
 from arl_policy.storage import write_json
 from rade_sim.inputs import Checked, InputError, read_yaml
 from rade_sim.scene import Scene
+from rade_sim.simulator import require_simulator
 
 MAX_RUNS = 10_000
 _NOT_COMPARED = {"scene", "save_seconds", "device", "compile"}
@@ -76,6 +77,8 @@ def plan(
     rows, out = sweep.rows(name, folder, set(flags)), (out or Path("sweeps") / name).expanduser().absolute()
 
     # Check everything before making anything.
+    for settings in rows.values():
+        require_simulator(settings)
     scenes = {label: checked_scene(settings) for label, settings in rows.items()}
     wanted = {
         out / _folder_name(label) / f"seed-{seed}": (settings.model_copy(update={"seed": seed}), scenes[label])

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from launch import Action, LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction, Shutdown
+from launch.actions import DeclareLaunchArgument, ExecuteProcess, LogInfo, OpaqueFunction, Shutdown
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from arl_policy.arguments import Argument
-from iiwa_bringup.graph import Graph, NodeSpec, failure
+from iiwa_bringup.backends import NodeSpec
+from iiwa_bringup.graph import Graph, failure
 
 
 def _on_exit(node: NodeSpec, event: Any, context: LaunchContext) -> Action | None:
@@ -22,16 +23,19 @@ def _on_exit(node: NodeSpec, event: Any, context: LaunchContext) -> Action | Non
 
 
 def _action(graph: Graph, node: NodeSpec) -> Action:
+    shared = {"additional_env": graph.environment, "output": "screen", "on_exit": functools.partial(_on_exit, node)}
+    if not node.package:
+        return ExecuteProcess(cmd=[node.executable, *node.arguments], name=node.name, **shared)
+    values = {name: ParameterValue(value, value_type=type(value)) for name, value in node.parameters.items()}
     return Node(
         package=node.package,
         executable=node.executable,
-        name=node.name,
         exec_name=node.name,
         namespace=graph.namespace,
-        parameters=[{name: ParameterValue(value, value_type=type(value)) for name, value in node.parameters.items()}],
-        additional_env=graph.environment,
-        output="screen",
-        on_exit=functools.partial(_on_exit, node),
+        arguments=list(node.arguments),
+        parameters=list(filter(None, (node.parameter_file, values))),
+        remappings=list(node.remappings.items()),
+        **shared,
     )
 
 

@@ -20,6 +20,7 @@ from rade_sim.process import StopRequest, exit_status
 LATCHED = QoSProfile(depth=4, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 POLL_SECONDS = 0.1
+DRAINED_EVENTS = 3
 START_SECONDS = 120.0
 IDLE = 20  # the patience of a node that waits for work, while the trainer may be compiling or saving
 # Ctrl-C reaches all nodes at once. They serve on so that the trainer can finish its round and save,
@@ -46,9 +47,9 @@ class Link:
         self.stop: StopRequest | None = None
         self._over = False
 
-    def follow_trainer(self) -> None:
-        """From now on, serve until the trainer is done, even through a signal."""
-        self.stop = StopRequest()
+    def follow_trainer(self, through_signals: bool = True) -> None:
+        """From now on, serve until the trainer is done."""
+        self.stop = StopRequest() if through_signals else None
         self.node.create_subscription(Empty, "run_over", lambda _: setattr(self, "_over", True), LATCHED)
 
     def wait(self, ready: Callable[[], object], seconds: float, failure: str) -> None:
@@ -69,6 +70,11 @@ class Link:
             self._executor.spin_once(POLL_SECONDS)
             now = time.monotonic()
             waited, before = waited + min(now - before, 5 * POLL_SECONDS), now  # being suspended is not waiting
+
+    def drain(self) -> None:
+        """Take in what has already arrived."""
+        for _ in range(DRAINED_EVENTS):
+            self._executor.spin_once(0)
 
     def _orphaned(self) -> None:
         if not self.stop:

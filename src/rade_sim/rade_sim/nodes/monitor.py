@@ -23,7 +23,8 @@ def _call(outbox: Outbox, inbox: Inbox[Record]) -> Callable[[Any], Record]:
 def _serve(link: Link) -> None:
     rules, settings = read_world(link.run)
     link.observation_size = rules.observation_size
-    backend = _call(Outbox(link, Moves, "moves", "simulator"), Inbox(link, MoveResults, "move_results", "simulator"))
+    mover = "simulator" if rules.settings.jumps else "arm"
+    backend = _call(Outbox(link, Moves, "moves", mover), Inbox(link, MoveResults, "move_results", mover))
     policies = [
         _call(
             Outbox(link, Observations, f"{role}/observations", role),

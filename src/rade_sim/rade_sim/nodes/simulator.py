@@ -1,19 +1,22 @@
 """The simulator node: it carries out the monitor's moves, and shows the first world on `joint_states`."""
 
+import contextlib
+
 from sensor_msgs.msg import JointState
 
 from rade_sim.arms import JOINT_NAMES
 from rade_sim.messages import MoveResults, Moves
 from rade_sim.nodes.link import IDLE, Inbox, Link, Outbox, run_node
 from rade_sim.nodes.world import read_world
-from rade_sim.simulator import KinematicSimulator
+from rade_sim.simulator import open_simulator
 
 JOINT_STATE_SECONDS = 0.05
 
 
 def _serve(link: Link) -> None:
     rules, settings = read_world(link.run)
-    simulator = KinematicSimulator(rules.scene, settings["worlds"])
+    shown = link.node.declare_parameter("gui", False).value
+    simulator = open_simulator(rules.scene, rules.settings, settings["worlds"], shown)
     moves, results = Inbox(link, Moves, "moves", "monitor", IDLE), Outbox(link, MoveResults, "move_results", "monitor")
     states = link.node.create_publisher(JointState, "joint_states", 10)
 
@@ -25,8 +28,9 @@ def _serve(link: Link) -> None:
 
     link.node.create_timer(JOINT_STATE_SECONDS, publish_joints)
     link.follow_trainer()
-    while True:
-        results.send(simulator(moves.receive()))
+    with contextlib.closing(simulator):
+        while True:
+            results.send(simulator(moves.receive()))
 
 
 def main() -> int:

@@ -1,0 +1,1 @@
+"""The `gazebo` back end, and the world that it shares with `gazebo_control`."""

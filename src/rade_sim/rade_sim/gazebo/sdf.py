@@ -1,0 +1,104 @@
+"""A scene as SDF. Every wire becomes capsules, so a ring keeps its hole."""
+
+import itertools
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
+
+import numpy as np
+
+from rade_sim.inputs import InputError
+from rade_sim.parts import FIXED_OBJECT, KEPT_APART, SURROUNDINGS, robot_parts, world_parts
+from rade_sim.scene import Box, Scene, Wire
+
+STEP_SECONDS = 0.004
+ROBOT, FIXED_MODEL = "iiwa", "fixed"
+_COLOURS = {FIXED_OBJECT: "0.2 0.7 0.3 1", "floor": "0.8 0.8 0.8 1"}
+_FLOOR = Box(centre=(0, 0, -0.5), size=(20, 20, 1))
+
+# Gazebo lets two shapes collide if their masks share a bit, so each pair of parts gets one.
+_PAIRS = [{mover, other} for mover, others in KEPT_APART.items() for other in others]
+
+
+def _numbers(values: Iterable[float]) -> str:
+    return " ".join(f"{value:.12g}" for value in values)
+
+
+def _primitives(shape: Wire | Box) -> Iterator[str]:
+    """Give the pose and geometry of each convex piece."""
+    if isinstance(shape, Box):
+        box = f"<box><size>{_numbers(shape.size)}</size></box>"
+        yield f"<pose>{_numbers(shape.centre)} 0 0 0</pose><geometry>{box}</geometry>"
+        return
+    for a, b in itertools.pairwise(np.array(shape.points)):
+        x, y, z = b - a
+        pose = _numbers([*(a + b) / 2, 0, np.arctan2(np.hypot(x, y), z), np.arctan2(y, x)])
+        capsule = f"<radius>{shape.radius}</radius><length>{max(np.linalg.norm(b - a), 1e-6)}</length>"
+        yield f"<pose>{pose}</pose><geometry><capsule>{capsule}</capsule></geometry>"
+
+
+def _add_collisions(link: Element, part: str, group: str, shapes: Sequence[Wire | Box]) -> None:
+    mask = sum(1 << bit for bit, pair in enumerate(_PAIRS) if group in pair)
+    surface = f"<surface><contact><collide_bitmask>{mask}</collide_bitmask></contact></surface>"
+    for index, primitive in enumerate(itertools.chain.from_iterable(map(_primitives, shapes))):
+        link.append(fromstring(f'<collision name="{part.replace(" ", "_")}-{index}">{primitive}{surface}</collision>'))
+
+
+def part_of(collision: str) -> str:
+    """Return the name of the part to which a collision shape belongs, given its scoped name in a contact."""
+    return re.sub(r".*::|-\d+$", "", collision).replace("_", " ")
+
+
+def robot_sdf(scene: Scene, urdf: str, contacts_topic: str) -> Element:
+    """Convert the robot description, with capsules for its collision shapes and a contact sensor on each."""
+    if not shutil.which("gz"):
+        raise InputError("backend: Gazebo Harmonic's gz command is not installed")
+    with tempfile.NamedTemporaryFile("w", suffix=".urdf", encoding="utf-8") as file:
+        file.write(urdf)
+        file.flush()
+        root = fromstring(subprocess.run(["gz", "sdf", "-p", file.name], capture_output=True, check=True).stdout)
+    [model] = root.findall("model")
+    SubElement(model, "self_collide").text = "true"
+    for link in model.findall("link"):
+        # The conversion renames shapes, and a sensor with a stale name is silent. So the names here are our own.
+        for collision in link.findall("collision"):
+            link.remove(collision)
+        for part, (frame, wires) in robot_parts(scene).items():
+            if link.get("name") == f"link_{frame}":
+                _add_collisions(link, part, part, wires)
+        if names := "".join(f"<collision>{shape.get('name')}</collision>" for shape in link.findall("collision")):
+            contact = f"<contact>{names}<topic>{contacts_topic}</topic></contact>"
+            link.append(fromstring(f'<sensor name="contacts" type="contact">{contact}</sensor>'))
+    return root
+
+
+def world_sdf(scene: Scene, name: str, robot: Element | None, *, shown: bool, real_time: bool) -> str:
+    """Return the world, with `robot` in it if one is given. A world that is `shown` can be watched and spawned into."""
+    systems = {"physics": "Physics", "contact": "Contact"}
+    systems |= {"scene-broadcaster": "SceneBroadcaster", "user-commands": "UserCommands"} if shown else {}
+    plugins = "".join(
+        f'<plugin filename="gz-sim-{file}-system" name="gz::sim::systems::{kind}"/>' for file, kind in systems.items()
+    )
+    root = fromstring(
+        f"""<sdf version="1.11"><world name="{name}">{plugins}
+        <physics name="steps" type="dart">
+          <max_step_size>{STEP_SECONDS}</max_step_size><real_time_factor>{int(real_time)}</real_time_factor>
+        </physics>
+        <scene><ambient>0.6 0.6 0.6 1</ambient><grid>false</grid></scene>
+        <light name="sun" type="directional"><direction>-0.5 -0.4 -0.8</direction></light>
+        <gui><camera name="user"><pose>1.5 1.3 1.0 0 0.3 -2.3</pose></camera></gui>
+        </world></sdf>"""
+    )
+    for part, shapes in (world_parts(scene) | {"floor": [_FLOOR]}).items():
+        model = SubElement(root[0], "model", name=FIXED_MODEL if part == FIXED_OBJECT else part.replace(" ", "_"))
+        SubElement(model, "static").text = "true"
+        link, colour = SubElement(model, "link", name="link"), _COLOURS.get(part, "0.55 0.45 0.35 1")
+        _add_collisions(link, part, SURROUNDINGS, shapes)
+        material = f"<material><ambient>{colour}</ambient><diffuse>{colour}</diffuse></material>"
+        for index, primitive in enumerate(itertools.chain.from_iterable(map(_primitives, shapes))):
+            link.append(fromstring(f'<visual name="visual-{index}">{primitive}{material}</visual>'))
+    root[0].extend(robot.findall("model") if robot is not None else [])
+    return tostring(root, "unicode")

@@ -1,0 +1,34 @@
+"""Timing a move: a smooth rest-to-rest motion along the straight line in joint space."""
+
+import numpy as np
+
+from rade_sim.arms import Arm
+
+SHORTEST_SECONDS = 0.1
+# The peak speed and acceleration of the minimum-jerk polynomial, for a distance and a duration of 1.
+_PEAK_SPEED, _PEAK_ACCELERATION = 15 / 8, 10 / 3**0.5
+
+
+class Trajectory:
+    """The quickest minimum-jerk motion within `speed` times the arm's speed and acceleration limits."""
+
+    def __init__(self, arm: Arm, start: np.ndarray, end: np.ndarray, speed: float) -> None:
+        self.start, self.end, self._acceleration = start, end, arm.acceleration
+        turns = np.abs(end - start)
+        self.duration: float = max(
+            SHORTEST_SECONDS,
+            _PEAK_SPEED * (turns / (speed * np.radians(arm.speeds_deg))).max(),
+            np.sqrt(_PEAK_ACCELERATION * turns.max() / (speed * arm.acceleration)),
+        )
+
+    def sample(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return positions and velocities (n, 7). Before and after the motion, the arm is at rest."""
+        x = np.clip(times / self.duration, 0, 1)[:, None]
+        share, rate = x**3 * (10 - 15 * x + 6 * x * x), 30 * (x * (1 - x)) ** 2 / self.duration
+        return (1 - share) * self.start + share * self.end, rate * (self.end - self.start)
+
+    def brake(self, time: float) -> tuple[float, np.ndarray]:
+        """Return when and where the arm rests if it brakes evenly from `time` on. That is always on the line."""
+        [position], [velocity] = self.sample(np.array([time]))
+        seconds = np.abs(velocity).max() / self._acceleration
+        return time + seconds, position + velocity * seconds / 2
