@@ -3,7 +3,7 @@
 import argparse
 import importlib
 
-QUICK = ("learner", "replay", "moves", "graph")
+QUICK = ("learner", "replay", "moves", "graph", "gazebo")
 LONG = ("start_up", "default", "thesis", "memory", "pendulum")
 
 

@@ -8,6 +8,8 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
 WITHOUT_ROS = """
 import sys
@@ -34,6 +36,7 @@ def test_the_wheel_trains_evaluates_and_reports_without_ros_or_the_checkout(tmp_
     assert b"report.html" in arl("report run")
 
 
+@pytest.mark.skipif("PIXI_PROJECT_ROOT" not in os.environ, reason="not in the pixi environment")
 def test_run_works_from_any_folder_and_builds_nothing_twice(tmp_path):
     done = subprocess.run(
         [ROOT / "run", "python", "-c", "import os, rclpy; print(os.getcwd())"],

@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -106,6 +107,8 @@ def test_a_missing_or_mismatched_policy_is_refused(tmp_path, trainer, scene, nam
         ("train --scene touching.yaml", "starts.train[0]: the held object touches the fixed object"),
         ("train --config config.yaml", "config.yaml: unknown key 'learningrate'; did you mean 'learning_rate'"),
         ("train --steps none", "give one of them"),
+        ("train --backend mock", "mock runs only as a ROS 2 graph"),
+        ("train --backend gazebo --worlds 2", "worlds: should be 1 on gazebo"),
         ("eval .", "not a run folder"),
         ("sweep table-9", "one of "),
         ("sweep --k 10 ten", "k=ten: k: should be a valid integer"),
@@ -128,3 +131,24 @@ def test_help_imports_nothing_heavy(command):
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "usage: arl" in done.stdout
     assert not imported & {"torch", "numba", "scipy", "matplotlib", "distributed", "rclpy"}
+
+
+@pytest.mark.skipif(not (find_spec("gz") and find_spec("gz.sim8")), reason="Gazebo's Python bindings are not installed")
+def test_the_policy_does_in_gazebo_what_it_does_on_the_kinematic_simulator_and_learns_on_there(arl, tmp_path, trainer):
+    kinematic, gazebo = (
+        json.loads(arl("eval", trainer.run.path, "--starts", "test", "--backend", backend, "--json").stdout)["episodes"]
+        for backend in ("kinematic", "gazebo")
+    )
+    for ours, theirs in zip(kinematic, gazebo, strict=True):
+        np.testing.assert_allclose(ours["path"][:2], theirs["path"][:2], atol=0.001 if ours["contact"] is None else 0.1)
+        assert ours["outcome"] == theirs["outcome"] or ours["clearance"] < 0.002
+    arl("train", "--backend", "gazebo", "--init", trainer.run.path, "--steps", 60, "--k-adversary", 0, "--out", "tuned")
+    before, after = trainer.schedule.agents[0], Trainer(Run(tmp_path / "tuned"), worlds=object()).schedule.agents[0]
+    assert after.version - before.version == after.updates >= 15
+    assert 0 < np.abs(after.weights - before.weights).max() < 0.02
+
+
+def test_an_init_run_must_fit(trainer, tmp_path):
+    for given, words in (({"hidden": "64x64"}, "hidden: should be 128x128"), ({"step": 0.3}, "was trained with step")):
+        with pytest.raises(InputError, match=words):
+            Run.prepare({"init": trainer.run.path, "out": tmp_path / "run", **given})

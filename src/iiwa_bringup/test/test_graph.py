@@ -98,6 +98,15 @@ def test_two_graphs_at_once_each_give_the_run_of_one_process(launch, tmp_path, l
         )
 
 
+@pytest.mark.skipif(not importlib.util.find_spec("gz"), reason="Gazebo's Python bindings are not installed")
+def test_on_gazebo_too_the_graph_gives_the_run_of_one_process(launch, tmp_path, learned):
+    given = {"backend": "gazebo", "episodes": 10, "warmup": 5}
+    graph = launch(out=tmp_path / "graph", **given)
+    alone = in_one_process(out=tmp_path / "alone", **given)
+    assert graph.finish() == 0, graph.text()
+    assert learned(tmp_path / "graph") == learned(alone)
+
+
 def test_200_episodes_equal_100_and_a_resumed_100(launch, tmp_path, learned):
     assert launch(out=tmp_path / "halves", episodes=100, **THESIS).finish() == 0
     assert launch(resume=tmp_path / "halves", episodes=200).finish() == 0

@@ -1,0 +1,38 @@
+# The whole project on a full ROS 2 Jazzy. Build from the project's root: docker compose -f docker/compose.yaml build
+FROM ros:jazzy-ros-base
+SHELL ["/bin/bash", "-o", "pipefail", "-c"]
+
+# The keys ending in -pip are left to the virtual environment below, where torch is the CPU build.
+WORKDIR /opt/arl
+COPY src/arl_interfaces/package.xml src/arl_interfaces/
+COPY src/arl_policy/package.xml src/arl_policy/
+COPY src/iiwa_bringup/package.xml src/iiwa_bringup/
+COPY src/rade_sim/package.xml src/rade_sim/
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends python3-dev python3-venv \
+    && rosdep update --rosdistro jazzy \
+    && rosdep install --yes --rosdistro jazzy --ignore-src --from-paths src \
+        --skip-keys "$(grep -ohE '[A-Za-z0-9-]+-pip' src/*/package.xml | xargs)" \
+    && rm -rf /var/lib/apt/lists/*
+
+# The base image's user `ubuntu` has the number 1000, as the first user of most hosts does.
+RUN install -d -o ubuntu -g ubuntu /opt/venv /opt/arl /home/ubuntu/runs /home/ubuntu/.cache \
+    && chown -R ubuntu:ubuntu /opt/arl
+USER ubuntu
+ENV PATH=/opt/venv/bin:$PATH
+RUN python3 -m venv --system-site-packages /opt/venv \
+    && pip install --no-cache-dir --index-url https://download.pytorch.org/whl/cpu "torch==2.10.0"
+
+# Running colcon from that environment makes the nodes start with its Python, which can import torch.
+# pip installs only what the project needs; the project itself is colcon's to install.
+COPY --chown=ubuntu:ubuntu . .
+# hadolint ignore=DL3013
+RUN pip install --no-cache-dir ".[robot,sweep,report,test]" \
+    && pip uninstall --yes arl-disentangle \
+    && source /opt/ros/jazzy/setup.bash \
+    && python -m colcon build
+
+WORKDIR /home/ubuntu
+ENTRYPOINT ["/opt/arl/docker/entrypoint.sh"]
+CMD ["ros2", "launch", "iiwa_bringup", "train_sim.launch.py"]

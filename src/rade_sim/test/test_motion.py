@@ -1,0 +1,58 @@
+"""Trajectories and planned paths."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from benchmarks.mujoco_world import MujocoWorld
+from rade_sim.arms import arms
+from rade_sim.planning import OmplPlanner, PlanningError, checked_path
+from rade_sim.trajectory import Trajectory
+
+
+@pytest.mark.parametrize("arm", arms().values(), ids=arms())
+def test_a_trajectory_is_smooth_on_the_line_within_the_limits_and_no_slower_than_it_must_be(arm):
+    rng = np.random.default_rng(0)
+    for size, speed in itertools.product((0.05, 0.4, 3), (0.1, 1)):
+        start = rng.uniform(-1, 1, 7)
+        end = start + rng.uniform(-size, size, 7)
+        trajectory = Trajectory(arm, start, end, speed)
+        times, step = np.linspace(-0.01, trajectory.duration + 0.01, 5000, retstep=True)
+        positions, velocities = trajectory.sample(times)
+        np.testing.assert_array_equal(positions[[0, -1]], [start, end])
+        np.testing.assert_allclose(np.gradient(positions, step, axis=0), velocities, atol=1e-4)
+        accelerations = np.abs(np.diff(velocities, axis=0)) / step
+        used = max((np.abs(velocities) / np.radians(arm.speeds_deg)).max(), accelerations.max() / arm.acceleration)
+        assert used == pytest.approx(speed, rel=1e-3)
+        for time in times[::100]:
+            shares = (trajectory.brake(time)[1] - start) / (end - start)
+            assert np.ptp(shares) < 1e-9
+            assert -1e-9 <= shares[0] <= 1 + 1e-9
+
+
+@pytest.mark.parametrize("goal", [1, 3])
+def test_ompl_finds_a_way_from_one_side_of_the_ring_to_the_other(scene, goal):
+    starts, world = scene.find_starts("train"), MujocoWorld(scene, 0.02)
+    path = checked_path(scene, OmplPlanner(scene, seconds=600), starts[0], starts[goal])
+    np.testing.assert_array_equal(path[[0, -1]], starts[[0, goal]])
+    assert len(path) > 2
+    assert min(world.least_gap(a, b, 0.002) for a, b in itertools.pairwise(path)) >= 0.005
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        (lambda a, b: None, "no path"),
+        (lambda a, b: np.array([a, b]), "fails the sweep"),
+        (lambda a, b: np.array([a, a]), "fails the sweep"),
+    ],
+    ids=["none", "through-the-ring", "elsewhere"],
+)
+def test_no_plan_is_used_unless_it_passes_the_sweep(scene, answer, words):
+    class Careless:
+        def plan(self, start, goal, margin):
+            return answer(start, goal)
+
+    with pytest.raises(PlanningError, match=words):
+        checked_path(scene, Careless(), *scene.find_starts("train")[:2])
