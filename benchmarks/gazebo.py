@@ -27,7 +27,8 @@ def move(simulator: Simulator, target: np.ndarray) -> MoveResults:
 def random_moves(scene: Scene, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Return validation starts, and the ends of small, usual and full-size moves from them."""
     starts = rng.choice(scene.find_starts("validation"), count)
-    return starts, starts + rng.choice([0.03, 0.1, 0.4], (count, 1)) * rng.uniform(-1, 1, (count, 7))
+    ends = starts + rng.choice([0.03, 0.1, 0.4], (count, 1)) * rng.uniform(-1, 1, (count, 7))
+    return starts, ends.clip(-scene.robot.arm.limits, scene.robot.arm.limits)
 
 
 def outcomes(seed: int) -> list[tuple[int, list[float]]]:

@@ -28,7 +28,9 @@ def _score(policy: Callable[[np.ndarray], np.ndarray]) -> float:
 
 def ours(seed: int) -> float:
     """Train our learner, and return its score."""
-    settings = resolve({"preset": "thesis-sac", "updates_per_step": 1, "learning_rate": LEARNING_RATE, "seed": seed})
+    settings = resolve(
+        {"preset": "thesis-sac", "updates_per_step": 1, "learning_rate": LEARNING_RATE, "gamma": 0.99, "seed": seed}
+    )
     env, rng = gymnasium.make("Pendulum-v1"), np.random.default_rng(seed)
     agent = Agent("protagonist", Box(-8, 8, (3,)), Box(-1, 1, (1,)), settings)
 

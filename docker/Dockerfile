@@ -19,7 +19,7 @@ RUN apt-get update \
 # The base image's user `ubuntu` has the number 1000, as the first user of most hosts does.
 RUN install -d -o ubuntu -g ubuntu /opt/venv /opt/arl /home/ubuntu/runs /home/ubuntu/.cache \
     && chown -R ubuntu:ubuntu /opt/arl
-USER ubuntu
+USER 1000:1000
 ENV PATH=/opt/venv/bin:$PATH
 RUN python3 -m venv --system-site-packages /opt/venv \
     && pip install --no-cache-dir --index-url https://download.pytorch.org/whl/cpu "torch==2.10.0"
@@ -30,7 +30,7 @@ COPY --chown=ubuntu:ubuntu . .
 # hadolint ignore=DL3013
 RUN pip install --no-cache-dir ".[robot,sweep,report,test]" \
     && pip uninstall --yes arl-disentangle \
-    && source /opt/ros/jazzy/setup.bash \
+    && . /opt/ros/jazzy/setup.bash \
     && python -m colcon build
 
 WORKDIR /home/ubuntu

@@ -117,7 +117,7 @@ def test_what_the_adversary_stores_at_hand_over_and_refusal(scene):
     watched.schedule.agents[PROTAGONIST].value = lambda observations: 0.4 * observations[:, 0]
     rows = watched.play(2).schedule.agents[ADVERSARY].replay.rows[:5]
     np.testing.assert_allclose(rows[:4, 21], [-0.4, -0.8, -1, -1])  # -V(s'), with V at most the best return
-    assert rows[4, 21] < -(1 + 0.99 + 0.99**2)
+    assert rows[4, 21] < -(1 + 0.9 + 0.9**2)
     assert rows[:, 22].tolist() == [0, 0, 1, 0, 1]
 
 

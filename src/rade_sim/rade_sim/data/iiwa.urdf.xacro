@@ -6,18 +6,16 @@
   <xacro:property name="arm" value="${xacro.load_yaml('arms.yaml')[scene.robot.model]}"/>
   <xacro:property name="lengths" value="${arm.lengths + [scene.robot.flange]}"/>
   <xacro:property name="tube" value="0.066"/>
-
-  <material name="silver"><color rgba="0.78 0.79 0.81 1"/></material>
-  <material name="orange"><color rgba="1 0.42 0.04 1"/></material>
-  <material name="dark"><color rgba="0.16 0.16 0.18 1"/></material>
-  <material name="blue"><color rgba="0.15 0.35 0.85 1"/></material>
+  <xacro:property name="colours" value="${dict(silver='0.78 0.79 0.81', orange='1 0.42 0.04', dark='0.16 0.16 0.18', blue='0.15 0.35 0.85')}"/>
 
   <!-- `tag` is visual or collision; only a visual has a colour. -->
   <xacro:macro name="part" params="xyz rpy:=${[0,0,0]} tag:=^|visual colour:=^|silver *geometry">
     <xacro:element xacro:name="${tag}">
       <origin xyz="${xyz[0]} ${xyz[1]} ${xyz[2]}" rpy="${rpy[0]} ${rpy[1]} ${rpy[2]}"/>
       <geometry><xacro:insert_block name="geometry"/></geometry>
-      <xacro:if value="${tag == 'visual'}"><material name="${colour}"/></xacro:if>
+      <xacro:if value="${tag == 'visual'}">
+        <material name="${colour}"><color rgba="${colours[colour]} 1"/></material>
+      </xacro:if>
     </xacro:element>
   </xacro:macro>
 

@@ -18,6 +18,9 @@ STEP_SECONDS = 0.004
 ROBOT, FIXED_MODEL = "iiwa", "fixed"
 _COLOURS = {FIXED_OBJECT: "0.2 0.7 0.3 1", "floor": "0.8 0.8 0.8 1"}
 _FLOOR = Box(centre=(0, 0, -0.5), size=(20, 20, 1))
+_HIDDEN = """<gz-gui><property key="state" type="string">floating</property>
+    <property key="width" type="double">1</property><property key="height" type="double">1</property>
+    <property key="showTitleBar" type="bool">false</property></gz-gui>"""
 
 # Gazebo lets two shapes collide if their masks share a bit, so each pair of parts gets one.
 _PAIRS = [{mover, other} for mover, others in KEPT_APART.items() for other in others]
@@ -89,7 +92,13 @@ def world_sdf(scene: Scene, name: str, robot: Element | None, *, shown: bool, re
         </physics>
         <scene><ambient>0.6 0.6 0.6 1</ambient><grid>false</grid></scene>
         <light name="sun" type="directional"><direction>-0.5 -0.4 -0.8</direction></light>
-        <gui><camera name="user"><pose>1.5 1.3 1.0 0 0.3 -2.3</pose></camera></gui>
+        <gui>
+          <plugin filename="MinimalScene" name="View">
+            <engine>ogre2</engine><scene>scene</scene><camera_pose>0.8 0.95 0.8 0 0.4 -2.05</camera_pose>
+          </plugin>
+          <plugin filename="GzSceneManager" name="Scene">{_HIDDEN}</plugin>
+          <plugin filename="InteractiveViewControl" name="Mouse">{_HIDDEN}</plugin>
+        </gui>
         </world></sdf>"""
     )
     for part, shapes in (world_parts(scene) | {"floor": [_FLOOR]}).items():

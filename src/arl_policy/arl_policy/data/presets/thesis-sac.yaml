@@ -11,7 +11,7 @@ observation: joints
 step: 0.4
 horizon: 5
 reward: standard
-gamma: 0.99
+gamma: 0.9
 action_cost: 0.001
 progress_reward: 0
 clearance_cost: 0
