@@ -8,4 +8,4 @@ from iiwa_bringup.nodes.launching import launch_description
 
 def generate_launch_description() -> LaunchDescription:
     """Return the description that ros2 launch asks for."""
-    return launch_description(arguments(), training_graph)
+    return launch_description(__file__, arguments(), training_graph)

@@ -17,6 +17,7 @@
   <exec_depend>hardware_interface</exec_depend>
   <exec_depend>joint_state_broadcaster</exec_depend>
   <exec_depend>joint_trajectory_controller</exec_depend>
+  <exec_depend>python3-filelock</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-pydantic</exec_depend>
   <exec_depend>rclpy</exec_depend>

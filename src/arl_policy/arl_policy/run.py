@@ -14,14 +14,14 @@ from filelock import FileLock, Timeout
 
 from arl_policy import __version__
 from arl_policy.policy import load_actor
-from arl_policy.settings import Settings, as_typed, resolve
-from arl_policy.storage import read_json, write_atomically, write_json
-from rade_sim.inputs import InputError, read_yaml, yaml_text
+from arl_policy.settings import EXECUTION, Settings, as_typed, over, resolve
+from arl_policy.storage import read_arrays, read_json, write_atomically, write_json
+from rade_sim.inputs import InputError, read_yaml, user_path, yaml_text
 from rade_sim.scene import Scene, load_scene
 from rade_sim.simulator import require_simulator
 from rade_sim.task import Rules
 
-CHANGEABLE = ("steps", "episodes", "save_seconds", "device", "compile")  # by a resumed run
+CHANGEABLE = ("steps", "episodes", *sorted(EXECUTION))  # by a resumed run
 _LIBRARIES = ("torch", "numpy", "numba", "gymnasium")
 
 
@@ -29,7 +29,7 @@ class Run:
     """An existing run folder."""
 
     def __init__(self, path: Path | str) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = user_path(path).absolute()
         if not (self.path / "run.json").is_file():
             raise InputError(f"{path}: not a run folder, as it has no run.json")
         read_json(self.path / "run.json")
@@ -46,19 +46,24 @@ class Run:
     def create(cls, settings: Settings, path: Path | str | None = None, scene: Scene | None = None) -> "Run":
         """Make a run folder, by default a new one under ./runs. One that holds anything is left alone."""
         scene = scene or checked_scene(settings)
-        path = Path(path or f"runs/{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}").expanduser()
+        path = user_path(path or f"runs/{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
         if (path / "run.json").exists():
             raise InputError(f"out: {path} already holds a run; resume it, or choose another folder")
         if path.exists() and (not path.is_dir() or any(path.iterdir())):
             raise InputError(f"out: {path} exists and is not an empty folder; choose another")
         path.mkdir(parents=True, exist_ok=True)
-        with (path / "scene.yaml").open("x", encoding="utf-8") as file:  # of two runs that get this far, one fails here
-            file.write(scene.as_yaml())
-        _write_settings(path, settings)
-        versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
-        write_json(
-            path / "run.json", {"versions": {"arl": __version__, "python": platform.python_version(), **versions}}
-        )
+        versions = {"arl": __version__, "python": platform.python_version()}
+        versions |= {name: importlib.metadata.version(name) for name in _LIBRARIES}
+        text = scene.as_yaml()
+        (path / "scene.yaml").touch(exist_ok=False)  # of two runs that get this far, one fails here
+        try:
+            write_atomically(path / "scene.yaml", text)
+            _write_settings(path, settings)
+            write_json(path / "run.json", {"versions": versions})
+        except BaseException:  # half a run would bar the folder to the next try
+            for name in ("run.json", "settings.yaml", "scene.yaml"):
+                (path / name).unlink(missing_ok=True)
+            raise
         return cls(path)
 
     @classmethod
@@ -71,11 +76,18 @@ class Run:
         out, resume = given.pop("out", None), given.pop("resume", None)
         if resume is None:
             check(settings := resolve(given))
+            check_device(settings)
             return cls.create(settings, out)
         run = cls(resume)
         for name in ["out"] * bool(out) + [name for name in given if name not in CHANGEABLE]:
             raise InputError(f"{name}: cannot be given with resume; allowed: {', '.join(CHANGEABLE)}")
-        check(settings := Settings.parse(run.settings.model_dump() | given, ""))
+        check(settings := Settings.parse(over(run.settings.model_dump(), given), ""))
+        check_device(settings)
+        if run.checkpoint.exists():
+            _, steps, episodes = read_arrays(run.checkpoint)["schedule"]["counts"]
+            for name, spent in (("steps", steps), ("episodes", episodes)):
+                if getattr(run.settings, name) != (total := getattr(settings, name)) and total and total < spent:
+                    raise InputError(f"{name}: is the run's total, so should be at least the {spent} that it has had")
         run.change(settings)
         return run
 
@@ -95,6 +107,15 @@ class Run:
             raise InputError(f"{self.path}: another process is training this run") from None
         with lock:
             yield
+
+
+def check_device(settings: Settings) -> None:
+    """Raise an `InputError` unless the updates can run where the settings say."""
+    if settings.device == "cuda":
+        import torch
+
+        if not torch.cuda.is_available():
+            raise InputError("device: this torch finds no CUDA device; allowed here: cpu")
 
 
 def checked_scene(settings: Settings) -> Scene:

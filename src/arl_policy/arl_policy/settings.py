@@ -1,16 +1,19 @@
 """All the settings of a run, and how presets, a file and flags combine into them."""
 
+import re
 from pathlib import Path
 from typing import Any, Self, get_args
 
 from pydantic import Field, model_validator
 
 from arl_policy.learning.settings import FINAL_RATE, LearningSettings
-from rade_sim.inputs import InputError, read_yaml
+from rade_sim.inputs import InputError, read_yaml, user_path
 from rade_sim.settings import TaskSettings
 
 DATA = Path(__file__).parent / "data"
 PRESETS, SWEEPS = ({path.stem: path for path in sorted(DATA.glob(f"{kind}/*.yaml"))} for kind in ("presets", "sweeps"))
+
+EXECUTION = {"save_seconds", "device", "compile"}  # how a run is carried out, not what it is
 
 
 class Settings(TaskSettings, LearningSettings):
@@ -64,28 +67,40 @@ def resolve(given: dict[str, Any]) -> Settings:
     A given setting overrides the config file's, which overrides the preset's, then the back end's, then init's.
     """
     given = dict(given)
-    if config := given.pop("config", None):
-        from_file = read_config(Path(config).expanduser())
-        _layered(from_file, config)  # so that an error in the file is laid at its door
-        given = from_file | given
-    return _layered(given, "")
+    config = given.pop("config", None)
+    from_file = read_config(user_path(config)) if config else {}
+    try:
+        return _layered(over(from_file, given))
+    except InputError as error:
+        blamed = [
+            name
+            for name in from_file.keys() - given.keys()
+            if re.match(rf"(unknown key ')?{re.escape(str(name))}\b", str(error))
+        ]
+        raise InputError(f"{config}: {error}" if blamed else str(error)) from None
 
 
-def _layered(given: dict[str, Any], source: str) -> Settings:
-    given = dict(given)
+def over(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
+    """Lay settings over others. A budget in steps or in episodes replaces one of either kind."""
+    budgets = ("steps", "episodes")
+    replaced = any(str(above.get(name)).lower() != "none" for name in budgets)
+    return below | dict.fromkeys(budgets if replaced else ()) | above
+
+
+def _layered(given: dict[str, Any]) -> Settings:
     while (preset := given.pop("preset", "default")) != "default":
         if not isinstance(preset, str) or preset not in PRESETS:
             raise InputError(f"preset: should be one of default, {', '.join(PRESETS)}, but is {preset!r}")
-        given = read_yaml(PRESETS[preset]) | given
-    backends = read_yaml(DATA / "backends.yaml")
-    return Settings.parse(_inherited(given) | backends.get(str(given.get("backend")), {}) | given, source)
+        given = over(read_yaml(PRESETS[preset]), given)
+    for_backend = read_yaml(DATA / "backends.yaml").get(str(given.get("backend")), {})
+    return Settings.parse(over(over(_inherited(given), for_backend), given), "")
 
 
 def _inherited(given: dict[str, Any]) -> dict[str, Any]:
     """Return the settings that a run takes from its `init` run. It learns on at the rate at which that one ended."""
     if str(given.get("init")).lower() == "none":
         return {}
-    folder = given["init"] = str(Path(str(given["init"])).expanduser().absolute())
+    folder = given["init"] = str(user_path(given["init"]).absolute())
     if not (path := Path(folder) / "settings.yaml").is_file():
         raise InputError(f"init: {folder} is not a run folder")
     earlier = Settings.parse(read_config(path), path)

@@ -1,6 +1,7 @@
 """Training a run to its end, in either wiring: rounds, checkpoints and the final evaluation."""
 
 import contextlib
+import logging
 import math
 import time
 from collections.abc import Callable
@@ -19,6 +20,11 @@ from rade_sim.task import Rules
 
 REPORT_SECONDS = 0.25
 THESIS_TEST_EPISODES = 100
+# The settings that stored actions and rewards depend on.
+_REWARDS = (
+    *("reward", "gamma", "horizon", "action_cost", "progress_reward", "clearance_cost", "clearance_mm"),
+    *("adversary", "adversary_step", "adversary_horizon"),
+)
 
 
 class Trainer:
@@ -36,7 +42,11 @@ class Trainer:
             self._metrics.restore(state["metrics"])
             self._seconds = state["seconds"]
         elif run.settings.init:
-            self.schedule.inherit(read_arrays(Run(run.settings.init).checkpoint)["schedule"])
+            earlier = Run(run.settings.init)
+            changed = [name for name in _REWARDS if getattr(earlier.settings, name) != getattr(run.settings, name)]
+            if changed:
+                logging.getLogger(__name__).info("The init run's transitions are left out, as %s differs.", changed[0])
+            self.schedule.inherit(read_arrays(earlier.checkpoint)["schedule"], transitions=not changed)
 
     def train(
         self,

@@ -112,6 +112,8 @@ def test_a_missing_or_mismatched_policy_is_refused(tmp_path, trainer, scene, nam
         ("eval .", "not a run folder"),
         ("sweep table-9", "one of "),
         ("sweep --k 10 ten", "k=ten: k: should be a valid integer"),
+        ("sweep table-4.1 --k 10", "k: sets the variants apart"),
+        ("train --config ~nobody9/c.yaml", "No such file"),
         ("report .", "holds no run"),
         ("tran", "invalid choice"),
     ],

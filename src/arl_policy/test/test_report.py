@@ -68,16 +68,17 @@ def test_users_text_stays_text_and_the_page_stands_alone(sweep):
     assert html.escape(HOSTILE) in page
     assert "<script" not in page
     assert page.count("src=") == page.count('src="data:') == 1
-    assert "seed-8" in page.split("Left out as unfinished")[1]
+    assert "seed-8: unfinished" in page.split("Left out")[1]
     assert r"\<script\>\$x^\$ \| a\_b \& 50%" in (sweep / "report/tables.md").read_text()
     assert r"a\_b \& 50\%" in (sweep / "report/tables.tex").read_text()
     assert (sweep / "report/runs.csv").read_text().splitlines()[1].startswith("'=1+1")
 
 
 def test_runs_outside_sweeps_are_grouped_by_what_differs(tmp_path):
-    for k, seed in ((10, 0), (10, 1), (20, 0)):
-        finish(Run.prepare({"k": k, "seed": seed, "out": tmp_path / f"{k}-{seed}"}))
-    [section], _ = gather([tmp_path, tmp_path / "10-0"])
+    for name, k, seed in (("a", 10, 0), ("b", 10, 1), ("c", 20, 0), ("d", 20, 0)):
+        finish(Run.prepare({"k": k, "seed": seed, "out": tmp_path / name}))
+    [section], left_out = gather([tmp_path, tmp_path / "a"])
+    assert left_out == [f"{tmp_path / 'd'}: repeats another run's settings and seed"]
     assert {row.label: len(row.runs) for row in section.rows} == {"k=10": 2, "k=20": 1}
     with pytest.raises(InputError, match="holds no report"):
         write_report([section], [], tmp_path)

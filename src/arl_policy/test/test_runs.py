@@ -11,6 +11,7 @@ import sys
 import pytest
 
 from arl_policy.run import Run
+from arl_policy.settings import resolve
 from arl_policy.storage import read_arrays, write_atomically
 from arl_policy.training import Trainer
 from rade_sim.inputs import InputError, yaml_text
@@ -153,3 +154,21 @@ def test_flags_override_the_file_which_overrides_the_preset(tmp_path):
     assert (settings.hidden, settings.k, settings.learning_rate, settings.seed) == ((64, 64), 7, 1e-4, 2)
     again = Run.prepare({"config": run.path / "settings.yaml", "out": tmp_path / "b"})
     assert (again.settings, again.scene) == (settings, run.scene)
+
+
+def test_a_budget_replaces_one_of_either_kind_and_cannot_undo_what_was_spent(tmp_path):
+    path = train(tmp_path / "run", preset="thesis-sac", episodes=20)
+    with pytest.raises(InputError, match="at least the 20 that it has had"):
+        Run.prepare({"resume": path, "episodes": 5})
+    settings = Run.prepare({"resume": path, "steps": 500}).settings
+    assert (settings.steps, settings.episodes) == (500, None)
+    (tmp_path / "mine.yaml").write_text("backend: gazebo\nsteps: none\n")
+    settings = resolve({"config": tmp_path / "mine.yaml", "episodes": 200})
+    assert (settings.steps, settings.episodes) == (None, 200)
+
+
+def test_transitions_are_inherited_only_under_the_same_rewards(tmp_path):
+    path = train(tmp_path / "run", preset="thesis-sac", episodes=20)
+    for name, given in (("same", {}), ("other", {"reward": "sparse"})):
+        agent = Trainer(Run.prepare({"init": path, "out": tmp_path / name, **given})).schedule.agents[0]
+        assert (len(agent.replay) >= 20) == (name == "same")

@@ -121,6 +121,13 @@ def test_what_the_adversary_stores_at_hand_over_and_refusal(scene):
     assert rows[:, 22].tolist() == [0, 0, 1, 0, 1]
 
 
+def test_after_a_contact_that_nobody_foresaw_the_protagonist_begins_at_the_last_clear_pose(scene):
+    watched = Watched(scene, Scripted([RUNNING, COLLISION, SUCCESS]), preset="thesis-asac").play(1)
+    np.testing.assert_array_equal(watched.log[2].request.starts, watched.log[0].step.states)
+    reward, terminal = watched.schedule.agents[ADVERSARY].replay.rows[1, 21:]
+    assert (reward < -9, terminal) == (True, 1)
+
+
 def test_the_soft_value_is_the_lower_critic_plus_the_entropy_bonus(scene):
     agent = Watched(scene, preset="thesis-sac", temperature=0.5).schedule.agents[PROTAGONIST]
     agent.tensors.actor.zero_()  # a standard normal, squashed

@@ -60,7 +60,7 @@ def test_every_named_sweep_runs_and_its_report_has_the_thesis_columns(arl, tmp_p
                 *TINY,
                 "--worlds",
                 4,
-                "--k",
+                "--k-adversary",
                 4,
                 "--scheduler",
                 address,

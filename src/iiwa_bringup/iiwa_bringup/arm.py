@@ -18,7 +18,10 @@ AHEAD = 0.2  # how much of the move a piece holds before its braking tail
 KNOT = 0.02  # between a piece's points
 SETTLING = 5.0  # how long the arm may take to arrive once its trajectory has ended
 
-ARRIVED = 0.0005  # radians
+# Radians.
+ARRIVED = 0.0005
+DISPLACED = 0.002  # from where a move should begin
+STRAYED = 0.02  # from the line, on which the arm may lag by any amount
 
 
 class Reading(NamedTuple):
@@ -46,6 +49,11 @@ class Controller(Protocol):
 
     def send(self, piece: Piece) -> None:
         """Have the arm follow `piece`."""
+
+
+def _from_line(point: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    along = end - start
+    return point - start - np.clip((point - start) @ along / (along @ along), 0, 1) * along
 
 
 class Arm:
@@ -93,10 +101,14 @@ class Arm:
             raise OSError(
                 "refused a move in which the {} would touch the {}".format(*self._geometry.pair_names(contact))
             )
-        self._read()  # the last reading may be old, and a contact that came with it belongs to the past
-        self._touched = None
+        error = np.abs(self._read().joints - here)
+        if error.max() > DISPLACED and not (through_contact and self._touched):
+            raise OSError(
+                f"refused a move, as {JOINT_NAMES[error.argmax()]} is {error.max():.4f} rad from its beginning"
+            )
+        self._touched, line = None, (here, there)  # an earlier contact belongs to the move before
         while (here != there).any() and (through_contact or not self._touched):
-            here = self._stream(Trajectory(self._scene.robot.arm, here, there, self._speed), through_contact)
+            here = self._stream(Trajectory(self._scene.robot.arm, here, there, self._speed), line, through_contact)
         deadline = self._reading.time + SETTLING
         while (error := np.abs(self._reading.joints - here)).max() > ARRIVED and (through_contact or not self._touched):
             if self._read().time > deadline:
@@ -104,7 +116,7 @@ class Arm:
                 raise TimeoutError(f"{name} is still {error.max():.4f} rad from its target after {SETTLING:g} s")
         return here
 
-    def _stream(self, trajectory: Trajectory, through_contact: bool) -> np.ndarray:
+    def _stream(self, trajectory: Trajectory, line: tuple[np.ndarray, np.ndarray], through_contact: bool) -> np.ndarray:
         """Send the motion in pieces, each with a braking tail, so that the arm stops by itself if no more come.
 
         Return where it comes to rest: at the end, or on the way after a contact or a piece that would be late.
@@ -124,7 +136,11 @@ class Arm:
                     velocities = np.vstack([velocities, np.zeros(7)])
                 velocities[-1] = 0
                 self._controller.send(Piece(begin, times, positions, velocities))
-            self._read()
+            error = np.abs(_from_line(self._read().joints, *line))
+            if error.max() > STRAYED and not (through_contact or self._touched):
+                raise OSError(
+                    f"stopped, as {JOINT_NAMES[error.argmax()]} strayed {error.max():.4f} rad from the swept line"
+                )
         return rest[1]
 
     def _read(self) -> Reading:

@@ -11,7 +11,8 @@ from arl_policy.storage import write_atomically
 from rade_sim.description import robot_description
 from rade_sim.gazebo.sdf import robot_sdf, world_sdf
 
-CONTROLLERS = ("joint_state_broadcaster", "joint_trajectory_controller")
+# Activated in this order. The controller drops trajectories until it is active, and joint states then say that it is.
+CONTROLLERS = ("joint_trajectory_controller", "joint_state_broadcaster")
 _ROS2_CONTROL = ("robot_state_publisher", "controller_manager", *CONTROLLERS)
 NEEDED_PACKAGES = {
     "mock": _ROS2_CONTROL,

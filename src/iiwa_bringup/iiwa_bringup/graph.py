@@ -1,9 +1,14 @@
 """The graph, described once as plain data. The launch files and `./run train` both start this list."""
 
+import hashlib
+import os
+import platform
 import secrets
+from importlib.util import find_spec
 from typing import NamedTuple
 
 from ament_index_python import has_resource
+from filelock import FileLock, Timeout
 from pydantic import Field
 
 from arl_policy.arguments import Argument, training_arguments
@@ -11,6 +16,7 @@ from arl_policy.run import Run
 from arl_policy.settings import Settings
 from iiwa_bringup.backends import NEEDED_PACKAGES, NodeSpec, backend_nodes, gazebo_environment, own_node
 from rade_sim.inputs import Checked, InputError
+from rade_sim.jit import CACHE
 from rade_sim.messages import ROLES
 from rade_sim.process import ONE_THREAD
 from rade_sim.simulator import require_simulator
@@ -39,6 +45,9 @@ class GraphOptions(Checked):
             raise InputError("gui: needs the backend gazebo or gazebo_control; rviz shows any")
         if settings.jumps:
             require_simulator(settings)
+        for module in ["xacro"] * (self.rviz or not settings.jumps) + ["ompl"] * (not settings.jumps):
+            if not find_spec(module):
+                raise InputError(f"{module} is not installed; in the project's folder, run: pip install '.[robot]'")
         for feature in (settings.backend, *["rviz"] * self.rviz):
             if missing := [name for name in NEEDED_PACKAGES.get(feature, ()) if not has_resource("packages", name)]:
                 raise InputError(
@@ -53,6 +62,7 @@ class Graph(NamedTuple):
     environment: dict[str, str]
     nodes: list[NodeSpec]
     announcement: str
+    claim: object  # keeps other launches out of a chosen namespace for as long as it is held
 
 
 def arguments() -> list[Argument]:
@@ -65,8 +75,9 @@ def training_graph(given: dict[str, str]) -> Graph:
     """Check the launch arguments, make or reopen the run folder, and describe the nodes that train it."""
     own = {name: value for name, value in given.items() if name in GraphOptions.model_fields}
     options = GraphOptions.parse(own, "")
-    run = Run.prepare({name: value for name, value in given.items() if name not in own}, options.check)
     namespace = "/" + (options.namespace or f"arl_{secrets.token_hex(4)}").lstrip("/")
+    claim = _claim(namespace) if options.namespace else None
+    run = Run.prepare({name: value for name, value in given.items() if name not in own}, options.check)
     parameters = {"run": str(run.path), "deadline": options.deadline or (30.0 if run.settings.jumps else 120.0)}
     nodes = [
         own_node("arl_policy", "trainer", "trainer", parameters, leader=True),
@@ -75,7 +86,15 @@ def training_graph(given: dict[str, str]) -> Graph:
         *backend_nodes(run, namespace, parameters, rviz=options.rviz, gui=options.gui),
     ]
     environment = LOOPBACK | ONE_THREAD | gazebo_environment(namespace)
-    return Graph(namespace, environment, nodes, f"Run folder: {run.path}\nNamespace: {namespace}")
+    return Graph(namespace, environment, nodes, f"Run folder: {run.path}\nNamespace: {namespace}", claim)
+
+
+def _claim(namespace: str) -> object:
+    place = f"{platform.node()} {os.environ.get('ROS_DOMAIN_ID', '0')} {namespace}"
+    try:
+        return FileLock(CACHE / "namespaces" / hashlib.sha256(place.encode()).hexdigest()[:16]).acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"namespace: another run is using {namespace}") from None
 
 
 def failure(name: str, status: int) -> str:

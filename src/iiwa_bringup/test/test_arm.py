@@ -54,6 +54,21 @@ def test_an_arm_that_never_arrives_is_named(scene):
         move(arm, starts[0] + TWIST)
 
 
+@pytest.mark.parametrize(("pieces", "words"), [(0, "refused a move, as A1 is"), (2, "A1 strayed")])
+def test_an_arm_that_is_not_on_the_swept_line_gets_no_more_pieces(scene, pieces, words):
+    controller, arm, starts = rig(scene)
+    read = controller.read
+
+    def pushed():
+        reading = read()
+        return reading._replace(joints=reading.joints + 0.1 * np.eye(7)[0] * (controller.pieces >= pieces))
+
+    controller.read = pushed
+    with pytest.raises(OSError, match=words):
+        move(arm, starts[0] + TWIST)
+    assert controller.pieces == pieces
+
+
 def test_it_retraces_and_then_plans_its_way_to_another_start(scene):
     controller, arm, starts = rig(scene)
     detour = starts[0] + TWIST / 2 + [0.03, 0, 0, 0, 0, 0, 0]

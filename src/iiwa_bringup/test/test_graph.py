@@ -197,3 +197,10 @@ def test_the_description_is_plain_data_on_loopback_in_a_namespace_of_its_own(tmp
     assert all(argument.description for argument in arguments())
     with pytest.raises(InputError, match="namespace"):
         training_graph({"out": str(tmp_path / "c"), "namespace": "my arm"})
+
+
+def test_two_runs_cannot_share_a_namespace(tmp_path):
+    given = {"namespace": f"test_{secrets.token_hex(4)}"}
+    first = training_graph(given | {"out": str(tmp_path / "a")})
+    with pytest.raises(InputError, match=f"another run is using {first.namespace}"):
+        training_graph(given | {"out": str(tmp_path / "b")})

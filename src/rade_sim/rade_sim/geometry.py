@@ -113,7 +113,8 @@ class Geometry:
         """Check the straight lines in joint space from `starts` to `ends`.
 
         A move reported CLEAR keeps its margin all the way; one that keeps its margin plus TOUCH is always
-        reported CLEAR. Its reported clearance is at most `accuracy` above the true least one.
+        reported CLEAR. Its reported clearance is the least at the poses examined, which include both
+        ends. That is at most `accuracy` above the true least one.
         """
         _check_poses(starts, ends)
         result = Sweep(np.empty(len(starts), np.int64), np.empty(len(starts)))

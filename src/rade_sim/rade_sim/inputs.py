@@ -2,6 +2,7 @@
 
 import difflib
 import io
+import os
 import reprlib
 import textwrap
 from pathlib import Path
@@ -25,12 +26,14 @@ class Checked(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _name_unknown_keys(cls, values: Any) -> Any:
+    def _check_keys(cls, values: Any) -> Any:
         for key in values if isinstance(values, dict) else ():
             if key not in cls.model_fields:
                 close = difflib.get_close_matches(str(key), cls.model_fields, n=1)
                 hint = f"did you mean {close[0]!r}?" if close else f"allowed: {', '.join(cls.model_fields)}"
                 raise ValueError(f"unknown key {key!r}; {hint}")
+            if isinstance(values[key], bool) and cls.model_fields[key].annotation is not bool:
+                raise ValueError(f"{key}: cannot be {str(values[key]).lower()}")
         return values
 
     @classmethod
@@ -51,6 +54,11 @@ class Checked(BaseModel):
         raise InputError(": ".join(filter(None, (str(source), field, problem))))
 
 
+def user_path(text: object) -> Path:
+    """Return a path as a shell would read it. Launch arguments and files hold a ~ that no shell has seen."""
+    return Path(os.path.expanduser(str(text)))  # noqa: PTH111 (unlike Path's, it leaves an unknown ~name alone)
+
+
 def read_yaml(path: Path) -> Any:
     """Return the content of a YAML 1.2 file. A repeated key is an error."""
     try:
@@ -62,8 +70,10 @@ def read_yaml(path: Path) -> Any:
     except MarkedYAMLError as error:
         problem = textwrap.shorten(str(error.problem), 120)
         raise InputError(f"{path}: line {error.problem_mark.line + 1}: {problem}") from None
-    except YAMLError as error:
-        raise InputError(f"{path}: not UTF-8 text: {str(error).splitlines()[0]}") from None
+    except InputError:
+        raise
+    except (YAMLError, ValueError, AssertionError, RecursionError) as error:
+        raise InputError(f"{path}: not readable as YAML in UTF-8: {str(error).splitlines()[0]}") from None
 
 
 def yaml_text(values: dict[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """Planning a way between two poses, for arms that cannot jump. No plan is used before it has passed the sweep."""
 
+import itertools
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,6 +10,7 @@ from rade_sim.inputs import InputError
 from rade_sim.scene import Scene
 
 MARGIN = 0.005
+_WORKSPACE_STEP = 0.02  # radians between looks at the workspace
 
 
 class PlanningError(InputError):
@@ -22,16 +24,23 @@ class Planner(Protocol):
         """Return poses (n, 7) from `start` to `goal` whose straight moves should keep `margin` (m), or None."""
 
 
+def _allowed(scene: Scene, geometry: Geometry, path: np.ndarray, margin: float) -> bool:
+    """Tell whether a path keeps the joint limits and the margin, and the held centre stays in the workspace."""
+    if (geometry.sweep(path[:-1], path[1:], margins=np.array([margin])).contacts != CLEAR).any():
+        return False
+    poses = [np.linspace(a, b, 2 + int(np.abs(b - a).max() / _WORKSPACE_STEP)) for a, b in itertools.pairwise(path)]
+    centres, workspace = geometry.held_centres(np.vstack(poses)), scene.task.workspace
+    inside = (centres >= workspace.min).all() and (centres <= workspace.max).all()
+    return bool(inside and (np.abs(path) <= scene.robot.arm.limits).all())
+
+
 def checked_path(scene: Scene, planner: Planner, start: np.ndarray, goal: np.ndarray) -> np.ndarray:
     """Return a path that keeps MARGIN, or half the clearance of its ends if that is less."""
     geometry, direct = Geometry(scene), np.array([start, goal])
     margin = float(np.clip(geometry.nearest(direct).clearances.min() / 2, 0, MARGIN))
 
     def passes(path: np.ndarray) -> bool:
-        within = (np.abs(path) <= scene.robot.arm.limits).all() and (path[[0, -1]] == direct).all()
-        return bool(
-            within and (geometry.sweep(path[:-1], path[1:], margins=np.array([margin])).contacts == CLEAR).all()
-        )
+        return bool((path[[0, -1]] == direct).all()) and _allowed(scene, geometry, path, margin)
 
     if passes(direct):
         return direct
@@ -46,6 +55,7 @@ class OmplPlanner:
     """OMPL's RRT-Connect, with our sweep as its test of a motion."""
 
     def __init__(self, scene: Scene, seconds: float = 60.0, reach: float = 0.2) -> None:
+        self._scene = scene
         self._geometry, self._limits, self._seconds, self._reach = (
             Geometry(scene),
             scene.robot.arm.limits,
@@ -58,8 +68,7 @@ class OmplPlanner:
         from ompl import base, geometric, util
 
         def clear(a: Any, b: Any) -> bool:
-            poses = np.array([a[0:7], b[0:7]])
-            return bool(self._geometry.sweep(poses[:1], poses[1:], margins=np.array([margin])).contacts[0] == CLEAR)
+            return _allowed(self._scene, self._geometry, np.array([a[0:7], b[0:7]]), margin)
 
         class Swept(base.MotionValidator):  # type: ignore[misc]
             checkMotion = staticmethod(clear)  # noqa: N815 (OMPL's name)

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, Strict, field_validator, model_validator
 
 from rade_sim.arms import DATA, JOINT_NAMES, Arm, arms
-from rade_sim.inputs import Checked, InputError, read_yaml, yaml_text
+from rade_sim.inputs import Checked, InputError, read_yaml, user_path, yaml_text
 
 MAX_METRES = 20.0
 MAX_WIRE_POINTS = 2000
@@ -161,7 +161,7 @@ class Scene(Checked):
         """Return the starts (n, 7) of that name in the scene, or those of a starts file."""
         if name_or_file in self.starts:
             return np.array(self.starts[name_or_file])
-        path = Path(name_or_file).expanduser()
+        path = user_path(name_or_file)
         if not path.is_file():
             raise InputError(f"starts: {name_or_file!r} is neither a file nor one of {', '.join(self.starts)}")
         starts = _StartsFile.parse(read_yaml(path), path).starts
@@ -185,7 +185,7 @@ def _check_limits(starts: list[tuple[float, ...]], arm: Arm, field: str) -> None
 def load_scene(name_or_file: str | Path = "s_hook") -> Scene:
     """Load a packaged scene by its name, or a scene file."""
     packaged = {path.stem: path for path in (DATA / "scenes").glob("*.yaml")}
-    path = packaged.get(str(name_or_file), Path(name_or_file).expanduser())
+    path = packaged.get(str(name_or_file), user_path(name_or_file))
     if not path.is_file():
         raise InputError(f"scene: {str(name_or_file)!r} is neither a file nor one of {', '.join(sorted(packaged))}")
     return Scene.parse(read_yaml(path), path)

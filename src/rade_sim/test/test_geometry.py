@@ -93,6 +93,8 @@ def test_the_sweep_passes_no_collision_and_refuses_no_clear_move(scene, kind, ch
     assert 0.15 < clear.mean() < 0.85
     assert not (clear & (sampled < 0)).any()
     assert clear[sampled >= 0.001].all()
+    at_ends = np.minimum(*(geometry.nearest(poses, placed).clearances for poses in (starts, ends)))
+    assert (geometry.sweep(starts, ends, placed).clearances <= at_ends + 1e-12)[clear].all()
     exact = geometry.sweep(starts, ends, placed, accuracy=0.0002).clearances
     np.testing.assert_allclose(np.minimum(exact, 0.01)[clear], sampled[clear], atol=0.0004)
 

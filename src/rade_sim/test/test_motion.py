@@ -37,6 +37,8 @@ def test_ompl_finds_a_way_from_one_side_of_the_ring_to_the_other(scene, goal):
     path = checked_path(scene, OmplPlanner(scene, seconds=600), starts[0], starts[goal])
     np.testing.assert_array_equal(path[[0, -1]], starts[[0, goal]])
     assert len(path) > 2
+    centres = np.array([world.position(pose) for a, b in itertools.pairwise(path) for pose in np.linspace(a, b, 50)])
+    assert np.clip(centres, scene.task.workspace.min, scene.task.workspace.max) == pytest.approx(centres, abs=0.002)
     assert min(world.least_gap(a, b, 0.002) for a, b in itertools.pairwise(path)) >= 0.005
 
 

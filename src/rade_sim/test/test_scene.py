@@ -54,6 +54,8 @@ def test_a_stored_scene_reads_back_exactly(tmp_path, scene):
         ("[0.5, 0.0, 0.266]", "[0,5, 0.0, 0.266]", "fixed.centre: needs 3 numbers, but has 4"),
         ("[-0.1391, 0.2575, 0.0, -1.211,", "[-8, 15, 0, -69,", "starts.train[0]: A1 is -8, beyond its limit"),
         ("  train:", "  training:", "starts.train: is required"),
+        ("name: s_hook", "name: 2026-13-01", "month must be"),
+        ("max_step: 0.4", "max_step: true", "max_step: cannot be true"),
         ("format: 1", "format: 2", "format: should be 1"),
         ("name: s_hook", "name: [s_hook", "line "),
         (TEXT, "", "should hold keys and values"),

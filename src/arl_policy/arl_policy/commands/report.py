@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from arl_policy.commands import needs_extra
+from rade_sim.inputs import user_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,10 +22,10 @@ def main(given: dict[str, Any]) -> None:
     from arl_policy.terminal import working
 
     with working("Making the report"):
-        sections, unfinished = gather(given["folders"])
+        sections, left_out = gather(given["folders"])
         with needs_extra("report"):
             from arl_policy.reporting.page import write_report
-        page = write_report(sections, unfinished, given["out"].expanduser())
-    if unfinished:
-        print(f"Left out as unfinished: {len(unfinished)} runs, which the page lists.")
+        page = write_report(sections, left_out, user_path(given["out"]))
+    if left_out:
+        print(f"Left out: {len(left_out)} unfinished or repeated runs, which the page lists.")
     print(f"Report: {page.absolute()}")

@@ -15,7 +15,6 @@ from arl_policy.learning.priorities import RULES
 from arl_policy.learning.replay import Replay
 from arl_policy.learning.settings import FINAL_RATE, LearningSettings
 from arl_policy.learning.state import Stored
-from rade_sim.inputs import InputError
 from rade_sim.seeding import generator
 
 
@@ -23,8 +22,6 @@ class Agent:
     """Stores transitions and learns from them. Actions are in [-1, 1]."""
 
     def __init__(self, name: str, observation_space: Box, action_space: Box, settings: LearningSettings) -> None:
-        if settings.device == "cuda" and not torch.cuda.is_available():
-            raise InputError("device: this torch finds no CUDA device; allowed here: cpu")
         torch.set_num_threads(1)  # faster at these sizes, and a run does not depend on the number of cores
         self.name, self._settings, self._rng = name, settings, generator(settings.seed, name)
         self.learner = learner = sac.Sac(observation_space.shape[0], action_space.shape[0], settings.hidden)
@@ -159,12 +156,13 @@ class Agent:
         self._rng.bit_generator.state, self._report[:] = state["rng"], state["report"]
         self.updates, self._inherited, self._credit = state["updates"], state["inherited"], state["credit"]
 
-    def inherit(self, state: Stored) -> None:
-        """Begin with the learner of another agent's `state`, and its newest transitions, so as not to forget."""
+    def inherit(self, state: Stored, transitions: bool) -> None:
+        """Begin with the learner of another agent's `state`, and perhaps with its newest transitions."""
         self._load_learner(state)
         self._inherited = state["inherited"] + state["updates"]
-        oldest_first = np.roll(state["replay"]["rows"], -state["replay"]["added"], axis=0)
-        self.replay.add(oldest_first[-self._settings.buffer :])
+        if transitions:
+            oldest_first = np.roll(state["replay"]["rows"], -state["replay"]["added"], axis=0)
+            self.replay.add(oldest_first[-self._settings.buffer :])
 
     def _load_learner(self, state: Stored) -> None:
         for name, tensor in self.tensors._asdict().items():

@@ -53,8 +53,7 @@ class Schedule:
         ]
         self._archive = Archive(problem.starts) if settings.archive and kind.moves else None
         self.chooser = kind(problem, self.agents[PROTAGONIST], self._archive)
-        k_adversary = settings.k if settings.k_adversary is None else settings.k_adversary
-        self._adversary_rounds = math.ceil(k_adversary / settings.worlds)
+        self._adversary_rounds = math.ceil(settings.adversary_episodes / settings.worlds)
         self._cycle = self._adversary_rounds + math.ceil(settings.k / settings.worlds)
         # Less than any sequence of rewards that the adversary could have earned by going on.
         longest = (1 - settings.gamma**settings.adversary_horizon) / (1 - settings.gamma)
@@ -82,9 +81,8 @@ class Schedule:
         if self._archive:
             self._scout(self._archive)
         starts = self.chooser.origins(count, self._rng)
-        if self.chooser.moves:
-            self._adversary_turn(starts, result)
-        self._protagonist_turn(starts[:0] if self.chooser.moves else starts, result)
+        in_place = self.chooser.moves and self._adversary_turn(starts, result)
+        self._protagonist_turn(starts[:0] if in_place else starts, result)
         if self._archive:
             self._archive.add(starts[result.success == 0], failed=True)
         self.episodes += count * (self.phase == PROTAGONIST)
@@ -99,15 +97,20 @@ class Schedule:
         starts = archive.for_scouts(self._settings.worlds, self._rng)
         for move in range(1, self._settings.scout_moves + 1):
             step = self._step(SCOUT, move, starts if move == 1 else starts[:0])
-        archive.add(step.states[self.chooser.prospects(step.states, step.next_observations) < 1], failed=False)
+        hard = self.chooser.prospects(step.states, step.next_observations) < 1
+        archive.add(step.states[hard & np.isin(step.outcomes, (RUNNING, BLOCKED))], failed=False)
 
-    def _adversary_turn(self, states: np.ndarray, result: Round) -> None:
-        """Let the adversary move on from `states`, and leave in them where it hands over."""
-        horizon = self._settings.adversary_horizon
+    def _adversary_turn(self, states: np.ndarray, result: Round) -> bool:
+        """Let the adversary move on from `states`, and leave in them the last clear ones.
+
+        Return whether the worlds are there. They are not after a contact that the monitor did not foresee.
+        """
+        horizon, in_place = self._settings.adversary_horizon, True
         for move in range(1, horizon + 1):
             step = self._step(ADVERSARY, move, states if move == 1 else states[:0])
-            refused = step.outcomes == BLOCKED
-            states[step.worlds] = step.states
+            refused = step.outcomes != RUNNING
+            in_place &= set(step.outcomes.tolist()) <= {RUNNING, BLOCKED}
+            states[step.worlds[~refused]] = step.states[~refused]
             result.adversary_moves[step.worlds] += ~refused
             if self.chooser.learns:
                 earned = self.chooser.reward(step.states, step.next_observations)
@@ -116,6 +119,7 @@ class Schedule:
                 self._store(ADVERSARY, step, rewards, refused | (move == horizon))
             if RUNNING not in step.outcomes.tolist():
                 break
+        return in_place
 
     def _protagonist_turn(self, starts: np.ndarray, result: Round) -> None:
         """Let the protagonist move until every episode has ended."""
@@ -158,11 +162,11 @@ class Schedule:
             "counts": [self.rounds, self.steps, self.episodes],
         }
 
-    def inherit(self, state: Stored) -> None:
+    def inherit(self, state: Stored, transitions: bool) -> None:
         """Begin with what the agents of another run's `state` had learned."""
         for agent in self.agents:
             if agent.name in state:
-                agent.inherit(state[agent.name])
+                agent.inherit(state[agent.name], transitions)
 
     def restore(self, state: Stored) -> None:
         """Go on from a `state`."""

@@ -60,3 +60,8 @@ class LearningSettings(Checked):
     priority_alpha: float = Field(0.6, ge=0, le=4, description="exponent of the priorities; 0 is uniform")
     priority_beta: float = Field(0.4, ge=0, le=1, description="initial exponent of the importance weights")
     beta_episodes: int = Field(10_000, ge=1, description="episodes over which that exponent rises to 1")
+
+    @property
+    def adversary_episodes(self) -> int:
+        """K_A."""
+        return self.k if self.k_adversary is None else self.k_adversary

@@ -51,7 +51,8 @@ def _serve(link: Link) -> None:
         print("Waiting for the monitor, the protagonist and the adversary.", flush=True)
         worlds.connect()
         link.stop = StopRequest()
-        train_aloud(trainer, link.stop, "resume:=")
+        if not train_aloud(trainer, link.stop, "resume:="):
+            raise KeyboardInterrupt
     finally:
         over.publish(Empty())
         over.wait_for_all_acked(Duration(seconds=0.2))

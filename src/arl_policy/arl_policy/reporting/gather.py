@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from arl_policy.run import Run
-from arl_policy.settings import as_typed
+from arl_policy.settings import EXECUTION, as_typed
 from arl_policy.storage import read_json
-from rade_sim.inputs import InputError
+from rade_sim.inputs import InputError, user_path
 
-_NOT_A_DIFFERENCE = {"seed", "scene", "save_seconds", "compile", "device"}
+_NOT_A_DIFFERENCE = {"seed", "scene", *EXECUTION}
 
 
 @dataclass
@@ -56,12 +56,12 @@ class Section:
     rows: list[Row]
 
 
-def gather(folders: Iterable[Path]) -> tuple[list[Section], list[Path]]:
-    """Return a section for each sweep under `folders` and one for the other runs, and the unfinished runs."""
+def gather(folders: Iterable[Path]) -> tuple[list[Section], list[str]]:
+    """Return a section for each sweep under `folders` and one for the other runs, and what was left out."""
     found: dict[Path, Run] = {}
     manifests: list[Path] = []
     for folder in folders:
-        folder = folder.expanduser().resolve()
+        folder = user_path(folder).resolve()
         if not (markers := sorted(folder.rglob("run.json"))):
             raise InputError(f"{folder}: " + ("holds no run" if folder.is_dir() else "no such folder"))
         found |= {marker.parent: Run(marker.parent) for marker in markers}
@@ -81,7 +81,9 @@ def gather(folders: Iterable[Path]) -> tuple[list[Section], list[Path]]:
         sections.append(Section(manifest["title"], rows))
     if loose:
         sections.append(Section("Runs", _by_settings(loose.values())))
-    return sections, [path for path in found if path not in finished]
+    shown = {run.run.path for section in sections for row in section.rows for run in row.runs}
+    reasons = {path: "repeats another run's settings and seed" if path in finished else "unfinished" for path in found}
+    return sections, [f"{path}: {reason}" for path, reason in reasons.items() if path not in shown]
 
 
 def _by_settings(runs: Iterable[Finished]) -> list[Row]:
@@ -94,7 +96,9 @@ def _by_settings(runs: Iterable[Finished]) -> list[Row]:
             namesakes = sum(name.partition(" #")[0] == run.scene.name for name in scenes.values())
             scenes[text] = run.scene.name + (f" #{namesakes + 1}" if namesakes else "")
         values = [(name, as_typed(value)) for name, value in run.settings if name not in _NOT_A_DIFFERENCE]
-        groups.setdefault((("scene", scenes[text]), *values), []).append(finished)
+        members = groups.setdefault((("scene", scenes[text]), *values), [])
+        if all(member.run.settings.seed != run.settings.seed for member in members):  # else it is no new evidence
+            members.append(finished)
     shared = set.intersection(*map(set, groups))
     rows = []
     for key, members in groups.items():

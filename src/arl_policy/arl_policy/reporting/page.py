@@ -16,7 +16,7 @@ from rade_sim.inputs import InputError
 TEMPLATE = DATA / "report.html"
 
 
-def write_report(sections: list[Section], unfinished: list[Path], out: Path) -> Path:
+def write_report(sections: list[Section], left_out: list[str], out: Path) -> Path:
     """Write the report into `out`, over an earlier report but over nothing else. Return the page."""
     page = out / "report.html"
     if out.exists() and not page.exists() and (not out.is_dir() or any(out.iterdir())):
@@ -33,7 +33,7 @@ def write_report(sections: list[Section], unfinished: list[Path], out: Path) -> 
         latex += [f"% {' '.join(section.title.split())}\n", *(table.latex() for table in made)]
     published = any(any(row.published.values()) for section in sections for row in section.rows)
     template = jinja2.Template(TEMPLATE.read_text("utf-8"), autoescape=True, trim_blocks=True)
-    files = {page.name: template.render(sections=shown, unfinished=unfinished, published=published), **files}
+    files = {page.name: template.render(sections=shown, left_out=left_out, published=published), **files}
     files |= {"tables.md": "\n".join(markdown), "tables.tex": "\n".join(latex)}
     files |= {"tables.csv": summary_csv(sections), "runs.csv": runs_csv(sections)}
     out.mkdir(parents=True, exist_ok=True)

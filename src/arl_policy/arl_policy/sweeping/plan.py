@@ -10,14 +10,13 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from arl_policy.run import Run, checked_scene
-from arl_policy.settings import SWEEPS, Settings, as_typed, beside, resolve
+from arl_policy.settings import EXECUTION, SWEEPS, Settings, as_typed, beside, over, resolve
 from arl_policy.storage import write_json
-from rade_sim.inputs import Checked, InputError, read_yaml
+from rade_sim.inputs import Checked, InputError, read_yaml, user_path
 from rade_sim.scene import Scene
 from rade_sim.simulator import require_simulator
 
 MAX_RUNS = 10_000
-_NOT_COMPARED = {"scene", "save_seconds", "device", "compile"}
 
 Label = Annotated[str, Field(coerce_numbers_to_str=True)]
 
@@ -30,7 +29,7 @@ class Published(Checked):
 
 
 class Sweep(Checked):
-    """Each variant, at each point of the grid, with each seed. Later keys override: settings, variant, grid."""
+    """Each variant, at each point of the grid, with each seed. Variants and the grid override `settings`."""
 
     title: Label = ""
     seeds: int = Field(5, ge=1, description="how many: seeds 0, 1, ...")
@@ -45,12 +44,14 @@ class Sweep(Checked):
             raise InputError(f"{source}: asks for {count:,} runs; the limit is {MAX_RUNS:,}")
         for label in self.published.keys() - self.variants.keys():
             raise InputError(f"{source}: published: {label!r} is none of the variants")
+        for key in self.grid.keys() & set().union(*self.variants.values()):
+            raise InputError(f"{source}: {key}: sets the variants apart, so it cannot also be a flag or in the grid")
         rows = {}
         for (name, variant), values in itertools.product(self.variants.items(), itertools.product(*self.grid.values())):
             point = dict(zip(self.grid, values, strict=True))
             varied = [f"{key}={as_typed(value)}" for key, value in point.items() if len(self.grid[key]) > 1]
             label = ", ".join(filter(None, [name, *varied])) or "default"
-            given = self.settings | variant | point
+            given = over(over(self.settings, variant), point)
             if "seed" in given:
                 raise InputError(f"{source}: seed: a sweep sets it; give seeds, their number")
             try:
@@ -66,7 +67,7 @@ def plan(
     """Make or reopen every run folder of a sweep. Return the sweep's folder and the runs."""
     name, folder, values = "grid", Path(), {}
     if name_or_file:
-        path = SWEEPS.get(name_or_file, Path(name_or_file).expanduser())
+        path = SWEEPS.get(name_or_file, user_path(name_or_file))
         if not path.is_file():
             raise InputError(f"{name_or_file!r} is neither a file nor one of {', '.join(SWEEPS)}")
         name, folder, values = path.stem, path.parent, Sweep.parse(read_yaml(path), path).model_dump()
@@ -74,7 +75,7 @@ def plan(
         raise InputError(f"give a sweep file, settings as flags, or one of {', '.join(SWEEPS)}")
     values |= {"grid": values.get("grid", {}) | flags} | ({"seeds": seeds} if seeds else {})
     sweep = Sweep.parse(values, name)
-    rows, out = sweep.rows(name, folder, set(flags)), (out or Path("sweeps") / name).expanduser().absolute()
+    rows, out = sweep.rows(name, folder, set(flags)), user_path(out or Path("sweeps") / name).absolute()
 
     # Check everything before making anything.
     for settings in rows.values():
@@ -108,11 +109,11 @@ def _folder_name(label: str) -> str:
 def _reopen(path: Path, settings: Settings, scene: Scene) -> Run:
     run = Run(path)
     for name, value in settings:
-        if name not in _NOT_COMPARED and (had := getattr(run.settings, name)) != value:
+        if name not in {"scene", *EXECUTION} and (had := getattr(run.settings, name)) != value:
             raise InputError(
                 f"{path}: was made with {name} {as_typed(had)}, not {as_typed(value)}; choose another --out"
             )
     if run.scene != scene:
         raise InputError(f"{path}: was made with another scene; choose another --out")
-    run.change(run.settings.model_copy(update=settings.model_dump(include=_NOT_COMPARED - {"scene"})))
+    run.change(run.settings.model_copy(update=settings.model_dump(include=EXECUTION)))
     return run

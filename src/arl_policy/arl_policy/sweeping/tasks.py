@@ -35,7 +35,7 @@ def seconds_per_update(path: Path) -> float:
 def longest_seconds(run: Run, update_seconds: float) -> float:
     """Estimate how long a run takes if every turn lasts to its horizon."""
     settings, horizon = run.settings, Rules(run.scene, run.settings).horizon
-    ratio = (settings.k if settings.k_adversary is None else settings.k_adversary) / settings.k
+    ratio = settings.adversary_episodes / settings.k
     episodes = min(settings.episodes or np.inf, (settings.steps or np.inf) / horizon / (1 + ratio))
     adversary = settings.adversary_horizon * (settings.adversary != "none")
     steps = episodes * (1 + ratio) * (horizon + adversary)

@@ -1,7 +1,9 @@
 """Turning a described graph into `launch_ros` actions."""
 
 import functools
+import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from launch import Action, LaunchContext, LaunchDescription
@@ -14,7 +16,8 @@ from iiwa_bringup.backends import NodeSpec
 from iiwa_bringup.graph import Graph, failure
 
 
-def _on_exit(node: NodeSpec, event: Any, context: LaunchContext) -> Action | None:
+def _on_exit(graph: Graph, node: NodeSpec, event: Any, context: LaunchContext) -> Action | None:
+    """Take `graph` too, so that its claim is held for as long as the launch runs."""
     if context.is_shutdown:
         return None
     if event.returncode:
@@ -23,7 +26,11 @@ def _on_exit(node: NodeSpec, event: Any, context: LaunchContext) -> Action | Non
 
 
 def _action(graph: Graph, node: NodeSpec) -> Action:
-    shared = {"additional_env": graph.environment, "output": "screen", "on_exit": functools.partial(_on_exit, node)}
+    shared = {
+        "additional_env": graph.environment,
+        "output": "screen",
+        "on_exit": functools.partial(_on_exit, graph, node),
+    }
     if not node.package:
         return ExecuteProcess(cmd=[node.executable, *node.arguments], name=node.name, **shared)
     values = {name: ParameterValue(value, value_type=type(value)) for name, value in node.parameters.items()}
@@ -39,12 +46,16 @@ def _action(graph: Graph, node: NodeSpec) -> Action:
     )
 
 
-def launch_description(arguments: list[Argument], describe: Callable[[dict[str, str]], Graph]) -> LaunchDescription:
+def launch_description(
+    file: str, arguments: list[Argument], describe: Callable[[dict[str, str]], Graph]
+) -> LaunchDescription:
     """Declare `arguments`, and start the graph that `describe` makes of the ones that were given."""
 
     def start(context: LaunchContext) -> list[Action]:
         # What was typed is passed on even if it is not declared, so that a misspelt name is an error.
-        typed = [word.partition(":=")[0] for word in context.argv if ":=" in word]
+        # But where another launch file includes this one, what was typed is meant for that one.
+        direct = Path(file).name in (Path(word).name for word in sys.argv)
+        typed = [word.partition(":=")[0] for word in context.argv if ":=" in word and direct]
         values = context.launch_configurations
         graph = describe({name: values[name] for name in [*(a.name for a in arguments), *typed] if values.get(name)})
         return [LogInfo(msg=graph.announcement), *(_action(graph, node) for node in graph.nodes)]

@@ -144,5 +144,5 @@ def _signals_deferred() -> Iterator[None]:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
-        for number in caught:
-            signal.raise_signal(number)
+        for received in caught:
+            signal.raise_signal(received)

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from rade_sim.jit import kernel
-from rade_sim.kernels.distance import Body, gap, gap_at_least
+from rade_sim.kernels.distance import Body, closest_pair, gap, gap_at_least
 from rade_sim.kernels.kinematics import FIXED, axis, forward, place_fixed, velocity
 from rade_sim.kernels.vectors import along, norm, to_world, vector
 
@@ -58,9 +58,11 @@ def _sweep(
     frames: np.ndarray,
     due: np.ndarray,
 ) -> tuple[int, float]:
+    moving = False
     for joint in range(7):
         if not math.isfinite(end[joint] - start[joint]):
             return 0, 0.0
+        moving |= end[joint] != start[joint]
     due[:] = 0.0
     t, least = 0.0, np.inf
     while True:
@@ -75,7 +77,7 @@ def _sweep(
                 acceleration = _acceleration(wire, start, end) + _acceleration(other, start, end)
                 distance = gap_at_least(wire, other, frames)
                 remaining_travel = (speed + acceleration * (1 - t) / 2) * (1 - t)
-                if distance - remaining_travel > max(margin + TOUCH, least - accuracy) and least < np.inf:
+                if distance - remaining_travel > max(margin + TOUCH, least - accuracy) and distance > least:
                     due[pair] = np.inf
                     continue
                 distance = gap(wire, other, points, frames)[0]
@@ -90,6 +92,9 @@ def _sweep(
                         suspect = pair
             following = min(following, due[pair])
         if t == 1.0 or following > 1.0:
+            if t < 1.0 and moving:
+                forward(lengths, start, end, 1.0, frames)
+                least = closest_pair(bodies, points, pairs, frames, least)[0]
             return CLEAR, least
         if suspect >= 0:  # advancing creeps up on a contact in ever smaller steps; a look ahead finds most at once
             forward(lengths, start, end, min(t + _LOOK_AHEAD * (due[suspect] - t), 1.0), frames)
