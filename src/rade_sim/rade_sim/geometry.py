@@ -9,7 +9,7 @@ import numpy as np
 from rade_sim.kernels import measure
 from rade_sim.kernels.distance import BODY, BOX, FLOOR, WIRE
 from rade_sim.kernels.kinematics import BASE, FIXED
-from rade_sim.kernels.sweep import CLEAR, TOUCH, sweep_all
+from rade_sim.kernels.sweep import CLEAR, MOTION, TOUCH, sweep_all
 from rade_sim.parts import FIXED_OBJECT, HELD_OBJECT, KEPT_APART, SURROUNDINGS, robot_parts, world_parts
 from rade_sim.scene import Box, Scene, Wire
 
@@ -74,7 +74,7 @@ class Geometry:
         self._model = (self._lengths, np.array(self._records, BODY), np.array(self._wire_points), self._pairs)
         self._frames = np.tile(NOMINAL, (9, 1, 1))
         self._nominal_frames = self._frames.copy()
-        self._due = np.empty(len(self._pairs))
+        self._scratch = (self._frames, np.empty(len(self._pairs)), np.empty(len(self._names), MOTION))
 
     def _add(self, name: str, frame: int, shape: Wire | Box | None) -> int:
         first, kind, radius, corners = len(self._wire_points), FLOOR, 0.0, np.zeros((1, 3))
@@ -118,7 +118,7 @@ class Geometry:
         """
         _check_poses(starts, ends)
         result = Sweep(np.empty(len(starts), np.int64), np.empty(len(starts)))
-        sweep_all(*self._model, starts, ends, displacements, margins, accuracy, self._frames, self._due, *result)
+        sweep_all(*self._model, starts, ends, displacements, margins, accuracy, *self._scratch, *result)
         return result
 
     def nearest(self, joints: np.ndarray, displacements: np.ndarray = NOMINAL) -> Nearest:

@@ -10,18 +10,21 @@ import numpy as np
 
 from rade_sim.jit import kernel
 from rade_sim.kernels.distance import Body, closest_pair, gap, gap_at_least
-from rade_sim.kernels.kinematics import FIXED, axis, forward, place_fixed, velocity
+from rade_sim.kernels.kinematics import BASE, FIXED, axis, forward, place_fixed, velocity
 from rade_sim.kernels.vectors import along, norm, to_world, vector
 
 TOUCH = 1e-4  # metres; a smaller gap counts as contact, which is what makes every advance finite
 CLEAR = -1
+MOTION = np.dtype(
+    [("acceleration", "f8"), ("speed", "f8"), ("time", "f8")]
+)  # a body's bounds, and when speed was found
 _NEAR, _LOOK_AHEAD = 0.005, 5.0
 
 
 @kernel
 def _speed(body: Body, frames: np.ndarray, start: np.ndarray, end: np.ndarray) -> float:
     """Bound the present speed of every point of a body, in metres per whole move."""
-    if body.frame == FIXED:
+    if body.frame in (BASE, FIXED):
         return 0.0
     centre = to_world(frames[body.frame], vector(body.centre))
     linear = angular = (0.0, 0.0, 0.0)
@@ -57,24 +60,32 @@ def _sweep(
     accuracy: float,
     frames: np.ndarray,
     due: np.ndarray,
+    motion: np.ndarray,
 ) -> tuple[int, float]:
     moving = False
     for joint in range(7):
         if not math.isfinite(end[joint] - start[joint]):
             return 0, 0.0
         moving |= end[joint] != start[joint]
+    if not moving:
+        forward(lengths, start, end, 0.0, frames)
+        least, pair, _, _ = closest_pair(bodies, points, pairs, frames, np.inf)
+        return pair if least < margin + TOUCH else CLEAR, least
     due[:] = 0.0
+    for body in range(len(bodies)):
+        motion[body].acceleration, motion[body].time = _acceleration(bodies[body], start, end), -1.0
     t, least = 0.0, np.inf
     while True:
         forward(lengths, start, end, t, frames)
-        following, known, wire_speed, suspect = np.inf, -1, 0.0, -1
+        following, suspect = np.inf, -1
         for pair in range(len(pairs)):
             if due[pair] <= t:
                 wire, other = bodies[pairs[pair, 0]], bodies[pairs[pair, 1]]
-                if pairs[pair, 0] != known:
-                    known, wire_speed = pairs[pair, 0], _speed(wire, frames, start, end)
-                speed = wire_speed + _speed(other, frames, start, end)
-                acceleration = _acceleration(wire, start, end) + _acceleration(other, start, end)
+                speed = acceleration = 0.0
+                for body in (pairs[pair, 0], pairs[pair, 1]):
+                    if motion[body].time != t:
+                        motion[body].speed, motion[body].time = _speed(bodies[body], frames, start, end), t
+                    speed, acceleration = speed + motion[body].speed, acceleration + motion[body].acceleration
                 distance = gap_at_least(wire, other, frames)
                 remaining_travel = (speed + acceleration * (1 - t) / 2) * (1 - t)
                 if distance - remaining_travel > max(margin + TOUCH, least - accuracy) and distance > least:
@@ -92,7 +103,7 @@ def _sweep(
                         suspect = pair
             following = min(following, due[pair])
         if t == 1.0 or following > 1.0:
-            if t < 1.0 and moving:
+            if t < 1.0:
                 forward(lengths, start, end, 1.0, frames)
                 least = closest_pair(bodies, points, pairs, frames, least)[0]
             return CLEAR, least
@@ -117,6 +128,7 @@ def sweep_all(
     accuracy: float,
     frames: np.ndarray,
     due: np.ndarray,
+    motion: np.ndarray,
     contacts: np.ndarray,
     clearances: np.ndarray,
 ) -> None:
@@ -125,5 +137,5 @@ def sweep_all(
         place_fixed(frames, displacements[move % len(displacements)])
         margin = margins[move % len(margins)]
         contacts[move], clearances[move] = _sweep(
-            lengths, bodies, points, pairs, starts[move], ends[move], margin, accuracy, frames, due
+            lengths, bodies, points, pairs, starts[move], ends[move], margin, accuracy, frames, due, motion
         )
