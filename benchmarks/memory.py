@@ -1,4 +1,4 @@
-"""Each node's memory over a run of ten times the default length."""
+"""Each node's memory over a run of ten times the default steps, with as many updates as the default run makes."""
 
 import collections
 import contextlib
@@ -16,7 +16,7 @@ from benchmarks.harness import result, scratch, show, training_command
 def main() -> None:
     """Print each node's median resident size in each fifth of the run, and its peak."""
     sizes, peaks, out = collections.defaultdict(list), {}, scratch()
-    command = training_command(True, out, steps=10 * (Settings().steps or 0))
+    command = training_command(True, out, steps=10 * (Settings().steps or 0), updates_per_step=0.025)
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as graph:
         while graph.poll() is None:
             with contextlib.suppress(psutil.Error, OSError, IndexError):

@@ -1,8 +1,8 @@
-"""One thesis SAC run on one core, and a sweep of shorter ones on one worker and on two."""
+"""One thesis SAC run on one core, and a sweep of them on one worker and on two."""
 
 from benchmarks.harness import ARL, on_one_core, result, scratch, show, timed
 
-SWEEP = ["sweep", "--preset", "thesis-sac", "--episodes", "5000", "--seeds", "8"]
+SWEEP = ["sweep", "--preset", "thesis-sac", "--seeds", "6"]
 
 
 def main() -> None:

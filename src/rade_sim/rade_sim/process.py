@@ -1,5 +1,6 @@
 """What every command and node does as a process: errors in one line, and signals."""
 
+import gc
 import logging
 import signal
 import sys
@@ -14,6 +15,7 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_
 
 def exit_status(name: str, command: Callable[[], int | None]) -> int:
     """Run a command. Turn what a user can cause or mend into one line, and return the exit status."""
+    gc.set_threshold(100_000)  # the default spends much of the time that torch and numba take to load
     logging.basicConfig(format="%(message)s")
     logging.getLogger("arl_policy").setLevel(logging.INFO)
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -36,6 +36,8 @@ _INDUCTOR_OPTIONS = {
     "cpp.enable_tiling_heuristics": False,  # they leave the loops over an action's few values unvectorised
     "cpp.enable_floating_point_contract_flag": "fast",
     "epilogue_fusion": False,  # Inductor's batched product cannot take these graphs' epilogues
+    "cpp.vec_isa_ok": True,  # trust the processor's flags, instead of a trial compilation for each
+    "aot_inductor.precompile_headers": False,  # they would be used once
     "aot_inductor.allow_stack_allocation": True,
 }
 

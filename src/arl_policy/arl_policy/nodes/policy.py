@@ -6,12 +6,12 @@ from arl_policy.actor import training_actor
 from arl_policy.run import Run
 from rade_sim.messages import ROLES, JointDeltas, Observations, Weights
 from rade_sim.nodes.link import IDLE, Inbox, Link, Outbox, run_node
-from rade_sim.task import Rules
+from rade_sim.nodes.world import read_world
 
 
 def _serve(link: Link) -> None:
     run, role = Run(link.run), link.node.get_name()
-    rules = Rules(run.scene, run.settings)
+    rules, _ = read_world(link.run)
     link.observation_size = rules.observation_size
     actor, version = training_actor(ROLES.index(role), rules, run.settings), 0
     # An adversary that the run never uses has nothing to wait for but the end.

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 
 import dask
-from distributed import Client, Event, Future, LocalCluster, wait
+from distributed import Client, Event, Future, LocalCluster, fire_and_forget, wait
 
 from arl_policy.run import Run
 from arl_policy.sweeping import tasks
@@ -24,6 +24,7 @@ WORKERLESS_SECONDS = 120
 @contextlib.contextmanager
 def connect(workers: int, scheduler: str | None, slurm: int | None) -> Iterator[Client]:
     """Give a client of a running scheduler, of `slurm` new Slurm jobs, or of `workers` processes on loopback."""
+    logging.getLogger("distributed").propagate = False  # it has a handler of its own
     with contextlib.ExitStack() as stack:
         if scheduler:
             try:
@@ -95,6 +96,8 @@ def _estimate(client: Client, runs: list[Run], queued: bool) -> str:
 
     examples = {shape(run): run for run in runs}
     timings = {key: client.submit(tasks.seconds_per_update, run.path, pure=False) for key, run in examples.items()}
+    for address in client.nthreads():  # the other workers load torch meanwhile
+        fire_and_forget(client.submit(tasks.load, workers=address, allow_other_workers=True, pure=False))
     for _ in _watch(client, list(timings.values()), queued):
         pass
     seconds = [tasks.longest_seconds(run, timings[shape(run)].result()) for run in runs]

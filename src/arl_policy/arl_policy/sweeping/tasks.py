@@ -1,5 +1,6 @@
 """What a Dask worker does for a sweep."""
 
+import importlib
 import time
 from pathlib import Path
 
@@ -14,6 +15,11 @@ SHAPE = {"hidden", "batch", "observation", "compile", "device"}  # the settings 
 NEWS_SECONDS = 2.0
 _TIMED_SECONDS = 0.2
 _STEP_SECONDS, _WORLD_SECONDS = 1.5e-4, 2e-5  # rough costs of a step and of each world in it, beside the updates
+
+
+def load() -> None:
+    """Import what training needs."""
+    importlib.import_module("arl_policy.training")
 
 
 def seconds_per_update(path: Path) -> float:

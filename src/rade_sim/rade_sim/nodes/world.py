@@ -1,4 +1,4 @@
-"""What the simulator and the monitor need from the run folder."""
+"""What the nodes that serve the trainer need from the run folder."""
 
 from pathlib import Path
 from typing import Any
@@ -13,4 +13,7 @@ def read_world(run: Path) -> tuple[Rules, dict[str, Any]]:
     """Return the run's rules, and all its settings."""
     settings = read_yaml(run / "settings.yaml")
     task = {name: value for name, value in settings.items() if name in TaskSettings.model_fields}
-    return Rules(load_scene(run / "scene.yaml"), TaskSettings.parse(task, run / "settings.yaml")), settings
+    rules = Rules(load_scene(run / "scene.yaml"), TaskSettings.parse(task, run / "settings.yaml"))
+    # This also loads numba now, while the trainer loads torch, rather than in the first step, one node after another.
+    rules.check_starts(rules.scene.find_starts("train"), "starts.train")
+    return rules, settings

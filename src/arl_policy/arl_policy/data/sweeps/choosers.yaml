@@ -1,7 +1,7 @@
 # All variants keep the same phases, so each protagonist gets as many steps and updates.
 title: Ways to choose starts, with the default learner
 seeds: 3
-settings: {steps: 300000, decay_steps: 300000}
+settings: {steps: 200000, decay_steps: 200000}
 variants:
   fixed starts: {adversary: none}
   random adversary: {adversary: random, archive: false}
