@@ -146,7 +146,7 @@ def test_a_node_that_dies_ends_the_launch_with_its_name(launch, tmp_path, until,
 @pytest.mark.parametrize("name", ["protagonist", "monitor"])
 def test_a_node_that_hangs_is_named(launch, tmp_path, until, name):
     in_one_process(out=tmp_path / "warm", episodes=50, **SMALL)  # so that no node pauses to compile
-    graph = launch(out=tmp_path / "run", deadline=3, **ENDLESS)
+    graph = launch(out=tmp_path / "run", deadline=6, **ENDLESS)
     until(graph.training)
     graph.nodes[name].suspend()
     until(lambda: "silent" in graph.text())
