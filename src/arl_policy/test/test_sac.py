@@ -9,6 +9,7 @@ import torch
 from gymnasium.spaces import Box
 from scipy import stats
 from torch import nn
+from torch.nn.utils import parameters_to_vector
 
 from arl_policy.learning.agent import Agent
 from arl_policy.learning.gradients import TORCH, standard_normal
@@ -109,19 +110,19 @@ def test_updates_match_plain_torch_to_rounding(size, settings):
         rows, weights, chance = (torch.tensor(x).double() for x in (agent._rows, agent._weights, agent._chance))
         scores = plain.update(rows, weights, standard_normal(chance))
         np.testing.assert_allclose(agent._scores, scores, atol=1e-4)
+        tensors = agent.tensors
+        pairs = [(plain_network(learner.actor.layers(tensors.actor), 0), plain.actor)]
+        for flat, networks in ((tensors.critics, plain.critics), (tensors.targets, plain.targets)):
+            pairs += [(plain_network(learner.critics.layers(flat), k), networks[k]) for k in (0, 1)]
+        for ours, theirs in pairs:
+            errors = (parameters_to_vector(ours.parameters()) - parameters_to_vector(theirs.parameters())).abs()
+            # Adam divides by the gradient's size, so it magnifies the rounding of the few that nearly cancel.
+            assert errors.quantile(0.999) < 1e-6
+            assert errors.max() < resolve(settings).learning_rate / 10
+            # Each update begins from equal weights. Else their drift soon puts some unit on the other side of its ReLU.
+            theirs.load_state_dict(ours.state_dict())
+        assert tensors.log_temperature.item() == pytest.approx(plain.log_alpha.item(), abs=1e-6)
     assert (np.ptp(agent._weights) > 0) == ("replay" in settings)
-    tensors = agent.tensors
-    pairs = [(plain_network(learner.actor.layers(tensors.actor), 0), plain.actor)]
-    for flat, networks in ((tensors.critics, plain.critics), (tensors.targets, plain.targets)):
-        pairs += [(plain_network(learner.critics.layers(flat), k), networks[k]) for k in (0, 1)]
-    for ours, theirs in pairs:
-        errors = (
-            nn.utils.parameters_to_vector(ours.parameters()) - nn.utils.parameters_to_vector(theirs.parameters())
-        ).abs()
-        # Adam divides by the gradient's size, so it magnifies the rounding of the few that nearly cancel.
-        assert errors.quantile(0.999) < 1e-6
-        assert errors.max() < resolve(settings).learning_rate / 10
-    assert tensors.log_temperature.item() == pytest.approx(plain.log_alpha.item(), abs=1e-6)
 
 
 def test_the_noise_is_standard_normal_and_independent():

@@ -1,6 +1,7 @@
 """The graph as real processes: under our starter, and under ros2 launch where that is installed."""
 
 import contextlib
+import functools
 import importlib.util
 import secrets
 import shutil
@@ -36,7 +37,9 @@ class Launched:
         self.log = log
         with log.open("w") as file:
             words = [*command, *(f"{name}:={value}" for name, value in given.items())]
-            self.process = subprocess.Popen(words, stdout=file, stderr=file, start_new_session=True)
+            # A shell's background jobs inherit an ignored SIGINT, which ros2 launch would go on ignoring.
+            hear = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+            self.process = subprocess.Popen(words, stdout=file, stderr=file, start_new_session=True, preexec_fn=hear)
         self.nodes = {}
 
     def find_nodes(self):
