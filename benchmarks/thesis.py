@@ -2,7 +2,7 @@
 
 from benchmarks.harness import ARL, on_one_core, result, scratch, show, timed
 
-SWEEP = ["sweep", "--preset", "thesis-sac", "--seeds", "6"]
+SWEEP = ["sweep", "--preset", "thesis-sac", "--seeds", "12"]
 
 
 def main() -> None:
