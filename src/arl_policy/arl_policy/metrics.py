@@ -4,6 +4,7 @@ import collections
 import csv
 import io
 import math
+import time
 from pathlib import Path
 
 import numpy as np
@@ -66,7 +67,9 @@ class Metrics:
 
     def open_board(self, folder: Path) -> SummaryWriter:
         """Open a TensorBoard log, which hides whatever an earlier process logged past the checkpoint."""
-        return SummaryWriter(str(folder), purge_step=self._counted + 1, flush_secs=5)
+        # The library names its file by the second, so a run resumed within that second would overwrite its own log.
+        suffix = f".{time.time_ns()}"
+        return SummaryWriter(str(folder), purge_step=self._counted + 1, flush_secs=5, filename_suffix=suffix)
 
     def update_board(self, board: SummaryWriter) -> None:
         """Log the rows that are new."""

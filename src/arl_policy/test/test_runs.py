@@ -7,6 +7,7 @@ import resource
 import signal
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
@@ -61,9 +62,10 @@ def test_200_episodes_equal_100_and_a_resumed_100(tmp_path, learned, given):
     assert learned(whole)["schedule/adversary/updates"] > 0
 
 
-def test_tensorboard_reads_the_log_of_a_resumed_run(tmp_path):
+def test_tensorboard_reads_the_log_of_a_run_resumed_within_a_second(tmp_path, monkeypatch):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+    monkeypatch.setattr("tensorboardX.event_file_writer.time", mock.Mock(time=lambda: 1.7e9))
     path = train(resume=train(tmp_path / "run", episodes=200, **SMALL_DEFAULT), episodes=300)
     events = EventAccumulator(str(path / "tensorboard")).Reload().Scalars("protagonist_entropy")
     rows = list(csv.DictReader((path / "metrics.csv").read_text().splitlines()))
