@@ -2,17 +2,25 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
+from rade_sim.process import LOOPBACK
 from rade_sim.scene import load_scene
 
-os.environ |= {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": "", "GZ_IP": "127.0.0.1"}
+os.environ |= LOOPBACK
 
 
 @pytest.fixture(scope="session")
 def scene():
     return load_scene()
+
+
+@pytest.fixture(scope="session")
+def trained():
+    """The folder of a default run, without its checkpoint."""
+    return Path(__file__).parent / "test" / "fixtures" / "trained"
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from sensor_msgs.msg import JointState
 from visualization_msgs.msg import MarkerArray
 
 from benchmarks.harness import result, scratch, show, timed, training_command
-from iiwa_bringup.graph import LOOPBACK
+from rade_sim.process import LOOPBACK
 
 STEPS, TIMED_MOVES = 150_000, 5000
 

@@ -8,6 +8,7 @@ COPY src/arl_interfaces/package.xml src/arl_interfaces/
 COPY src/arl_policy/package.xml src/arl_policy/
 COPY src/iiwa_bringup/package.xml src/iiwa_bringup/
 COPY src/rade_sim/package.xml src/rade_sim/
+COPY src/sake_gripper_driver/package.xml src/sake_gripper_driver/
 # hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends python3-dev python3-venv \

@@ -1,11 +1,11 @@
-"""Train in simulation. `iiwa_bringup.graph` says what runs; this only hands it to ros2 launch."""
+"""Train. `iiwa_bringup.graph` says what runs; this only hands it to ros2 launch."""
 
 from launch import LaunchDescription
 
-from iiwa_bringup.graph import arguments, training_graph
+from iiwa_bringup.graph import LAUNCHES
 from iiwa_bringup.nodes.launching import launch_description
 
 
 def generate_launch_description() -> LaunchDescription:
     """Return the description that ros2 launch asks for."""
-    return launch_description(__file__, arguments(), training_graph)
+    return launch_description(__file__, *LAUNCHES["train"])

@@ -2,7 +2,7 @@
 <package format="3">
   <name>iiwa_bringup</name>
   <version>0.1.0</version>
-  <description>Launch files, and the description of the graph that they start.</description>
+  <description>Launch files and their graphs; the arm, its guards, trials and their recording.</description>
   <maintainer email="maintainers@users.noreply.arlfor.example">The project's maintainers</maintainer>
   <license>Apache-2.0</license>
 
@@ -11,6 +11,17 @@
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>rade_sim</exec_depend>
+  <exec_depend>sake_gripper_driver</exec_depend>
+  <exec_depend>arl_interfaces</exec_depend>
+  <exec_depend>builtin_interfaces</exec_depend>
+  <exec_depend>geometry_msgs</exec_depend>
+  <exec_depend>moveit_msgs</exec_depend>
+  <exec_depend>moveit_planners_ompl</exec_depend>
+  <exec_depend>moveit_py</exec_depend>
+  <exec_depend>python3-scipy</exec_depend>
+  <exec_depend>shape_msgs</exec_depend>
+  <exec_depend>std_msgs</exec_depend>
+  <exec_depend>std_srvs</exec_depend>
   <exec_depend>ros2launch</exec_depend>
   <exec_depend>controller_manager</exec_depend>
   <exec_depend>gz_ros2_control</exec_depend>

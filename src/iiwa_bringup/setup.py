@@ -17,8 +17,10 @@ setup(
     ],
     entry_points={
         "console_scripts": [
-            "arm = iiwa_bringup.nodes.arm:main",
-            "train = iiwa_bringup.starter:main",
-        ]
+            *(f"{node} = iiwa_bringup.nodes.{node}:main" for node in ("arm", "trials", "recorder", "player")),
+            *(f"{graph} = iiwa_bringup.starter:main" for graph in ("train", "deploy", "replay")),
+            *(f"{word} = iiwa_bringup.nodes.words:main" for word in ("confirm", "pause", "resume", "stop")),
+        ],
+        "rade_sim.planners": ["moveit = iiwa_bringup.nodes.moveit:MoveItPlanner"],
     },
 )

@@ -20,3 +20,5 @@ float64[] states             # 7 angles after the move
 int64[] contacts             # the pair of bodies that touched, or -1
 float64[] clearances         # metres
 float64[] distances          # between the centres of the objects, in metres
+
+string fault  # if not empty: the move was aborted for this reason, and there is no transition

@@ -5,7 +5,7 @@ import itertools
 import math
 import statistics
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from rade_sim.turns import Turns
 
 CLEARANCE_ACCURACY = 0.0002
 WORST_SHOWN = 5
+ABORTED, CUT = "aborted", "cut"  # outcomes that no move has: the arm was stopped, or a bag lacks the rest
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,9 @@ class Episode:
     path: np.ndarray  # (moves + 1, 7), from the start; a colliding move is included, a blocked one is not
     total_reward: float
     clearance: float  # the least along the whole path, in metres
-    contact: tuple[str, str] | None
-    fixed_offset: np.ndarray
+    contact: tuple[str, str] | None = None
+    fixed_offset: np.ndarray = field(default_factory=lambda: np.zeros(6))
+    notes: dict[str, Any] = field(default_factory=dict)  # what trials, bags and planners add to its JSON
 
     def as_json(self) -> dict[str, Any]:
         """Return the episode as `arl eval --json` prints it."""
@@ -46,6 +48,7 @@ class Episode:
             "clearance": self.clearance,
             "contact": self.contact,
             **({"fixed_offset": self.fixed_offset.tolist()} if self.fixed_offset.any() else {}),
+            **self.notes,
         }
 
 
@@ -71,13 +74,14 @@ def evaluate(
             steps = [turns(EpisodeRequest(episode, PROTAGONIST, 1, 1, batch))]
             while RUNNING in steps[-1].outcomes:
                 steps.append(turns(EpisodeRequest(episode, PROTAGONIST, len(steps) + 1, 1, batch[:0])))
-            moves = Transitions(*map(np.concatenate, zip(*steps, strict=True)))
-            episodes += _episodes(rules, batch, turns.monitor.offsets.copy(), moves)
+            episodes += episodes_of(rules, batch, turns.monitor.offsets.copy(), steps)
     return episodes
 
 
-def _episodes(rules: Rules, starts: np.ndarray, offsets: np.ndarray, moves: Transitions) -> list[Episode]:
-    moves = Transitions(*(field[moves.worlds.argsort(kind="stable")] for field in moves))
+def episodes_of(rules: Rules, starts: np.ndarray, offsets: np.ndarray, steps: list[Transitions]) -> list[Episode]:
+    """Return the episode of each world, given all the steps of their turn."""
+    moves = Transitions(*map(np.concatenate, zip(*steps, strict=True)))
+    moves = Transitions(*(values[moves.worlds.argsort(kind="stable")] for values in moves))
     bounds = moves.worlds.searchsorted(np.arange(len(starts) + 1))
     before = np.roll(moves.states, 1, axis=0)
     before[bounds[:-1]] = starts
@@ -110,7 +114,9 @@ def wilson_interval(successes: int, count: int) -> tuple[float, float]:
 def summarise(episodes: list[Episode]) -> dict[str, Any]:
     """Return success with its interval, failures by kind, moves, clearance and the worst starts."""
     solved = [episode for episode in episodes if episode.outcome == "success"]
-    worst = sorted(range(len(episodes)), key=lambda k: (episodes[k].outcome == "success", episodes[k].clearance))
+    whole = [k for k, episode in enumerate(episodes) if episode.outcome != CUT]
+    worst = sorted(whole, key=lambda k: (episodes[k].outcome == "success", episodes[k].clearance))
+    episodes = [episodes[k] for k in whole]
     return {
         "count": len(episodes),
         "successes": len(solved),
@@ -123,3 +129,8 @@ def summarise(episodes: list[Episode]) -> dict[str, Any]:
         "median_clearance": statistics.median(episode.clearance for episode in solved) if solved else None,
         "worst_starts": worst[:WORST_SHOWN],
     }
+
+
+def results(episodes: list[Episode]) -> dict[str, Any]:
+    """Return the summary and the episodes, as `--json` prints them."""
+    return {"summary": summarise(episodes), "episodes": [episode.as_json() for episode in episodes]}

@@ -13,6 +13,8 @@ from rade_sim.inputs import InputError
 from rade_sim.messages import PROTAGONIST
 from rade_sim.task import Rules
 
+POLICY_FILE = "policy.safetensors"
+
 
 def _contract(rules: Rules) -> dict[str, Any]:
     return {

@@ -13,7 +13,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from arl_policy import __version__
-from arl_policy.policy import load_actor
+from arl_policy.policy import POLICY_FILE, load_actor
 from arl_policy.settings import EXECUTION, Settings, as_typed, over, resolve
 from arl_policy.storage import read_arrays, read_json, write_atomically, write_json
 from rade_sim.inputs import InputError, read_yaml, user_path, yaml_text
@@ -25,6 +25,10 @@ CHANGEABLE = ("steps", "episodes", *sorted(EXECUTION))  # by a resumed run
 _LIBRARIES = ("torch", "numpy", "numba", "gymnasium")
 
 
+def _runs_here(settings: Settings, scene: Scene) -> None:
+    require_simulator(settings)
+
+
 class Run:
     """An existing run folder."""
 
@@ -34,7 +38,7 @@ class Run:
             raise InputError(f"{path}: not a run folder, as it has no run.json")
         read_json(self.path / "run.json")
         self.settings = Settings.parse(read_yaml(self.path / "settings.yaml"), self.path / "settings.yaml")
-        self.policy, self.checkpoint = self.path / "policy.safetensors", self.path / "checkpoint.safetensors"
+        self.policy, self.checkpoint = self.path / POLICY_FILE, self.path / "checkpoint.safetensors"
         self.metrics, self.result = self.path / "metrics.csv", self.path / "result.json"
 
     @functools.cached_property
@@ -44,14 +48,9 @@ class Run:
 
     @classmethod
     def create(cls, settings: Settings, path: Path | str | None = None, scene: Scene | None = None) -> "Run":
-        """Make a run folder, by default a new one under ./runs. One that holds anything is left alone."""
+        """Make a run folder, by default a new one under ./runs."""
         scene = scene or checked_scene(settings)
-        path = user_path(path or f"runs/{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
-        if (path / "run.json").exists():
-            raise InputError(f"out: {path} already holds a run; resume it, or choose another folder")
-        if path.exists() and (not path.is_dir() or any(path.iterdir())):
-            raise InputError(f"out: {path} exists and is not an empty folder; choose another")
-        path.mkdir(parents=True, exist_ok=True)
+        path = new_folder(path, "runs")
         versions = {"arl": __version__, "python": platform.python_version()}
         versions |= {name: importlib.metadata.version(name) for name in _LIBRARIES}
         text = scene.as_yaml()
@@ -67,7 +66,7 @@ class Run:
         return cls(path)
 
     @classmethod
-    def prepare(cls, given: dict[str, Any], check: Callable[[Settings], None] = require_simulator) -> "Run":
+    def prepare(cls, given: dict[str, Any], check: Callable[[Settings, Scene], None] = _runs_here) -> "Run":
         """Return the run that flags or launch arguments ask for: settings, `preset`, `config`, `out` or `resume`.
 
         `check` may refuse the settings before anything is made.
@@ -75,13 +74,13 @@ class Run:
         given = dict(given)
         out, resume = given.pop("out", None), given.pop("resume", None)
         if resume is None:
-            check(settings := resolve(given))
+            check(settings := resolve(given), scene := checked_scene(settings))
             check_device(settings)
-            return cls.create(settings, out)
+            return cls.create(settings, out, scene)
         run = cls(resume)
         for name in ["out"] * bool(out) + [name for name in given if name not in CHANGEABLE]:
             raise InputError(f"{name}: cannot be given with resume; allowed: {', '.join(CHANGEABLE)}")
-        check(settings := Settings.parse(over(run.settings.model_dump(), given), ""))
+        check(settings := Settings.parse(over(run.settings.model_dump(), given), ""), run.scene)
         check_device(settings)
         if run.checkpoint.exists():
             _, steps, episodes = read_arrays(run.checkpoint)["schedule"]["counts"]
@@ -107,6 +106,17 @@ class Run:
             raise InputError(f"{self.path}: another process is training this run") from None
         with lock:
             yield
+
+
+def new_folder(path: Path | str | None, parent: str) -> Path:
+    """Make an empty folder, by default a new one under `parent`. One that holds anything is left alone."""
+    path = user_path(path or f"{parent}/{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}")
+    if (path / "run.json").exists():
+        raise InputError(f"out: {path} already holds a run; resume it, or choose another folder")
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"out: {path} exists and is not an empty folder; choose another")
+    path.mkdir(parents=True, exist_ok=True)
+    return path
 
 
 def check_device(settings: Settings) -> None:

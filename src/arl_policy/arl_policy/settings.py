@@ -13,6 +13,7 @@ from rade_sim.settings import TaskSettings
 DATA = Path(__file__).parent / "data"
 PRESETS, SWEEPS = ({path.stem: path for path in sorted(DATA.glob(f"{kind}/*.yaml"))} for kind in ("presets", "sweeps"))
 
+REAL_ADVERSARY_STEP = 0.05
 EXECUTION = {"save_seconds", "device", "compile"}  # how a run is carried out, not what it is
 
 
@@ -42,6 +43,10 @@ class Settings(TaskSettings, LearningSettings):
             raise ValueError("steps and episodes are both none; give one of them")
         if self.backend != "kinematic" and self.worlds != 1:
             raise ValueError(f"worlds: should be 1 on {self.backend}, but is {self.worlds}")
+        if self.backend == "real" and not self.init:
+            raise ValueError("init: is required on real, where only a trained policy may move the arm")
+        if self.backend == "real" and self.adversary != "none" and self.adversary_step > REAL_ADVERSARY_STEP:
+            raise ValueError(f"adversary_step: should be at most {REAL_ADVERSARY_STEP} on real")
         if self.buffer < self.worlds:
             raise ValueError(f"buffer: should hold at least one step of the {self.worlds} worlds")
         return self

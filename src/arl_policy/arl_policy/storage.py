@@ -41,7 +41,7 @@ def write_json(path: Path, values: dict[str, Any]) -> None:
 def read_json(path: Path) -> dict[str, Any]:
     """Return what `write_json` stored."""
     with _reading(path):
-        return _checked(json.loads(path.read_bytes()), path)
+        return checked_format(json.loads(path.read_bytes()), path)
 
 
 def write_arrays(path: Path, state: Stored) -> None:
@@ -63,7 +63,7 @@ def write_arrays(path: Path, state: Stored) -> None:
 def read_arrays(path: Path) -> Stored:
     """Return what `write_arrays` stored."""
     with _reading(path), safe_open(path, "numpy") as file:
-        state = _checked(json.loads(file.metadata()["arl"]), path)
+        state = checked_format(json.loads(file.metadata()["arl"]), path)
         for name in file.keys():  # noqa: SIM118 (the file cannot be iterated)
             *parents, key = name.split("/")
             functools.reduce(dict.__getitem__, parents, state)[key] = file.get_tensor(name)
@@ -80,7 +80,8 @@ def _reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: damaged, or not written by arl ({error})") from None
 
 
-def _checked(values: dict[str, Any], path: Path) -> dict[str, Any]:
+def checked_format(values: dict[str, Any], path: Path) -> dict[str, Any]:
+    """Return stored values without their format's version, which must be one that this release reads."""
     if values["format"] != FORMAT:
         raise InputError(f"{path}: has format {values['format']!r}, but this release reads {FORMAT}; upgrade arl")
     del values["format"]

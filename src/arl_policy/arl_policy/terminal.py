@@ -18,15 +18,18 @@ def plain_console(stderr: bool = False) -> Console:
 
 
 @contextlib.contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[float, str], None]]:
-    """Give a function of the share done and a remark. Without a terminal, it prints a line now and then."""
+def progress_bar(title: str, brief: bool = False) -> Iterator[Callable[[float, str], None]]:
+    """Give a function of the share done and a remark. Without a terminal, it prints a line now and then.
+
+    Work that is usually `brief` leaves no bar behind, and prints no line unless it lasts.
+    """
     console = plain_console(stderr=True)
     columns = (BarColumn(20), TaskProgressColumn(), TimeElapsedColumn(), TimeRemainingColumn())
     remark = TextColumn("{task.description}", markup=False)
     with Progress(
-        title, *columns, remark, console=console, refresh_per_second=2, disable=not console.is_terminal
+        title, *columns, remark, console=console, refresh_per_second=2, transient=brief, disable=not console.is_terminal
     ) as bar:
-        task, printed = bar.add_task("", total=1), -math.inf
+        task, printed = bar.add_task("", total=1), time.monotonic() + 2 - LINE_SECONDS if brief else -math.inf
 
         def show(share: float, remark: str) -> None:
             nonlocal printed

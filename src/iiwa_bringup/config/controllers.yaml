@@ -11,3 +11,4 @@
     joints: [A1, A2, A3, A4, A5, A6, A7]
     command_interfaces: [position]
     state_interfaces: [position]
+    interpolate_from_desired_state: true

@@ -1,15 +1,25 @@
 """The processes behind each back end, and the viewers."""
 
+import importlib
+import json
 import os
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import tostring
 
-from ament_index_python import get_package_share_path
+import numpy as np
+from ament_index_python import get_package_share_path, has_resource
 
-from arl_policy.run import Run
 from arl_policy.storage import write_atomically
+from iiwa_bringup.profile import PROFILE_FILE, GripperPort, Profile
+from rade_sim import presence
 from rade_sim.description import robot_description
 from rade_sim.gazebo.sdf import robot_sdf, world_sdf
+from rade_sim.inputs import InputError, yaml_text
+from rade_sim.scene import Scene
+from sake_gripper_driver import simulated
+from sake_gripper_driver.gripper import save_zero
 
 # Activated in this order. The controller drops trajectories until it is active, and joint states then say that it is.
 CONTROLLERS = ("joint_trajectory_controller", "joint_state_broadcaster")
@@ -36,9 +46,39 @@ class NodeSpec(NamedTuple):
     leader: bool = False
 
 
-def own_node(package: str, executable: str, name: str, parameters: dict[str, Any], leader: bool = False) -> NodeSpec:
-    """Describe one of this project's nodes. Others keep their names, as some hold several nodes in one process."""
-    return NodeSpec(package, executable, name, parameters, remappings={"__node": name}, leader=leader)
+class Place(NamedTuple):
+    """What all the nodes of a graph share."""
+
+    folder: Path
+    namespace: str
+    scene: Scene
+    deadline: float
+
+    def node(self, package: str, executable: str, name: str, leader: bool = False, **parameters: Any) -> NodeSpec:
+        """Describe one of this project's nodes. Others keep their names, as some hold several nodes in one process."""
+        parameters = {"run": str(self.folder), "deadline": self.deadline, **parameters}
+        return NodeSpec(package, executable, name, parameters, remappings={"__node": name}, leader=leader)
+
+
+def missing_packages(feature: str) -> list[str]:
+    """Return the ROS packages that a back end, or rviz, needs and that are not installed."""
+    return [name for name in NEEDED_PACKAGES.get(feature, ()) if not has_resource("packages", name)]
+
+
+def require_driver(profile: Profile) -> None:
+    """Raise an `InputError` that names what is not installed of the profile's driver."""
+    if profile.launch and not has_resource("packages", profile.launch.package):
+        raise InputError(
+            f"robot: the driver's package {profile.launch.package} is not installed; install and source it,"
+            " or start the driver yourself and write 'launch: null' in the profile"
+        )
+    for source in filter(None, (profile.session, profile.torque)):
+        package, _, name = source.type.split("/")
+        if not find_spec(package):
+            raise InputError(f"robot: the driver's package {package} is not installed; install and source it")
+        kind = getattr(importlib.import_module(f"{package}.msg"), name, None)
+        if not kind or source.field not in kind.get_fields_and_field_types():
+            raise InputError(f"robot: this driver has no message {source.type} with the field {source.field}")
 
 
 def gazebo_environment(namespace: str) -> dict[str, str]:
@@ -47,30 +87,48 @@ def gazebo_environment(namespace: str) -> dict[str, str]:
     return {"GZ_PARTITION": f"arl{namespace.replace('/', '_')}", "GZ_SIM_SYSTEM_PLUGIN_PATH": os.pathsep.join(paths)}
 
 
-def backend_nodes(run: Run, namespace: str, parameters: dict[str, Any], *, rviz: bool, gui: bool) -> list[NodeSpec]:
-    """Return what carries out the monitor's moves, and what shows them."""
-    share, backend = get_package_share_path("iiwa_bringup"), run.settings.backend
-    controllers = str(share / "config" / "controllers.yaml")
-    if run.settings.jumps:
-        nodes = [own_node("rade_sim", "simulator", "simulator", parameters | {"gui": gui})]
-        urdf = robot_description(run.scene) if rviz else ""
-    else:
-        top = share / "urdf" / "controlled_iiwa.urdf.xacro"
-        urdf = robot_description(run.scene, top, hardware=backend, controllers=controllers, namespace=namespace)
+def simulated_gripper(place: Place) -> tuple[GripperPort, NodeSpec]:
+    """Return a gripper that is calibrated and holds the object, and the process of its servo."""
+    port, calibration = (place.folder / presence.FOLDER / name for name in ("servo", "servo.json"))
+    save_zero(calibration, simulated.ZERO)
+    servo = NodeSpec("sake_gripper_driver", "simulated_servo", "servo", arguments=(str(port), "--holding"))
+    return GripperPort(port=str(port), calibration=str(calibration)), servo
+
+
+def arm_nodes(place: Place, profile: Profile, watched: list[str], record: bool, **options: Any) -> list[NodeSpec]:
+    """Return the arm node, and those beside it that the profile and `record` call for. It watches over `watched`."""
+    (place.folder / presence.FOLDER).mkdir(exist_ok=True)
+    write_atomically(place.folder / PROFILE_FILE, yaml_text(profile.model_dump(mode="json")))
+    options["watched"] = [*watched, *["recorder"] * record]
+    nodes = [place.node("iiwa_bringup", "arm", "arm", options=json.dumps(options))]
+    if record:
+        nodes.append(place.node("iiwa_bringup", "recorder", "recorder"))
+    if profile.gripper:
+        nodes.append(NodeSpec("sake_gripper_driver", "gripper", "gripper", profile.gripper.model_dump()))
+    if profile.launch:
+        nodes.append(NodeSpec(None, "ros2", "driver", arguments=("launch", *profile.launch_words())))
+    return nodes
+
+
+def hardware_nodes(place: Place, backend: str, home: np.ndarray, *, rviz: bool, gui: bool) -> list[NodeSpec]:
+    """Return ros2_control, with an arm that begins at `home`, where the back end has it; and the viewers."""
+    share, nodes = get_package_share_path("iiwa_bringup"), []
+    controllers, urdf = str(share / "config" / "controllers.yaml"), robot_description(place.scene) if rviz else ""
+    if backend in ("mock", "gazebo_control"):
+        given = {"controllers": controllers, "namespace": place.namespace, "home": " ".join(map(str, home))}
+        urdf = robot_description(place.scene, share / "urdf" / "controlled_iiwa.urdf.xacro", hardware=backend, **given)
         patience = ("--controller-manager-timeout", "120", "--switch-timeout", "120")
-        nodes = [
-            own_node("iiwa_bringup", "arm", "arm", parameters),
-            NodeSpec("controller_manager", "spawner", "spawner", arguments=(*CONTROLLERS, *patience)),
-        ]
+        nodes.append(NodeSpec("controller_manager", "spawner", "spawner", arguments=(*CONTROLLERS, *patience)))
     if backend == "mock":
         nodes.append(
             NodeSpec("controller_manager", "ros2_control_node", "controller_manager", parameter_file=controllers)
         )
     elif backend == "gazebo_control":
-        nodes += _gazebo_nodes(run, namespace, urdf)
+        nodes += _gazebo_nodes(place, urdf)
     if urdf:
         publisher, description = "robot_state_publisher", {"robot_description": urdf}
-        nodes.append(NodeSpec(publisher, publisher, publisher, description, remappings=_OWN_TOPICS))
+        remappings = _OWN_TOPICS | ({"joint_states": "shown_joint_states"} if backend == "real" else {})
+        nodes.append(NodeSpec(publisher, publisher, publisher, description, remappings=remappings))
     if rviz:
         layout = ("-d", str(share / "config" / "train.rviz"))
         clock = {"use_sim_time": backend == "gazebo_control"}
@@ -80,10 +138,11 @@ def backend_nodes(run: Run, namespace: str, parameters: dict[str, Any], *, rviz:
     return nodes
 
 
-def _gazebo_nodes(run: Run, namespace: str, urdf: str) -> list[NodeSpec]:
-    contacts, world, robot = f"{namespace.rstrip('/')}/contacts", run.path / "world.sdf", run.path / "robot.sdf"
-    write_atomically(world, world_sdf(run.scene, "arl", None, shown=True, real_time=True))
-    write_atomically(robot, tostring(robot_sdf(run.scene, urdf, contacts), "unicode"))
+def _gazebo_nodes(place: Place, urdf: str) -> list[NodeSpec]:
+    contacts = f"{place.namespace.rstrip('/')}/contacts"
+    world, robot = place.folder / "world.sdf", place.folder / "robot.sdf"
+    write_atomically(world, world_sdf(place.scene, "arl", None, shown=True, real_time=True))
+    write_atomically(robot, tostring(robot_sdf(place.scene, urdf, contacts), "unicode"))
     bridged = (
         "/clock@rosgraph_msgs/msg/Clock[gz.msgs.Clock",
         f"{contacts}@ros_gz_interfaces/msg/Contacts[gz.msgs.Contacts",

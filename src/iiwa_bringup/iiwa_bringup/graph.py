@@ -1,58 +1,27 @@
-"""The graph, described once as plain data. The launch files and `./run train` both start this list."""
+"""The graphs, each described once as plain data. The launch files and `./run` both start these lists."""
 
-import hashlib
-import os
-import platform
-import secrets
-from importlib.util import find_spec
-from typing import NamedTuple
+import contextlib
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from ament_index_python import has_resource
-from filelock import FileLock, Timeout
+import numpy as np
 from pydantic import Field
 
 from arl_policy.arguments import Argument, training_arguments
+from arl_policy.commands.bag import read_and_score
 from arl_policy.run import Run
 from arl_policy.settings import Settings
-from iiwa_bringup.backends import NEEDED_PACKAGES, NodeSpec, backend_nodes, gazebo_environment, own_node
-from rade_sim.inputs import Checked, InputError
-from rade_sim.jit import CACHE
+from iiwa_bringup.backends import NodeSpec, Place, arm_nodes, gazebo_environment, hardware_nodes, simulated_gripper
+from iiwa_bringup.options import GraphOptions, SharedOptions, require_packages
+from iiwa_bringup.profile import Profile
+from iiwa_bringup.trials import Protocol, TrialOptions
+from rade_sim.inputs import Checked, user_path, yaml_text
 from rade_sim.messages import ROLES
-from rade_sim.process import ONE_THREAD
-from rade_sim.simulator import require_simulator
-
-# ROS 2's own set-up files choose SUBNET, so a simulation has to ask for loopback.
-LOOPBACK = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": "", "GZ_IP": "127.0.0.1"}
-
-
-class GraphOptions(Checked):
-    """The launch arguments that concern the graph, not the run."""
-
-    namespace: str | None = Field(
-        None,
-        pattern=r"^(/?[A-Za-z][A-Za-z0-9_]*(/[A-Za-z][A-Za-z0-9_]*)*|/)$",
-        description="the nodes' namespace (default: a new one, so that runs do not meet)",
-    )
-    deadline: float | None = Field(
-        None, gt=0, description="seconds that a node may take to answer (default 30, or 120 where the arm travels)"
-    )
-    rviz: bool = Field(False, description="show the first world in rviz (default false)")
-    gui: bool = Field(False, description="show Gazebo's window, and run in real time (default false)")
-
-    def check(self, settings: Settings) -> None:
-        """Raise an `InputError` unless the graph can run with these settings on this machine."""
-        if self.gui and not settings.backend.startswith("gazebo"):
-            raise InputError("gui: needs the backend gazebo or gazebo_control; rviz shows any")
-        if settings.jumps:
-            require_simulator(settings)
-        for module in ["xacro"] * (self.rviz or not settings.jumps) + ["ompl"] * (not settings.jumps):
-            if not find_spec(module):
-                raise InputError(f"{module} is not installed; in the project's folder, run: pip install '.[robot]'")
-        for feature in (settings.backend, *["rviz"] * self.rviz):
-            if missing := [name for name in NEEDED_PACKAGES.get(feature, ()) if not has_resource("packages", name)]:
-                raise InputError(
-                    f"{feature} needs a full ROS 2 Jazzy; these packages are missing: {', '.join(missing)}"
-                )
+from rade_sim.process import LOOPBACK, ONE_THREAD
+from rade_sim.scene import Scene
+from rade_sim.settings import TaskSettings
 
 
 class Graph(NamedTuple):
@@ -62,39 +31,135 @@ class Graph(NamedTuple):
     environment: dict[str, str]
     nodes: list[NodeSpec]
     announcement: str
-    claim: object  # keeps other launches out of a chosen namespace for as long as it is held
+    claims: contextlib.ExitStack  # keep other launches from its namespace and its arm, for as long as they are held
 
 
-def arguments() -> list[Argument]:
-    """Return the launch arguments of training."""
-    own = [Argument(name, str(field.description)) for name, field in GraphOptions.model_fields.items()]
-    return [*training_arguments(), *own]
+class DeployOptions(GraphOptions):
+    """The graph's arguments in a deployment."""
+
+    real_time: bool = Field(False, description="on kinematic and gazebo, do not hurry through moves (rviz implies it)")
+
+
+class ReplayOptions(SharedOptions):
+    """The arguments of replaying a bag."""
+
+    bag: str = Field(description="a rosbag2 folder or file, or a folder of trials (required)")
+    scene: str | None = Field(None, description="the scene to use; a bag that does not hold its own needs one")
+    topic: str = Field("", description="the topic of joint states, if the bag has several")
+    joints: str = Field("", description="the seven joints' names with spaces between, if not like A1 or joint_1")
+    rate: float = Field(1.0, gt=0, description="how many times as fast as it was recorded (default 1)")
+    loop: bool = Field(False, description="play it over and over (default false)")
+    rviz: bool = Field(True, description="start rviz (default true)")
+
+
+def _split(given: dict[str, str], kind: type[Checked]) -> tuple[dict[str, str], dict[str, str]]:
+    own = {name: value for name, value in given.items() if name in kind.model_fields}
+    return own, {name: value for name, value in given.items() if name not in own}
+
+
+def _graph(
+    place: Place, settings: TaskSettings, nodes: list[NodeSpec], title: str, claims: contextlib.ExitStack
+) -> Graph:
+    network = {} if settings.backend == "real" else LOOPBACK  # a driver may run on another machine
+    environment = network | ONE_THREAD | gazebo_environment(place.namespace)
+    return Graph(place.namespace, environment, nodes, f"{title}\nNamespace: {place.namespace}", claims)
 
 
 def training_graph(given: dict[str, str]) -> Graph:
     """Check the launch arguments, make or reopen the run folder, and describe the nodes that train it."""
-    own = {name: value for name, value in given.items() if name in GraphOptions.model_fields}
-    options = GraphOptions.parse(own, "")
-    namespace = "/" + (options.namespace or f"arl_{secrets.token_hex(4)}").lstrip("/")
-    claim = _claim(namespace) if options.namespace else None
-    run = Run.prepare({name: value for name, value in given.items() if name not in own}, options.check)
-    parameters = {"run": str(run.path), "deadline": options.deadline or (30.0 if run.settings.jumps else 120.0)}
-    nodes = [
-        own_node("arl_policy", "trainer", "trainer", parameters, leader=True),
-        own_node("rade_sim", "monitor", "monitor", parameters),
-        *(own_node("arl_policy", "policy", role, parameters) for role in ROLES),
-        *backend_nodes(run, namespace, parameters, rviz=options.rviz, gui=options.gui),
-    ]
-    environment = LOOPBACK | ONE_THREAD | gazebo_environment(namespace)
-    return Graph(namespace, environment, nodes, f"Run folder: {run.path}\nNamespace: {namespace}", claim)
+    own, rest = _split(given, GraphOptions)
+    options, profiles = GraphOptions.parse(own, ""), list[Profile]()
+
+    def check(settings: Settings, scene: Scene) -> None:
+        profiles.append(options.check(settings, scene, claims))
+
+    with contextlib.ExitStack() as claims:
+        namespace = options.claim_namespace(claims)
+        run = Run.prepare(rest, check)
+        place, settings = Place(run.path, namespace, run.scene, options.deadline), run.settings
+        nodes = [
+            place.node("arl_policy", "trainer", "trainer", leader=True),
+            place.node("rade_sim", "monitor", "monitor"),
+            *(place.node("arl_policy", "policy", role) for role in ROLES),
+        ]
+        if settings.jumps:
+            nodes.append(place.node("rade_sim", "simulator", "simulator", gui=options.gui))
+        else:
+            arm = {"planner": options.planner, "attended": options.attended or settings.backend == "real"}
+            nodes += arm_nodes(place, profiles[0], [node.name for node in nodes], options.records(settings), **arm)
+        nodes += hardware_nodes(
+            place, settings.backend, run.scene.find_starts("train")[0], rviz=options.rviz, gui=options.gui
+        )
+        return _graph(place, settings, nodes, f"Run folder: {run.path}", claims.pop_all())
 
 
-def _claim(namespace: str) -> object:
-    place = f"{platform.node()} {os.environ.get('ROS_DOMAIN_ID', '0')} {namespace}"
-    try:
-        return FileLock(CACHE / "namespaces" / hashlib.sha256(place.encode()).hexdigest()[:16]).acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"namespace: another run is using {namespace}") from None
+def deployment_graph(given: dict[str, str]) -> Graph:
+    """Check the launch arguments, make the folder of the trials, and describe the nodes that run them."""
+    own, rest = _split(given, DeployOptions)
+    options = DeployOptions.parse(own, "")
+    protocol = Protocol(TrialOptions.parse(rest, ""))
+    settings = protocol.settings
+    with contextlib.ExitStack() as claims:
+        namespace, profile = options.claim_namespace(claims), options.check(settings, protocol.scene, claims)
+        home = protocol.home() if settings.backend != "real" else np.empty(0)
+        place = Place(protocol.make_folder(), namespace, protocol.scene, options.deadline)
+        nodes = [
+            place.node("iiwa_bringup", "trials", "trials", leader=True),
+            place.node("rade_sim", "monitor", "monitor"),
+            place.node("arl_policy", "policy", "protagonist"),
+        ]
+        watched = [node.name for node in nodes]
+        if settings.backend != "real":
+            port, servo = simulated_gripper(place)
+            profile, nodes = profile.model_copy(update={"gripper": port}), [*nodes, servo]
+        arm: dict[str, Any] = {
+            "planner": options.planner,
+            "attended": options.attended is not False,
+            "gui": options.gui,
+        }
+        arm |= {"home": home.tolist(), "real_time": options.real_time or options.rviz or options.gui}
+        nodes += arm_nodes(place, profile, watched, options.records(settings), **arm)
+        nodes += hardware_nodes(place, settings.backend, home, rviz=options.rviz, gui=options.gui)
+        return _graph(place, settings, nodes, f"Trials on {settings.backend}: {place.folder}", claims.pop_all())
+
+
+def replay_graph(given: dict[str, str]) -> Graph:
+    """Check the bag, and describe the nodes that play it through the monitor."""
+    options = ReplayOptions.parse(given, "")
+    if options.rviz:
+        require_packages("rviz")
+    rules = read_and_score(options.bag, options.model_dump() | {"joints": options.joints.split()}).rules
+    with contextlib.ExitStack() as claims:
+        folder = Path(claims.enter_context(tempfile.TemporaryDirectory(prefix="arl-replay-")))
+        place = Place(folder, options.claim_namespace(claims), rules.scene, options.deadline)
+        settings = rules.settings.model_copy(update={"backend": "kinematic", "shield": False, "pose_error": 0.0})
+        rules.scene.save(folder / "scene.yaml")
+        (folder / "settings.yaml").write_text(yaml_text(settings.model_dump() | {"worlds": 1, "seed": 0}))
+        playing = options.model_dump(include={"topic", "joints", "rate", "loop"})
+        nodes = [
+            place.node("iiwa_bringup", "player", "player", True, bag=str(user_path(options.bag).absolute()), **playing),
+            place.node("rade_sim", "monitor", "monitor", player="player"),
+            *hardware_nodes(place, "kinematic", np.empty(0), rviz=options.rviz, gui=False),
+        ]
+        return _graph(place, settings, nodes, f"Bag: {options.bag}", claims.pop_all())
+
+
+class Launch(NamedTuple):
+    """A launch file's arguments, and the function that makes its graph of those that were given."""
+
+    arguments: list[Argument]
+    describe: Callable[[dict[str, str]], Graph]
+
+
+def _arguments(*kinds: type[Checked]) -> list[Argument]:
+    return [Argument(name, str(field.description)) for kind in kinds for name, field in kind.model_fields.items()]
+
+
+LAUNCHES = {
+    "train": Launch([*training_arguments(), *_arguments(GraphOptions)], training_graph),
+    "deploy": Launch(_arguments(TrialOptions, DeployOptions), deployment_graph),
+    "replay": Launch(_arguments(ReplayOptions), replay_graph),
+}
 
 
 def failure(name: str, status: int) -> str:

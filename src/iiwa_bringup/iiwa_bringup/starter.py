@@ -1,4 +1,4 @@
-"""`./run train`: start the graph as child processes, for machines without `ros2 launch`."""
+"""`./run train`, `deploy` and `replay`: start a graph as child processes, for machines without `ros2 launch`."""
 
 import contextlib
 import json
@@ -7,11 +7,12 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from ament_index_python import get_package_prefix
 
 from iiwa_bringup.backends import NodeSpec
-from iiwa_bringup.graph import Graph, arguments, failure, training_graph
+from iiwa_bringup.graph import LAUNCHES, Graph, failure
 from rade_sim.inputs import InputError
 from rade_sim.process import INTERRUPTED, StopRequest, exit_status
 
@@ -58,18 +59,21 @@ def start(graph: Graph) -> int:
             child.wait()
 
 
-def _train(words: list[str]) -> int:
+def _launch(name: str, words: list[str]) -> int:
     if {"-h", "--help"} & set(words):
-        print("./run train [NAME:=VALUE...]\n", *(f"  {a.name:<19}{a.description}" for a in arguments()), sep="\n")
+        lines = (f"  {argument.name:<19}{argument.description}" for argument in LAUNCHES[name].arguments)
+        print(f"./run {name} [NAME:=VALUE...]\n", *lines, sep="\n")
         return 0
     for word in words:
         if ":=" not in word:
             raise InputError(f"{word!r}: arguments are written NAME:=VALUE; --help lists them")
-    graph = training_graph(dict(word.split(":=", 1) for word in words))
+    graph = LAUNCHES[name].describe(dict(word.split(":=", 1) for word in words))
     print(graph.announcement, flush=True)
-    return start(graph)
+    with graph.claims:
+        return start(graph)
 
 
 def main() -> int:
-    """Train with the launch arguments on the command line."""
-    return exit_status("train", lambda: _train(sys.argv[1:]))
+    """Start the graph by whose name this program was called, with the launch arguments on the command line."""
+    name = Path(sys.argv[0]).name
+    return exit_status(name, lambda: _launch(name, sys.argv[1:]))

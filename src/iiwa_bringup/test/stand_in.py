@@ -1,77 +1,108 @@
-"""A stand-in for joint_trajectory_controller on a 100 Hz arm. As a script, it is a ROS node in the given namespace."""
+"""A stand-in for joint_trajectory_controller on a 100 Hz iiwa. As a script, it is a driver's ROS node on loopback."""
 
+import json
 import sys
+import time
+from pathlib import Path
 
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline
 
-from iiwa_bringup.arm import Piece, Reading
-from rade_sim.arms import JOINT_NAMES
-from rade_sim.scene import load_scene
+from iiwa_bringup.motion import Piece
 
 PERIOD = 0.01
+NAMES = [f"lbr_A{number}" for number in range(1, 8)]
+# KUKA's limits, written out again so that a mistake in the product's own table shows.
+LIMITS, ACCELERATION = np.radians([170, 120, 170, 120, 170, 120, 175]), 5.0
+SPEEDS = {
+    "iiwa7": np.radians([98, 98, 100, 130, 140, 180, 180]),
+    "iiwa14": np.radians([85, 85, 100, 75, 130, 135, 135]),
+}
 
 
 class StandIn:
-    """Follows each piece by cubic interpolation, and fails on whatever the real controller or arm would not take."""
+    """Fails on whatever the real controller would reject, and on any command beyond the arm's limits."""
 
-    def __init__(self, scene, lag_steps=0, strict=True):
+    def __init__(self, model, pose, lag_steps=0, strict=True):
         self.strict = strict  # about timing, which only an injected clock can promise
-        self.arm, self.time, self.lag_steps = scene.robot.arm, 1000.0, lag_steps
-        self.commands, self.piece, self.pieces = [scene.find_starts("train")[0]] * 2, None, 0
+        self.speeds, self.time, self.lag_steps = SPEEDS[model], 1000.0, lag_steps
+        self.commands, self.pieces, self.spline = [pose] * 2, [], None
 
-    def send(self, piece):
-        assert (np.diff(piece.times) > 0).all()
-        assert not piece.velocities[-1].any()
-        assert piece.begin + piece.times[-1] > self.time or not self.strict
-        self.piece, self.pieces = piece, self.pieces + 1
-        self.spline = CubicHermiteSpline(*piece[1:])
+    @property
+    def joints(self):
+        return self.commands[max(0, len(self.commands) - 1 - self.lag_steps)]
 
-    def read(self):
+    def send(self, piece, names=NAMES):
+        assert sorted(names) == NAMES
+        assert piece.positions.shape == piece.velocities.shape == (len(piece.times), 7)
+        assert piece.times[0] >= 0
+        assert (np.diff(np.round(piece.times * 1e9)) > 0).all()
+        assert np.abs(piece.velocities[-1]).max() <= 1.2e-7
+        assert piece.begin + piece.times[-1] >= self.time or not self.strict
+        times, positions, velocities = piece.begin + piece.times, piece.positions, piece.velocities
+        if times[0] > self.time:  # as the real one does by default, it sets out from the measured pose
+            times, positions = np.append(self.time, times), np.vstack([self.joints, positions])
+            velocities = np.vstack([np.zeros(7), velocities])
+        self.pieces.append((self.time, piece))
+        self.spline, self.end = CubicHermiteSpline(times, positions, velocities), times[-1]
+
+    def step(self):
         self.time += PERIOD
         before, last = self.commands[-2:]
-        command = last
-        if self.piece and self.time >= self.piece.begin + self.piece.times[0]:
-            command = self.spline(min(self.time - self.piece.begin, self.piece.times[-1]))
-        assert (np.abs(command) <= self.arm.limits).all()
+        command = self.spline(min(self.time, self.end)) if self.spline else last
+        assert (np.abs(command) <= LIMITS).all()
         if self.strict:
-            assert (np.abs(command - last) / PERIOD <= 1.001 * np.radians(self.arm.speeds_deg)).all()
-            assert (np.abs(command - 2 * last + before) / PERIOD**2 <= 1.01 * self.arm.acceleration).all()
+            assert (np.abs(command - last) / PERIOD <= 1.001 * self.speeds).all()
+            assert (np.abs(command - 2 * last + before) / PERIOD**2 <= 1.01 * ACCELERATION).all()
         self.commands.append(command)
-        return Reading(self.time, self.commands[max(0, len(self.commands) - 1 - self.lag_steps)])
 
 
-def serve(namespace, path_file):
+def serve(namespace, folder, pose):
+    """Publish as a driver does, up to ten times as fast, and log the path.
+
+    While there is a file `fault`, there is a torque. While there is a file `gate`, time stops at the first piece.
+    """
     import rclpy
+    from rclpy.experimental import EventsExecutor
     from rclpy.time import Time
     from sensor_msgs.msg import JointState
+    from std_msgs.msg import Int32
     from trajectory_msgs.msg import JointTrajectory
 
     rclpy.init()
-    node, arm = rclpy.create_node("stand_in", namespace=namespace), StandIn(load_scene(), strict=False)
-    states = node.create_publisher(JointState, "joint_states", 1)
+    node, arm = (
+        rclpy.create_node("stand_in", namespace=namespace),
+        StandIn("iiwa14", np.array(json.loads(pose)), strict=False),
+    )
+    states, torques = (node.create_publisher(JointState, topic, 1000) for topic in ("joint_states", "torques"))
+    session, executor = node.create_publisher(Int32, "session", 10), EventsExecutor()
+    executor.add_node(node)
 
     def follow(message):
-        assert message.joint_names == list(JOINT_NAMES)
         points = [
             (p.time_from_start.sec + p.time_from_start.nanosec / 1e9, p.positions, p.velocities) for p in message.points
         ]
-        arm.send(
-            Piece(Time.from_msg(message.header.stamp).nanoseconds / 1e9, *map(np.array, zip(*points, strict=True)))
-        )
+        begin = Time.from_msg(message.header.stamp).nanoseconds / 1e9
+        arm.send(Piece(begin, *map(np.array, zip(*points, strict=True))), message.joint_names)
 
     node.create_subscription(JointTrajectory, "joint_trajectory_controller/joint_trajectory", follow, 10)
-    with open(path_file, "w", buffering=1) as path:  # noqa: PTH123
+    with (Path(folder) / "path").open("w", buffering=1) as path:
         while True:
-            rclpy.spin_once(node, timeout_sec=0.003)
-            time, joints, _ = arm.read()
+            time.sleep(PERIOD / 5)
+            for _ in range(2):
+                executor.spin_once(0)
+            if arm.pieces and (Path(folder) / "gate").exists():
+                continue
+            for _ in range(2):
+                arm.step()
+                print(*arm.joints, file=path)
             # In another order, with a joint more, and without velocities.
-            state = JointState(
-                name=["finger", *JOINT_NAMES[::-1]], position=[0.0, *joints[::-1]], velocity=[np.nan] * 8
-            )
-            state.header.stamp = Time(nanoseconds=round(time * 1e9)).to_msg()
+            state = JointState(name=["finger", *NAMES[::-1]], position=[0.0, *arm.joints[::-1]], velocity=[np.nan] * 8)
+            state.header.stamp = Time(nanoseconds=round(arm.time * 1e9)).to_msg()
             states.publish(state)
-            print(*joints, file=path)
+            if len(arm.commands) % 10 == 0:
+                torques.publish(JointState(name=NAMES, effort=[7.0 + 20 * (Path(folder) / "fault").exists()] * 7))
+                session.publish(Int32(data=4))
 
 
 if __name__ == "__main__":

@@ -1,20 +1,17 @@
 """The graph as real processes: under our starter, and under ros2 launch where that is installed."""
 
 import contextlib
-import functools
 import importlib.util
 import secrets
 import shutil
 import signal
-import subprocess
 
-import psutil
 import pytest
 from ament_index_python import get_package_prefix
 
 from arl_policy.run import Run
 from arl_policy.training import Trainer
-from iiwa_bringup.graph import arguments, training_graph
+from iiwa_bringup.graph import LAUNCHES, training_graph
 from rade_sim.inputs import InputError
 
 NODES = {"trainer", "monitor", "simulator", "protagonist", "adversary"}
@@ -32,55 +29,9 @@ either = pytest.mark.parametrize(
 )
 
 
-class Launched:
-    def __init__(self, command, log, given):
-        self.log = log
-        with log.open("w") as file:
-            words = [*command, *(f"{name}:={value}" for name, value in given.items())]
-            # A shell's background jobs inherit an ignored SIGINT, which ros2 launch would go on ignoring.
-            hear = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-            self.process = subprocess.Popen(words, stdout=file, stderr=file, start_new_session=True, preexec_fn=hear)
-        self.nodes = {}
-
-    def find_nodes(self):
-        assert self.process.poll() is None, self.text()
-        for child in psutil.Process(self.process.pid).children():
-            with contextlib.suppress(psutil.NoSuchProcess):
-                self.nodes |= {word[8:]: child for word in child.cmdline() if word.startswith("__node:=")}
-        return set(self.nodes) == NODES
-
-    def text(self):
-        return self.log.read_text()
-
-    def training(self):
-        return self.find_nodes() and " updates" in self.text()
-
-    def alive(self):
-        def running(node):
-            with contextlib.suppress(psutil.NoSuchProcess):
-                return node.is_running() and node.status() != psutil.STATUS_ZOMBIE
-
-        return [node for node in self.nodes.values() if running(node)]
-
-    def finish(self):
-        status = self.process.wait(600)
-        assert not self.alive()
-        return status
-
-
 @pytest.fixture
-def launch(tmp_path):
-    launched = []
-
-    def start(command=OURS, **given):
-        launched.append(Launched(command, tmp_path / f"{len(launched)}.log", given))
-        return launched[-1]
-
-    yield start
-    for graph in launched:
-        for process in (*graph.alive(), graph.process):
-            process.kill()
-        graph.process.wait()
+def launch(started):
+    return lambda command=OURS, **given: started(command, **given)
 
 
 def in_one_process(**given):
@@ -120,7 +71,7 @@ def test_200_episodes_equal_100_and_a_resumed_100(launch, tmp_path, learned):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
 def test_a_signal_saves_the_run_and_leaves_no_process(launch, tmp_path, until, learned, command, number):
     graph = launch(command, out=tmp_path / "cut", save_seconds=10**6, **ENDLESS)
-    until(graph.training)
+    until(lambda: graph.says(" updates"))
     graph.process.send_signal(number)
     until(lambda: graph.process.poll() is not None and not graph.alive(), 60)
     assert "Stopped and saved" in graph.text() or command is ROS2
@@ -131,7 +82,7 @@ def test_a_signal_saves_the_run_and_leaves_no_process(launch, tmp_path, until, l
 
 def test_ctrl_c_during_start_up_leaves_no_process(launch, tmp_path, until):
     graph = launch(out=tmp_path / "run", **ENDLESS)
-    until(graph.find_nodes)
+    until(lambda: graph.find_nodes() == NODES)
     graph.process.send_signal(signal.SIGINT)
     assert graph.finish() == 130
 
@@ -140,7 +91,7 @@ def test_ctrl_c_during_start_up_leaves_no_process(launch, tmp_path, until):
 @pytest.mark.parametrize("name", ["simulator", "trainer"])
 def test_a_node_that_dies_ends_the_launch_with_its_name(launch, tmp_path, until, command, name):
     graph = launch(command, out=tmp_path / "run", **ENDLESS)
-    until(graph.training)
+    until(lambda: graph.says(" updates"))
     graph.nodes[name].kill()
     assert graph.finish() == 1
     assert f"the {name} node was killed by signal 9" in graph.text()
@@ -150,7 +101,7 @@ def test_a_node_that_dies_ends_the_launch_with_its_name(launch, tmp_path, until,
 def test_a_node_that_hangs_is_named(launch, tmp_path, until, name):
     in_one_process(out=tmp_path / "warm", episodes=50, **SMALL)  # so that no node pauses to compile
     graph = launch(out=tmp_path / "run", deadline=6, **ENDLESS)
-    until(graph.training)
+    until(lambda: graph.says(" updates"))
     graph.nodes[name].suspend()
     until(lambda: "silent" in graph.text())
     graph.nodes[name].resume()
@@ -197,7 +148,7 @@ def test_the_description_is_plain_data_on_loopback_in_a_namespace_of_its_own(tmp
     assert {node.name for node in first.nodes} == NODES
     assert first.namespace != second.namespace
     assert first.environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] == "LOCALHOST"
-    assert all(argument.description for argument in arguments())
+    assert all(argument.description for argument in LAUNCHES["train"].arguments)
     with pytest.raises(InputError, match="namespace"):
         training_graph({"out": str(tmp_path / "c"), "namespace": "my arm"})
 

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <!-- The robot description with ros2_control. Arguments: `description` (rade_sim's xacro file) and its `scene`,
      `hardware` (mock or gazebo_control), and for Gazebo `controllers` (a parameter file) and `namespace`.
-     The arm begins at the scene's first training start. -->
+     The arm begins at `home`, seven angles with spaces between them. -->
 <robot name="iiwa" xmlns:xacro="http://www.ros.org/wiki/xacro">
   <xacro:include filename="$(arg description)"/>
   <xacro:property name="in_gazebo" value="${xacro.arg('hardware') == 'gazebo_control'}"/>
@@ -9,7 +9,7 @@
   <xacro:macro name="controlled" params="n">
     <joint name="A${n}">
       <command_interface name="position"/>
-      <state_interface name="position"><param name="initial_value">${scene.starts.train[0][n - 1]}</param></state_interface>
+      <state_interface name="position"><param name="initial_value">${xacro.arg('home').split()[n - 1]}</param></state_interface>
       <state_interface name="velocity"/>
     </joint>
     <xacro:if value="${n != 7}"><xacro:controlled n="${n + 1}"/></xacro:if>

@@ -27,6 +27,11 @@ class Arm(Checked):
         """How far each joint turns either way, in radians."""
         return np.radians(self.limits_deg)
 
+    @property
+    def driven_limits(self) -> np.ndarray:
+        """A degree less, for arms behind a controller: a driver drops its link to an arm that reaches a limit."""
+        return self.limits - np.radians(1)
+
 
 @functools.cache
 def arms() -> dict[str, Arm]:

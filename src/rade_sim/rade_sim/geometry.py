@@ -128,6 +128,11 @@ class Geometry:
         measure.nearest_all(*self._model, joints, displacements, self._frames, *result)
         return result
 
+    def frames(self, pose: np.ndarray, displacement: np.ndarray = NOMINAL) -> np.ndarray:
+        """Return the frames (9, 3, 4) of the base, the links and the fixed object, at one pose."""
+        self.held_centres(np.array([pose]))
+        return np.vstack([self._frames[:FIXED], displacement])
+
     def held_centres(self, joints: np.ndarray) -> np.ndarray:
         """Return the held object's centre (n, 3) at each pose."""
         centres = np.empty((len(joints), 3))

@@ -76,10 +76,12 @@ def read_yaml(path: Path) -> Any:
         raise InputError(f"{path}: not readable as YAML in UTF-8: {str(error).splitlines()[0]}") from None
 
 
-def yaml_text(values: dict[str, Any]) -> str:
+def yaml_text(values: dict[str, Any] | list[Any]) -> str:
     """Return YAML that `read_yaml` reads back exactly, with keys in their given order."""
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.default_flow_style = None if any(isinstance(value, dict) for value in values.values()) else False
+    nested = isinstance(values, dict) and any(isinstance(value, dict) for value in values.values())
+    yaml.default_flow_style = None if nested else False
+    yaml.representer.ignore_aliases = lambda _: True  # ROS's readers know no anchors
     yaml.width, yaml.sort_base_mapping_type_on_output = 200, False  # type: ignore[assignment]
     yaml.dump(values, text)
     return text.getvalue()

@@ -1,17 +1,15 @@
-"""Compiling kernels with numba, and where compiled code is kept."""
+"""Compiling kernels with numba."""
 
 import hashlib
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from platformdirs import user_cache_path
+
+from rade_sim.cache import CACHE
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-CACHE = Path(os.environ.get("ARL_CACHE") or user_cache_path("arl")).absolute()
 
 # numba notices a change to a kernel's own file, but not to the kernels and constants that it uses.
 _SHARED_SOURCES = [

@@ -35,8 +35,15 @@ def is_terminal(outcomes: np.ndarray) -> np.ndarray:
     return outcomes > TIMEOUT
 
 
+class Aborted(OSError):  # noqa: N818 (named for the outcome)
+    """An arm was stopped, so its move has no result. The message is the cause, and a message's `fault`."""
+
+
 class EpisodeRequest(NamedTuple):
-    """Trainer to monitor: let `role` make its move number `move` (from 1) in each world where its turn goes on."""
+    """Trainer to monitor: let `role` make its move number `move` (from 1) in each world where its turn goes on.
+
+    Move 0 only takes the arms to `starts`.
+    """
 
     episode: int
     role: int
@@ -66,6 +73,7 @@ class Moves(NamedTuple):
     worlds: np.ndarray
     targets: np.ndarray
     offsets: np.ndarray  # (n, 6) true offsets of the fixed object; empty for an ordinary move
+    role: int = PROTAGONIST
 
 
 class MoveResults(NamedTuple):
@@ -74,6 +82,7 @@ class MoveResults(NamedTuple):
     joints: np.ndarray
     contacts: np.ndarray
     clearances: np.ndarray
+    stamp: float = 0.0  # of the joint state that gave `joints`, by which a bag finds the move's measured path
 
 
 class Transitions(NamedTuple):

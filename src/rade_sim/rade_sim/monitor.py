@@ -7,7 +7,7 @@ import numpy as np
 from rade_sim import shield
 from rade_sim.geometry import CLEAR
 from rade_sim.jit import kernel
-from rade_sim.messages import BLOCKED, RUNNING, TIMEOUT, MoveResults, Moves, Transitions
+from rade_sim.messages import ADVERSARY, BLOCKED, PROTAGONIST, RUNNING, MoveResults, Moves, Transitions
 from rade_sim.pose_error import draw_offsets
 from rade_sim.task import Rules
 
@@ -30,10 +30,15 @@ def _clip(deltas: np.ndarray, step: float, joints: np.ndarray, limits: np.ndarra
 
 
 class Monitor:
-    """The state of a batch of worlds, and the one path by which it changes."""
+    """The state of a batch of worlds, and the one path by which it changes.
 
-    def __init__(self, rules: Rules, backend: Backend, worlds: int) -> None:
-        self.rules, self._backend = rules, backend
+    `halt` stops an arm whose policy has asked for what is no move, and raises `Aborted`.
+    """
+
+    def __init__(
+        self, rules: Rules, backend: Backend, worlds: int, halt: Callable[[str], object] | None = None
+    ) -> None:
+        self.rules, self._backend, self._halt = rules, backend, halt
         # An arm behind a controller is always guarded, though only the shield gives the policy more tries.
         self._tries = shield.TRIES[: None if rules.settings.shield else 0 if rules.settings.jumps else 1]
         self.joints = np.zeros((worlds, 7))
@@ -48,7 +53,7 @@ class Monitor:
         rules, offsets = self.rules, np.zeros((len(worlds), 6))
         if rng is not None and rules.settings.pose_error:
             offsets = draw_offsets(rules.geometry, rules.fixed_centre[0], starts, rules.settings.pose_error, rng)
-        joints, contacts, _ = self._backend(Moves(worlds, starts, offsets))
+        joints, contacts, *_ = self._backend(Moves(worlds, starts, offsets))
         fixed_centres = rules.fixed_centre + offsets[:, :3]
         self.offsets[worlds], self._fixed_centres[worlds], self._moves[worlds] = offsets, fixed_centres, 0
         self.joints[worlds], self.observations[worlds] = joints, rules.observe(joints)
@@ -60,10 +65,9 @@ class Monitor:
         deltas, targets = self._aim(propose(worlds, 0), joints, rules.step)
         blocked = self._shield(worlds, joints, deltas, targets, propose) if self._tries else None
         before = self._distances.take(worlds)
-        done = self._carry_out(worlds, deltas / rules.step, targets, blocked)
+        done = self._carry_out(PROTAGONIST, worlds, deltas / rules.step, targets, blocked)
         self._moves[worlds] = moves = self._moves.take(worlds) + 1
-        done.outcomes[(moves >= rules.horizon) & (done.outcomes == RUNNING)] = TIMEOUT
-        done.rewards[:] = rules.pay(done.outcomes, moves, deltas, (before, done.distances), done.clearances)
+        done.rewards[:] = rules.settle(done.outcomes, moves, deltas, (before, done.distances), done.clearances)
         return done
 
     def step_adversary(self, worlds: np.ndarray, propose: Propose) -> Transitions:
@@ -73,15 +77,20 @@ class Monitor:
         clear = shield.keeps_margin(rules.geometry, joints, targets, rules.settings.adversary_margin / 1000)
         outcomes, _ = rules.judge(targets, np.full(len(worlds), CLEAR), rules.fixed_centre)
         blocked = ~clear | (outcomes != RUNNING)
-        return self._carry_out(worlds, deltas / rules.adversary_step, targets, blocked)
+        return self._carry_out(ADVERSARY, worlds, deltas / rules.adversary_step, targets, blocked)
 
     def _aim(self, proposed: np.ndarray, joints: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
         deltas, targets = np.array(proposed, np.float64, order="C"), np.empty_like(joints)
+        error: Exception
         if deltas.shape != joints.shape:
-            raise ValueError(f"joint deltas must have the shape {joints.shape}, but have {deltas.shape}")
-        if not _clip(deltas, step, joints, self.rules.limits, targets):
-            raise FloatingPointError("the policy asked for a non-finite joint delta; no move was made")
-        return deltas, targets
+            error = ValueError(f"joint deltas must have the shape {joints.shape}, but have {deltas.shape}")
+        elif not _clip(deltas, step, joints, self.rules.limits, targets):
+            error = FloatingPointError("the policy asked for a non-finite joint delta; no move was made")
+        else:
+            return deltas, targets
+        if self._halt:
+            self._halt(str(error))
+        raise error
 
     def _shield(
         self, worlds: np.ndarray, joints: np.ndarray, deltas: np.ndarray, targets: np.ndarray, propose: Propose
@@ -99,11 +108,11 @@ class Monitor:
         return blocked
 
     def _carry_out(
-        self, worlds: np.ndarray, actions: np.ndarray, targets: np.ndarray, blocked: np.ndarray | None
+        self, role: int, worlds: np.ndarray, actions: np.ndarray, targets: np.ndarray, blocked: np.ndarray | None
     ) -> Transitions:
         if blocked is not None:
             targets[blocked] = self.joints[worlds[blocked]]
-        joints, contacts, clearances = self._backend(Moves(worlds, targets, _NO_OFFSETS))
+        joints, contacts, clearances, _ = self._backend(Moves(worlds, targets, _NO_OFFSETS, role))
         outcomes, distances = self.rules.judge(joints, contacts, self._fixed_centres.take(worlds, 0))
         if blocked is not None:
             outcomes[blocked] = BLOCKED

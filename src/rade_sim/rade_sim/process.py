@@ -10,7 +10,14 @@ from collections.abc import Callable
 from rade_sim.inputs import InputError
 
 INTERRUPTED = 130
+# ROS 2's own set-up files choose SUBNET, so a simulation has to ask for loopback.
+LOOPBACK = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": "", "GZ_IP": "127.0.0.1"}
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+
+def printable(text: str) -> str:
+    """Return one line in which a terminal finds nothing to obey."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def exit_status(name: str, command: Callable[[], int | None]) -> int:
@@ -25,7 +32,7 @@ def exit_status(name: str, command: Callable[[], int | None]) -> int:
     except (KeyboardInterrupt, BrokenPipeError):
         return INTERRUPTED
     except (InputError, OSError, FloatingPointError, MemoryError) as error:
-        print(f"{name}: {error}", file=sys.stderr)
+        print(printable(f"{name}: {error}"), file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
 
 

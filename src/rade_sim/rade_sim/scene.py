@@ -153,9 +153,31 @@ class Scene(Checked):
         text = self.model_dump_json(exclude={"format", "name", "starts"}, exclude_defaults=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
+    @property
+    def unseen(self) -> str:
+        """The name of the starts that best stand for new ones."""
+        return next(name for name in ("validation", "test", "train") if name in self.starts)
+
     def as_yaml(self) -> str:
         """Return the text of a scene file that loads as this scene."""
         return yaml_text(self.model_dump(mode="json", exclude_none=True))
+
+    def save(self, path: Path) -> None:
+        """Write a scene file."""
+        path.write_text(self.as_yaml(), encoding="utf-8")
+
+    def packed(self) -> dict[str, Any]:
+        """Return the whole scene as values that JSON holds."""
+        return self.model_dump(mode="json", exclude_none=True)
+
+    @classmethod
+    def unpack(cls, values: dict[str, Any], source: object) -> Self:
+        """Return a scene that was `packed`."""
+        return cls.parse(values, source)
+
+    def with_starts(self, starts: dict[str, np.ndarray]) -> Self:
+        """Return the same scene with other starts."""
+        return self.parse(dict(self) | {"starts": {name: poses.tolist() for name, poses in starts.items()}}, self.name)
 
     def find_starts(self, name_or_file: str) -> np.ndarray:
         """Return the starts (n, 7) of that name in the scene, or those of a starts file."""

@@ -6,11 +6,13 @@ from pydantic import Field, model_validator
 
 from rade_sim.inputs import Checked
 
+Backend = Literal["kinematic", "gazebo", "mock", "gazebo_control", "real"]
+
 
 class TaskSettings(Checked):
     """The back end, step size, observation, reward, pose error and the shield."""
 
-    backend: Literal["kinematic", "gazebo", "mock", "gazebo_control"] = Field("kinematic", description="what moves")
+    backend: Backend = Field("kinematic", description="what moves")
     speed: float = Field(0.5, gt=0, le=1, description="share of the arm's speed and acceleration limits that moves use")
     step: float = Field(0.07, gt=0, description="largest move of a joint (rad); the scene's max_step caps it")
     horizon: int | None = Field(None, ge=1, description="the protagonist's moves, H_P; the scene's max_moves caps it")
@@ -43,3 +45,12 @@ class TaskSettings(Checked):
         if self.pose_error and not self.jumps:
             raise ValueError(f"pose_error: should be 0 on {self.backend}, which cannot displace the fixed object")
         return self
+
+
+class TrialSettings(TaskSettings):
+    """The settings of trials. These drive every back end as they would a real arm."""
+
+    @property
+    def jumps(self) -> bool:
+        """Never."""
+        return False

@@ -36,7 +36,7 @@ class KinematicSimulator:
 
     def __call__(self, moves: Moves) -> MoveResults:
         """Carry out the moves. One that collides ends at its target too, so that a path shows what was tried."""
-        worlds, targets, offsets = moves
+        worlds, targets, offsets, _ = moves
         if len(offsets):
             self._displacements[worlds] = displacements(offsets, self._centre)
         starts = targets if len(offsets) else self.joints.take(worlds, 0)

@@ -8,7 +8,7 @@ from rade_sim.geometry import CLEAR, TOUCH, Geometry
 from rade_sim.inputs import InputError
 from rade_sim.jit import kernel
 from rade_sim.kernels.measure import FEATURES
-from rade_sim.messages import COLLISION, RUNNING, SUCCESS, WORKSPACE
+from rade_sim.messages import COLLISION, RUNNING, SUCCESS, TIMEOUT, WORKSPACE
 from rade_sim.scene import Scene
 from rade_sim.settings import TaskSettings
 
@@ -70,7 +70,7 @@ class Rules:
     def __init__(self, scene: Scene, settings: TaskSettings) -> None:
         self.scene, self.settings, self.geometry = scene, settings, Geometry(scene)
         task = scene.task
-        self.limits = scene.robot.arm.limits
+        self.limits = scene.robot.arm.limits if settings.jumps else scene.robot.arm.driven_limits
         self.step = min(settings.step, task.max_step)
         self.adversary_step = min(settings.adversary_step, task.max_step)
         self.horizon = min(settings.horizon or task.max_moves, task.max_moves)
@@ -103,7 +103,7 @@ class Rules:
         _judge(centres, fixed_centres, contacts, self._workspace, goal, outcomes, distances)
         return outcomes, distances
 
-    def pay(
+    def settle(
         self,
         outcomes: np.ndarray,
         moves: np.ndarray,
@@ -111,7 +111,11 @@ class Rules:
         distances: tuple[np.ndarray, np.ndarray],
         clearances: np.ndarray,
     ) -> np.ndarray:
-        """Return the protagonist's rewards. `moves` counts from 1; `distances` are before and after the move."""
+        """Mark time-outs in `outcomes`, and return the protagonist's rewards.
+
+        `moves` counts from 1; `distances` are before and after the move.
+        """
+        outcomes[(moves >= self.horizon) & (outcomes == RUNNING)] = TIMEOUT
         rewards = np.empty(len(outcomes))
         gains = np.minimum(distances[1], self.scene.task.success_distance) - distances[0]
         _pay(outcomes, moves, deltas, gains, clearances, self._penalties, self._weights, rewards)

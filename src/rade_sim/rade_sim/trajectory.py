@@ -9,15 +9,25 @@ SHORTEST_SECONDS = 0.1
 _PEAK_SPEED, _PEAK_ACCELERATION = 15 / 8, 10 / 3**0.5
 
 
-class Trajectory:
-    """The quickest minimum-jerk motion within `speed` times the arm's speed and acceleration limits."""
+def nearest_on_line(poses: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """Return, for one pose or many, the nearest on the move from `start` to `end`."""
+    along = end - start
+    return start + np.clip((poses - start) @ along / max(along @ along, 1e-30), 0, 1)[..., None] * along
 
-    def __init__(self, arm: Arm, start: np.ndarray, end: np.ndarray, speed: float) -> None:
+
+class Trajectory:
+    """The quickest minimum-jerk motion within `speed` times the arm's speed and acceleration limits.
+
+    It never goes so fast that braking would take more than `braking` seconds.
+    """
+
+    def __init__(self, arm: Arm, start: np.ndarray, end: np.ndarray, speed: float, braking: float = np.inf) -> None:
         self.start, self.end, self._acceleration = start, end, arm.acceleration
         turns = np.abs(end - start)
         self.duration: float = max(
             SHORTEST_SECONDS,
             _PEAK_SPEED * (turns / (speed * np.radians(arm.speeds_deg))).max(),
+            _PEAK_SPEED * turns.max() / (braking * arm.acceleration),
             np.sqrt(_PEAK_ACCELERATION * turns.max() / (speed * arm.acceleration)),
         )
 

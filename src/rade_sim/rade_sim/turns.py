@@ -23,11 +23,13 @@ class Turns:
         monitor, adversary = self.monitor, request.role != PROTAGONIST
         if len(request.starts):
             self._all = np.arange(len(request.starts))
-        if request.move == 1:
+        if request.move <= 1:
             displace = not adversary and monitor.rules.settings.pose_error
             rng = generator(self._seed, "pose error", request.episode) if displace else None
             monitor.begin(self._all, request.starts if len(request.starts) else monitor.joints[self._all], rng)
             self._active = self._all
+        if not request.move:
+            return Transitions(*[self._all[:0].astype(np.uint8)] * len(Transitions._fields))
 
         def propose(worlds: np.ndarray, attempt: int) -> np.ndarray:
             asked = Observations(

@@ -45,7 +45,8 @@ def test_silence_names_the_node(wire):
 
 def test_records_and_messages_have_the_same_fields_and_numbers():
     for kind in (value for value in vars(messages).values() if hasattr(value, "_fields")):
-        assert ["step", *kind._fields] == list(message_type(kind).get_fields_and_field_types())
+        fields = [name for name in message_type(kind).get_fields_and_field_types() if name != "fault"]
+        assert fields == ["step", *kind._fields]
     assert all(getattr(message_type(messages.Transitions), outcome.name) == outcome for outcome in Outcome)
     for role in ("PROTAGONIST", "ADVERSARY", "SCOUT"):
         assert getattr(message_type(messages.EpisodeRequest), role) == getattr(messages, role)

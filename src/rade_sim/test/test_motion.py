@@ -7,7 +7,8 @@ import pytest
 
 from benchmarks.mujoco_world import MujocoWorld
 from rade_sim.arms import arms
-from rade_sim.planning import OmplPlanner, PlanningError, checked_path
+from rade_sim.planners import OmplPlanner
+from rade_sim.planning import FreeSpace, PlanningError
 from rade_sim.trajectory import Trajectory
 
 
@@ -34,7 +35,7 @@ def test_a_trajectory_is_smooth_on_the_line_within_the_limits_and_no_slower_than
 @pytest.mark.parametrize("goal", [1, 3])
 def test_ompl_finds_a_way_from_one_side_of_the_ring_to_the_other(scene, goal):
     starts, world = scene.find_starts("train"), MujocoWorld(scene, 0.02)
-    path = checked_path(scene, OmplPlanner(scene, seconds=600), starts[0], starts[goal])
+    path = FreeSpace(scene).checked_path(OmplPlanner(scene, seconds=600), starts[0], starts[goal])
     np.testing.assert_array_equal(path[[0, -1]], starts[[0, goal]])
     assert len(path) > 2
     centres = np.array([world.position(pose) for a, b in itertools.pairwise(path) for pose in np.linspace(a, b, 50)])
@@ -57,4 +58,4 @@ def test_no_plan_is_used_unless_it_passes_the_sweep(scene, answer, words):
             return answer(start, goal)
 
     with pytest.raises(PlanningError, match=words):
-        checked_path(scene, Careless(), *scene.find_starts("train")[:2])
+        FreeSpace(scene).checked_path(Careless(), *scene.find_starts("train")[:2])

@@ -2,7 +2,12 @@
 
 import argparse
 import json
+import statistics
+import time
 from typing import TYPE_CHECKING, Any
+
+from rade_sim.inputs import InputError
+from rade_sim.process import printable
 
 if TYPE_CHECKING:
     from arl_policy.evaluation import Episode
@@ -22,28 +27,66 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--shield-margin", metavar="MM", help="the shield's margin (default: the run's setting, 3 unless changed)")
     add("--sampled", action="store_true", help="sample actions, instead of taking the policy's mean")
     add("--seed", metavar="N", help="seeds the pose error and any sampling (default 0)")
+    add(
+        "--planner",
+        nargs="?",
+        const="auto",
+        metavar="P",
+        help="add a planning baseline: ompl, moveit or auto (default)",
+    )
     add("--json", action="store_true", help="print every episode's outcome and path, and the summary, as JSON")
 
 
 def main(given: dict[str, Any]) -> None:
     """Evaluate, and print the result."""
-    from arl_policy.evaluation import evaluate, summarise
+    from arl_policy.baseline import comparison, plan_episodes
+    from arl_policy.evaluation import evaluate, results
     from arl_policy.run import Run
     from arl_policy.settings import resolve
-    from arl_policy.terminal import working
+    from arl_policy.terminal import progress_bar, working
+    from rade_sim.planners import choose_planner
     from rade_sim.scene import load_scene
+    from rade_sim.task import Rules
 
     run, as_json = Run(given.pop("run")), given.pop("json", False)
     scene = load_scene(given.pop("scene")) if "scene" in given else run.scene
-    name = given.pop("starts", next(name for name in ("validation", "test", "train") if name in scene.starts))
+    name = given.pop("starts", scene.unseen)
     seed = resolve({"seed": given.pop("seed", 0)}).seed
+    planner = choose_planner(given.pop("planner")) if "planner" in given else None
+    if planner and given.get("backend", "kinematic") != "kinematic":
+        raise InputError("planner: the baseline is judged on the kinematic simulator only")
     with working("Evaluating"):
-        episodes = evaluate(run, scene.find_starts(name), scene=scene, seed=seed, **given)
-    summary = summarise(episodes)
+        episodes = evaluate(run, starts := scene.find_starts(name), scene=scene, seed=seed, **given)
+    result = {"starts": name, **results(episodes)}
+    if planner:
+        began = time.perf_counter()
+        evaluate(run, starts, scene=scene, seed=seed, **given)  # again, now that all is loaded
+        result["summary"] = comparison(episodes, (time.perf_counter() - began) / len(starts))
+        with progress_bar("Planning") as show:
+            plans = plan_episodes(Rules(scene, run.settings), planner, episodes, lambda share: show(share, ""))
+        summary = comparison(plans, statistics.fmean(plan.notes["seconds"] for plan in plans))
+        result["planner"] = {"name": planner, **results(plans), "summary": summary}
     if as_json:
-        print(json.dumps({"starts": name, "summary": summary, "episodes": [episode.as_json() for episode in episodes]}))
+        print(json.dumps(result))
     else:
-        print(_text(name, summary, episodes))
+        print(_text(printable(name), result["summary"], episodes) + (f"\n\n{_beside(result)}" if planner else ""))
+
+
+def _beside(result: dict[str, Any]) -> str:
+    from arl_policy.tables import Table
+
+    def row(label: str, summary: dict[str, Any]) -> list[str]:
+        length, failures = summary["mean_path_length"], summary["failures"].items()
+        return [
+            label,
+            f"{summary['success']:.1%}",
+            ", ".join(f"{count} {kind}" for kind, count in failures) or "none",
+            "n/a" if length is None else f"{length:.2f}",
+            f"{summary['mean_seconds']:.2g}",
+        ]
+
+    rows = [row("policy", result["summary"]), row(result["planner"]["name"], result["planner"]["summary"])]
+    return Table("", ["", "Success", "Failures", "Path length (rad)", "Seconds a start"], rows).text()
 
 
 def _text(name: str, summary: dict[str, Any], episodes: list["Episode"]) -> str:

@@ -5,12 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from arl_policy.commands import needs_extra
-from rade_sim.inputs import user_path
+from rade_sim.inputs import InputError, user_path
+from rade_sim.process import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the flags."""
-    parser.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="runs, sweeps, or folders that hold them")
+    parser.add_argument(
+        "folders", nargs="+", type=Path, metavar="DIR", help="runs, sweeps, bags, or folders that hold them"
+    )
+    parser.add_argument("--scene", metavar="FILE", help="the scene in which to score the bags, if they lack their own")
     parser.add_argument(
         "--out", type=Path, default=Path("report"), metavar="DIR", help="where to write (default: report)"
     )
@@ -19,13 +23,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(given: dict[str, Any]) -> None:
     """Write the report."""
     from arl_policy.reporting.gather import gather
+    from arl_policy.reporting.trials import bag_sections, find_bags
     from arl_policy.terminal import working
 
+    sections, left_out = gather(given["folders"], bags := find_bags(given["folders"]))
+    trials, remarks = bag_sections(bags, given.get("scene"))
+    if not sections and not trials:
+        raise InputError(remarks[0])
     with working("Making the report"):
-        sections, left_out = gather(given["folders"])
         with needs_extra("report"):
             from arl_policy.reporting.page import write_report
-        page = write_report(sections, left_out, user_path(given["out"]))
+        page = write_report(sections, trials, left_out + remarks, user_path(given["out"]))
     if left_out:
         print(f"Left out: {len(left_out)} unfinished or repeated runs, which the page lists.")
+    for remark in remarks:
+        print(printable(f"Note: {remark}"))
     print(f"Report: {page.absolute()}")

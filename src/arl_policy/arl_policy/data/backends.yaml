@@ -14,3 +14,9 @@ mock: &cannot_jump
   pose_error: 0
   save_seconds: 0  # Ctrl-C stops the arm at once, in the middle of an episode
 gazebo_control: *cannot_jump
+real:
+  <<: *cannot_jump
+  speed: 0.1
+  shield: true
+  adversary_step: 0.04
+  adversary_margin: 5

@@ -23,7 +23,7 @@ import torch
 from filelock import FileLock
 from torch import Tensor
 
-from rade_sim.jit import CACHE
+from rade_sim.cache import CACHE
 
 logger = logging.getLogger(__name__)
 

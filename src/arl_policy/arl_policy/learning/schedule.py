@@ -1,5 +1,6 @@
 """Algorithm 1 of the thesis: who acts, stores and learns when."""
 
+import contextlib
 import itertools
 import math
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from rade_sim.messages import (
     RUNNING,
     SCOUT,
     SUCCESS,
+    Aborted,
     EpisodeRequest,
     Transitions,
     is_terminal,
@@ -78,14 +80,15 @@ class Schedule:
         for agent in self.agents:
             agent.anneal(self.steps, self.episodes)
         result = Round(*np.zeros((len(Round._fields), count)))
-        if self._archive:
-            self._scout(self._archive)
-        starts = self.chooser.origins(count, self._rng)
-        in_place = self.chooser.moves and self._adversary_turn(starts, result)
-        self._protagonist_turn(starts[:0] if in_place else starts, result)
-        if self._archive:
-            self._archive.add(starts[result.success == 0], failed=True)
-        self.episodes += count * (self.phase == PROTAGONIST)
+        with contextlib.suppress(Aborted):  # the move that was stopped is not stored, and the episode is not counted
+            if self._archive:
+                self._scout(self._archive)
+            starts = self.chooser.origins(count, self._rng)
+            in_place = self.chooser.moves and self._adversary_turn(starts, result)
+            self._protagonist_turn(starts[:0] if in_place else starts, result)
+            if self._archive:
+                self._archive.add(starts[result.success == 0], failed=True)
+            self.episodes += count * (self.phase == PROTAGONIST)
         self.rounds += 1
         return result
 

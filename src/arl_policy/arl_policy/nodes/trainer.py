@@ -1,13 +1,11 @@
 """The trainer node: the schedule, the buffers and the updates, with the graph as its worlds."""
 
 import numpy as np
-from rclpy.duration import Duration
-from std_msgs.msg import Empty
 
 from arl_policy.commands.train import train_aloud
 from arl_policy.run import Run
 from rade_sim.messages import ROLES, EpisodeRequest, Transitions, Weights
-from rade_sim.nodes.link import LATCHED, Inbox, Link, Outbox, run_node
+from rade_sim.nodes.link import Inbox, Link, Outbox, run_node
 from rade_sim.process import StopRequest
 from rade_sim.task import Rules
 
@@ -40,10 +38,9 @@ class GraphWorlds:
 
 
 def _serve(link: Link) -> None:
-    over = link.node.create_publisher(Empty, "run_over", LATCHED)
     run, worlds = Run(link.run), GraphWorlds(link)
     link.observation_size = Rules(run.scene, run.settings).observation_size
-    try:
+    with link.leading():
         print("Loading the learner.", flush=True)
         from arl_policy.training import Trainer
 
@@ -51,11 +48,9 @@ def _serve(link: Link) -> None:
         print("Waiting for the monitor, the protagonist and the adversary.", flush=True)
         worlds.connect()
         link.stop = StopRequest()
+        link.announce()
         if not train_aloud(trainer, link.stop, "resume:="):
             raise KeyboardInterrupt
-    finally:
-        over.publish(Empty())
-        over.wait_for_all_acked(Duration(seconds=0.2))
 
 
 def main() -> int:

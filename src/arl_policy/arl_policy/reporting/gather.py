@@ -2,7 +2,7 @@
 
 import csv
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -56,18 +56,19 @@ class Section:
     rows: list[Row]
 
 
-def gather(folders: Iterable[Path]) -> tuple[list[Section], list[str]]:
+def gather(folders: Iterable[Path], bags: Sequence[Path] = ()) -> tuple[list[Section], list[str]]:
     """Return a section for each sweep under `folders` and one for the other runs, and what was left out."""
     found: dict[Path, Run] = {}
     manifests: list[Path] = []
     for folder in folders:
         folder = user_path(folder).resolve()
-        if not (markers := sorted(folder.rglob("run.json"))):
-            raise InputError(f"{folder}: " + ("holds no run" if folder.is_dir() else "no such folder"))
+        markers = sorted(folder.rglob("run.json"))
+        if not markers and not any(bag.is_relative_to(folder) for bag in bags):
+            raise InputError(f"{folder}: " + ("holds no run or bag" if folder.exists() else "no such folder"))
         found |= {marker.parent: Run(marker.parent) for marker in markers}
         manifests += sorted(folder.rglob("*.sweep.json"))
     finished = {path: Finished(run) for path, run in found.items() if run.result.exists()}
-    if not finished:
+    if not finished and not bags:
         raise InputError(f"none of the {len(found)} runs is finished; resume them first")
 
     sections, loose = [], dict(finished)

@@ -8,34 +8,42 @@ import jinja2
 
 from arl_policy.reporting.figures import curves
 from arl_policy.reporting.gather import Section
-from arl_policy.reporting.tables import markdown_text, runs_csv, summary_csv, tables
+from arl_policy.reporting.tables import runs_csv, summary_csv, tables
 from arl_policy.settings import DATA
 from arl_policy.storage import write_atomically
+from arl_policy.tables import Table, csv_text, markdown_text
 from rade_sim.inputs import InputError
 
 TEMPLATE = DATA / "report.html"
 
 
-def write_report(sections: list[Section], left_out: list[str], out: Path) -> Path:
+def write_report(
+    sections: list[Section], trials: list[tuple[str, list[Table]]], left_out: list[str], out: Path
+) -> Path:
     """Write the report into `out`, over an earlier report but over nothing else. Return the page."""
     page = out / "report.html"
     if out.exists() and not page.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"out: {out} exists and holds no report; choose another")
     files: dict[str, bytes | str] = {}
-    shown, markdown, latex = [], [], []
+    shown, markdown, latex = list[tuple[str, list[Table], str]](), [], []
     for number, section in enumerate(sections, 1):
         figure, made, pdf, svg = curves(section), tables(section), io.BytesIO(), io.BytesIO()
         figure.savefig(pdf, format="pdf")
         figure.savefig(svg, format="svg")
         files[f"curves-{number}.pdf"] = pdf.getvalue()
         shown.append((section.title, made, base64.b64encode(svg.getvalue()).decode()))
-        markdown += [f"## {markdown_text(section.title)}\n", *(table.markdown() for table in made)]
-        latex += [f"% {' '.join(section.title.split())}\n", *(table.latex() for table in made)]
-    published = any(any(row.published.values()) for section in sections for row in section.rows)
+    shown += [(title, made, "") for title, made in trials]
+    for title, made, _ in shown:
+        markdown += [f"## {markdown_text(title)}\n", *(table.markdown() for table in made)]
+        latex += [f"% {' '.join(title.split())}\n", *(table.latex() for table in made)]
+    published = bool(trials) or any(any(row.published.values()) for section in sections for row in section.rows)
     template = jinja2.Template(TEMPLATE.read_text("utf-8"), autoescape=True, trim_blocks=True)
     files = {page.name: template.render(sections=shown, left_out=left_out, published=published), **files}
     files |= {"tables.md": "\n".join(markdown), "tables.tex": "\n".join(latex)}
     files |= {"tables.csv": summary_csv(sections), "runs.csv": runs_csv(sections)}
+    if trials:
+        rows = [[title, *row] for title, [table] in trials[1:] for row in table.cells]
+        files["trials.csv"] = csv_text([["Bag", *trials[1][1][0].header], *rows])
     out.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         write_atomically(out / name, content)

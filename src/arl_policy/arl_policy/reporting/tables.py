@@ -1,17 +1,13 @@
-"""The tables of a report, and their Markdown, CSV and LaTeX forms."""
+"""The tables of a report."""
 
-import csv
-import io
 import itertools
-import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
-from tabulate import tabulate
 
 from arl_policy.reporting.gather import Finished, Row, Section
+from arl_policy.tables import Table, csv_text
 
 ABSENT = "n/a"
 RESAMPLES = 2000
@@ -27,34 +23,6 @@ MEASURES = {
     "Validation starts": (("starts", "validation", "success"), 100),
 }
 _BY_START = ["Training starts", "Test starts", "Validation starts"]
-
-
-class Table(NamedTuple):
-    """Cells as plain text. The first column holds labels."""
-
-    caption: str
-    header: list[str]
-    cells: list[list[str]]
-
-    def markdown(self) -> str:
-        """Return a pipe table under its caption."""
-        cells = [[markdown_text(row[0]), *row[1:]] for row in self.cells]
-        return f"{self.caption}\n\n{self._lay_out(cells, 'pipe')}\n"
-
-    def latex(self) -> str:
-        """Return a booktabs `tabular`, with the caption as a comment."""
-        cells = [["{}" + row[0], *row[1:]] for row in self.cells]  # else a row's [ or * joins the \\ before it
-        table = self._lay_out(cells, "latex_booktabs").replace(r"\{\}", "{}").replace("±", r"$\pm$")
-        return f"% {self.caption}\n{table}\n"
-
-    def _lay_out(self, cells: list[list[str]], form: str) -> str:
-        alignment = ["left"] + ["right"] * (len(self.header) - 1)
-        return tabulate(cells, self.header, form, disable_numparse=True, colalign=alignment)
-
-
-def markdown_text(text: str) -> str:
-    """Return one line that Markdown shows as it is."""
-    return re.sub(r"([\\`*_\[\]<>|&~$#!])", r"\\\1", " ".join(text.split()))
 
 
 def measure(run: Finished, name: str) -> float:
@@ -83,14 +51,15 @@ def _values(row: Row, name: str) -> np.ndarray:
     return np.array([measure(run, name) for run in row.runs] or [np.nan])
 
 
-def _plus_minus(pair: Sequence[float] | None, digits: int = 1) -> str:
+def plus_minus(pair: Sequence[float] | None, digits: int = 1) -> str:
+    """Return a mean and its error, as far as they are known."""
     return " ± ".join(f"{x:.{digits}f}" for x in pair or () if not np.isnan(x)) or ABSENT
 
 
 def _cell(row: Row, column: str) -> str:
     if column.startswith("Published"):
-        return _plus_minus(row.published.get(column.split()[1]))
-    return _plus_minus([float(x) for x in mean_and_error(_values(row, column))], 2 if "return" in column else 1)
+        return plus_minus(row.published.get(column.split()[1]))
+    return plus_minus([float(x) for x in mean_and_error(_values(row, column))], 2 if "return" in column else 1)
 
 
 def _interval(row: Row, column: str) -> str:
@@ -136,7 +105,7 @@ def summary_csv(sections: list[Section]) -> str:
             values, published = _values(row, name), row.published.get(name.lower()) or (np.nan, np.nan)
             figures = [*mean_and_error(values), *interquartile_mean(values), *published]
             lines.append([section.title, row.label, len(row.runs), name, *figures])
-    return _csv(lines)
+    return csv_text(lines)
 
 
 def runs_csv(sections: list[Section]) -> str:
@@ -148,15 +117,4 @@ def runs_csv(sections: list[Section]) -> str:
                 lines.append(
                     [section.title, row.label, run.run.settings.seed, *(measure(run, name) for name in MEASURES)]
                 )
-    return _csv(lines)
-
-
-def _csv(lines: list[list[object]]) -> str:
-    def cell(value: object) -> object:
-        if isinstance(value, str):  # a spreadsheet would take some texts for formulas
-            return "'" + value if value.lstrip().startswith(("=", "+", "-", "@")) else value
-        return ("" if np.isnan(value) else f"{value:.6g}") if isinstance(value, float) else value
-
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([map(cell, line) for line in lines])
-    return text.getvalue()
+    return csv_text(lines)

@@ -1,90 +1,126 @@
-"""The arm node: moves in, `trajectory_msgs/JointTrajectory` out, `sensor_msgs/JointState` back."""
+"""The arm node: moves in, `trajectory_msgs/JointTrajectory` out, `sensor_msgs/JointState` back, and the operator."""
 
-from typing import Any
+import contextlib
+import functools
+import json
+import os
+import time
 
 import numpy as np
-from rclpy.duration import Duration
-from rclpy.qos import QoSProfile, ReliabilityPolicy
-from rclpy.time import Time
-from sensor_msgs.msg import JointState
-from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
+from arl_interfaces.msg import ArmStatus
+from std_msgs.msg import String
+from std_srvs.srv import Trigger
 
-from iiwa_bringup.arm import Arm, Piece, Reading
-from rade_sim.arms import JOINT_NAMES
-from rade_sim.gazebo.sdf import part_of
-from rade_sim.messages import MoveResults, Moves
-from rade_sim.nodes.link import IDLE, START_SECONDS, Inbox, Link, Outbox, run_node
+from arl_policy.bags.info import INFO_TOPIC, describe_folder
+from iiwa_bringup.arm import Arm
+from iiwa_bringup.embedded import EmbeddedArm
+from iiwa_bringup.guards import Guards
+from iiwa_bringup.motion import Motion
+from iiwa_bringup.nodes.controllers import EmbeddedController, RosController
+from iiwa_bringup.nodes.words import ARMS, NETWORK
+from iiwa_bringup.operator import IDLE, MOVING, WAITING, WORDS, Operator
+from iiwa_bringup.profile import PROFILE_FILE, Profile
+from rade_sim import presence
+from rade_sim.inputs import read_yaml
+from rade_sim.messages import Aborted, MoveResults, Moves
+from rade_sim.nodes.link import LATCHED, Inbox, Link, Outbox, run_node
 from rade_sim.nodes.world import read_world
-from rade_sim.planning import OmplPlanner
+from rade_sim.planners import PlannerProcess
 
-SILENCE_SECONDS = 5.0
-NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+STATUS_SECONDS = 0.5
 
 
-class RosController:
-    """A ros2_control arm. The stamps of its joint states are the clock, so nothing here needs to follow /clock."""
+class ArmNode:
+    """Puts the arm's parts together, and connects its operator to ROS."""
 
-    def __init__(self, link: Link, contacts: bool) -> None:
-        self._link = link
-        self._state: JointState | None = None
-        self._touched: tuple[str, str] | None = None
-        self._time = -np.inf
-        self._publisher = link.node.create_publisher(
-            JointTrajectory, "joint_trajectory_controller/joint_trajectory", 10
-        )
-        link.node.create_subscription(JointState, "joint_states", lambda state: setattr(self, "_state", state), NEWEST)
-        if contacts:
-            from ros_gz_interfaces.msg import Contacts
+    def __init__(self, link: Link, resources: contextlib.ExitStack) -> None:
+        self._link, node = link, link.node
+        rules, settings = read_world(link.run)
+        profile = Profile.parse(read_yaml(link.run / PROFILE_FILE), link.run / PROFILE_FILE)
+        given = json.loads(node.declare_parameter("options", "").value)
+        self._watched = {f"the {name} node": link.run / presence.FOLDER / name for name in given["watched"]}
+        link.follow_trainer()
+        assert link.stop
+        self._guards = Guards(profile, self._nodes, link.stop)
+        self._controller: EmbeddedController | RosController
+        if (backend := settings["backend"]) in ("kinematic", "gazebo"):
+            embedded = EmbeddedArm(rules.scene, np.array(given["home"]), time.time(), backend == "gazebo", given["gui"])
+            resources.callback(embedded.close)
+            self._controller = EmbeddedController(link, self._guards, embedded, given["real_time"])
+        else:
+            self._controller = RosController(link, self._guards, contacts=backend == "gazebo_control")
+        self._operator = Operator(given["attended"], self._tell)
+        motion = Motion(rules.scene, self._controller, self._guards, self._operator, settings["speed"])
+        planner = PlannerProcess(given["planner"], rules.scene, idle=motion.watch_at_rest)
+        resources.callback(planner.close)
+        self._arm = Arm(rules.scene, motion, planner)
 
-            link.node.create_subscription(Contacts, "contacts", self._on_contacts, 10)
-        link.wait(self._publisher.get_subscription_count, START_SECONDS, "the trajectory controller has not appeared")
-        link.wait(lambda: self._state, START_SECONDS, "joint_states has been silent")
+        self._status = node.create_publisher(ArmStatus, "arm_status", LATCHED)
+        node.create_timer(STATUS_SECONDS, self._publish)
+        for word in WORDS:
+            node.create_service(Trigger, word, functools.partial(self._answer, word))
+        about = describe_folder(link.run, node.resolve_topic_name(profile.topic(profile.joint_states)), profile.joints)
+        node.create_publisher(String, INFO_TOPIC, LATCHED).publish(String(data=about))
+        self._register(resources)
 
-    def _on_contacts(self, message: Any) -> None:
-        for contact in message.contacts[:1]:
-            self._touched = self._touched or (part_of(contact.collision1.name), part_of(contact.collision2.name))
+    def _register(self, resources: contextlib.ExitStack) -> None:
+        """Let the one-word commands find this arm."""
+        place = {"namespace": self._link.node.get_namespace(), "network": {k: os.environ.get(k) for k in NETWORK}}
+        ARMS.mkdir(parents=True, exist_ok=True)
+        resources.enter_context(presence.announce(entry := ARMS / str(os.getpid()), json.dumps(place)))
+        resources.callback(entry.unlink, missing_ok=True)
+        self._link.announce()
 
-    def read(self) -> Reading:
-        """Wait for a joint state that comes after this call, with a later stamp than the last. Match joints by name."""
+    def _nodes(self) -> dict[str, bool]:
+        alive = {name: self._link.over or presence.present(path) for name, path in self._watched.items()}
+        return alive | {"the trajectory controller": self._controller.listening()}
 
-        def stamp() -> float:
-            return self._state.header.stamp.sec + self._state.header.stamp.nanosec / 1e9 if self._state else -np.inf
+    def _answer(self, word: str, _: Trigger.Request, reply: Trigger.Response) -> Trigger.Response:
+        reply.success, reply.message = getattr(self._operator, word)()
+        return reply
 
-        self._link.drain()
-        self._time = max(self._time, stamp())
-        self._link.wait(lambda: stamp() > self._time, SILENCE_SECONDS, "joint_states has been silent")
-        assert self._state
-        positions = dict(zip(self._state.name, self._state.position, strict=False))
-        joints = np.array([positions.get(name, np.nan) for name in JOINT_NAMES])
-        for missing in np.flatnonzero(~np.isfinite(joints))[:1]:
-            raise OSError(f"joint_states has no position for {JOINT_NAMES[missing]}; it names {list(positions)}")
-        touched, self._touched = self._touched, None
-        return Reading(stamp(), joints, touched)
+    def _publish(self) -> None:
+        operator = self._operator
+        fields = {name: getattr(operator, name) for name in ("state", "detail", "stops", "cause")}
+        self._status.publish(ArmStatus(**fields, home=self._arm.home.tolist()))
 
-    def send(self, piece: Piece) -> None:
-        """Publish a piece."""
-        message = JointTrajectory(joint_names=JOINT_NAMES)
-        message.header.stamp = Time(nanoseconds=int(piece.begin * 1e9)).to_msg()
-        message.points = [
-            JointTrajectoryPoint(
-                time_from_start=Duration(nanoseconds=round(time * 1e9)).to_msg(),
-                positions=positions.tolist(),
-                velocities=velocities.tolist(),
-            )
-            for time, positions, velocities in zip(piece.times, piece.positions, piece.velocities, strict=True)
-        ]
-        self._publisher.publish(message)
+    def _tell(self) -> None:
+        self._publish()
+        if (state := self._operator.state) not in (IDLE, MOVING):
+            hint = " (./run confirm, or ros2 run iiwa_bringup confirm)" * (state == WAITING)
+            with contextlib.suppress(OSError):  # a terminal that has gone must not keep the arm from stopping
+                print(": ".join(filter(None, (f"The arm is {state}", self._operator.detail))) + hint, flush=True)
+
+    def serve(self) -> None:
+        """Carry out moves until the run is over. Unlike the other nodes, do not serve on through a signal."""
+        link, guards = self._link, self._guards
+        moves, results = Inbox(link, Moves, "moves", "monitor"), Outbox(link, MoveResults, "move_results", "monitor")
+        while not link.over:
+            asked = moves.has_fresh()
+            try:
+                if asked:
+                    results.send(self._arm(self._receive(moves)))
+                else:
+                    self._arm.idle()
+            except Aborted as cause:
+                if asked:
+                    results.fail(cause, stamp=max(0.0, guards.stamp))
+                if not (self._operator.attended or guards.ending()):
+                    raise
+            if guards.ending() and self._operator.state != IDLE:
+                raise KeyboardInterrupt
+
+    def _receive(self, moves: Inbox[Moves]) -> Moves:
+        try:
+            return moves.receive()
+        except Aborted as cause:
+            self._arm.halt(str(cause))
+            raise
 
 
 def _serve(link: Link) -> None:
-    rules, settings = read_world(link.run)
-    moves, results = Inbox(link, Moves, "moves", "monitor", IDLE), Outbox(link, MoveResults, "move_results", "monitor")
-    # Unlike the other nodes, this one does not serve on through a signal: the arm must stop at once.
-    link.follow_trainer(through_signals=False)
-    controller = RosController(link, contacts=settings["backend"] == "gazebo_control")
-    arm = Arm(rules.scene, controller, OmplPlanner(rules.scene), settings["speed"])
-    while True:
-        results.send(arm(moves.receive()))
+    with contextlib.ExitStack() as resources:
+        ArmNode(link, resources).serve()
 
 
 def main() -> int:

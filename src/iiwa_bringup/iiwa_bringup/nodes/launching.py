@@ -17,7 +17,7 @@ from iiwa_bringup.graph import Graph, failure
 
 
 def _on_exit(graph: Graph, node: NodeSpec, event: Any, context: LaunchContext) -> Action | None:
-    """Take `graph` too, so that its claim is held for as long as the launch runs."""
+    """Take `graph` too, so that its claims are held for as long as the launch runs."""
     if context.is_shutdown:
         return None
     if event.returncode:

@@ -1,7 +1,9 @@
 <?xml version="1.0"?>
 <!-- The arm, the gripper and the held object of the scene file `scene`. The link frames are those of
-     rade_sim.kernels.kinematics, and the collision shapes are the capsules that the sweep uses. -->
+     rade_sim.kernels.kinematics, and the collision shapes are the capsules that the sweep uses.
+     With held:=false the held object has none, for a planner that attaches it itself. -->
 <robot name="iiwa" xmlns:xacro="http://www.ros.org/wiki/xacro">
+  <xacro:arg name="held" default="true"/>
   <xacro:property name="scene" value="${xacro.load_yaml(xacro.arg('scene'))}"/>
   <xacro:property name="arm" value="${xacro.load_yaml('arms.yaml')[scene.robot.model]}"/>
   <xacro:property name="lengths" value="${arm.lengths + [scene.robot.flange]}"/>
@@ -133,6 +135,6 @@
   <joint name="grasp" type="fixed"><parent link="gripper"/><child link="held_object"/></joint>
   <link name="held_object">
     <xacro:wires shapes="${scene.held.shapes}" tag="visual"/>
-    <xacro:wires shapes="${scene.held.shapes}" tag="collision"/>
+    <xacro:if value="$(arg held)"><xacro:wires shapes="${scene.held.shapes}" tag="collision"/></xacro:if>
   </link>
 </robot>

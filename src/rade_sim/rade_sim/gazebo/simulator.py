@@ -73,19 +73,19 @@ class GazeboSimulator:
 
     def _reset(self, joints: np.ndarray) -> tuple[str, str] | None:
         self._resetting = True
-        self._run(np.tile(joints, (SETTLING_STEPS, 1)))  # what touches in these steps belongs to the episode before
+        self.track(np.tile(joints, (SETTLING_STEPS, 1)))  # what touches in these steps belongs to the episode before
         self._resetting = False
-        return self._run(np.tile(joints, (SETTLING_STEPS, 1)))
+        return self.track(np.tile(joints, (SETTLING_STEPS, 1)))
 
     def _follow(self, trajectory: Trajectory) -> tuple[str, str] | None:
         steps = np.arange(1, trajectory.duration / STEP_SECONDS + 1 + SETTLING_STEPS)
         goals, _ = trajectory.sample(steps * STEP_SECONDS)
         for first in range(0, len(goals), CHUNK_STEPS):
-            if touched := self._run(goals[first : first + CHUNK_STEPS]):
+            if touched := self.track(goals[first : first + CHUNK_STEPS]):
                 return touched
         return None
 
-    def _run(self, goals: np.ndarray) -> tuple[str, str] | None:
+    def track(self, goals: np.ndarray) -> tuple[str, str] | None:
         """Make one physics step towards each of `goals`, and return what touched."""
         self._goals, due = iter(goals.tolist()), self.steps + len(goals)
         with _signals_deferred():

@@ -24,7 +24,7 @@ def encode(record: Any, step: int) -> Any:
         if isinstance(field, array.array):
             field.frombytes(value.astype(field.typecode, casting="safe", copy=False).tobytes())
         else:
-            setattr(message, name, int(value))
+            setattr(message, name, type(field)(value))
     return message
 
 
@@ -35,6 +35,7 @@ def decode(kind: type[Record], message: Any, observation_size: int) -> Record:
         value = getattr(message, name)
         if isinstance(value, array.array):
             width = observation_size if name.endswith("observations") else _WIDTHS.get(name)
-            value = np.asarray(value).reshape(-1, width) if width else np.asarray(value)
+            # A malformed array stays flat, and its receiver names the fault.
+            value = np.asarray(value).reshape(-1, width) if width and not len(value) % width else np.asarray(value)
         values.append(value)
     return kind(*values)

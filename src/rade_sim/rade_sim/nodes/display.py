@@ -65,7 +65,7 @@ class Display:
 
     def note(self, request: EpisodeRequest, transitions: Transitions) -> None:
         """Take in a step."""
-        if request.role == SCOUT:
+        if request.role == SCOUT or not request.move:
             return
         if len(request.starts):
             self._paths = {role: [] for role in PATH_COLOURS} | {request.role: [request.starts[0]]}

@@ -1,26 +1,30 @@
 """A node's link to the graph: numbered messages in order, a deadline on every wait, and an orderly end."""
 
 import collections
+import contextlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Generic
 
 import rclpy
+from arl_interfaces.msg import ArmStatus
+from rclpy.duration import Duration
 from rclpy.experimental import EventsExecutor
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import Empty
 
+from rade_sim import presence
+from rade_sim.messages import Aborted
 from rade_sim.nodes.conversion import Record, decode, encode, message_type
 from rade_sim.process import StopRequest, exit_status
 
 # Reliable, and kept for a reader that learns of the writer a moment after the writer has learnt of it.
-LATCHED = QoSProfile(depth=4, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+LATCHED = QoSProfile(depth=16, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 POLL_SECONDS = 0.1
-DRAINED_EVENTS = 3
 START_SECONDS = 120.0
 IDLE = 20  # the patience of a node that waits for work, while the trainer may be compiling or saving
 # Ctrl-C reaches all nodes at once. They serve on so that the trainer can finish its round and save,
@@ -45,22 +49,44 @@ class Link:
         self.deadline: float = self.node.declare_parameter("deadline", 30.0).value
         self.observation_size = 0
         self.stop: StopRequest | None = None
-        self._over = False
+        self.over = self._arm_at_work = False
+        self.arm = ArmStatus()
+        self.node.create_subscription(ArmStatus, "arm_status", self._on_arm, LATCHED)
 
-    def follow_trainer(self, through_signals: bool = True) -> None:
-        """From now on, serve until the trainer is done."""
-        self.stop = StopRequest() if through_signals else None
-        self.node.create_subscription(Empty, "run_over", lambda _: setattr(self, "_over", True), LATCHED)
+    def _on_arm(self, status: ArmStatus) -> None:
+        self.arm, self._arm_at_work = status, status.state not in ("idle", "stopped")
+
+    def announce(self) -> None:
+        """Let the arm node, where there is one, see this node's life and death."""
+        if (folder := self.run / presence.FOLDER).is_dir():
+            self._presence = presence.announce(folder / self.node.get_name())
+
+    @contextlib.contextmanager
+    def leading(self) -> Iterator[None]:
+        """Tell the other nodes when this block is over, however it ends."""
+        over = self.node.create_publisher(Empty, "run_over", LATCHED)
+        try:
+            yield
+        finally:
+            over.publish(Empty())
+            over.wait_for_all_acked(Duration(seconds=0.2))
+
+    def follow_trainer(self) -> None:
+        """From now on, serve until the trainer, or the trials node in its place, is done."""
+        self.stop = StopRequest()
+        self.node.create_subscription(Empty, "run_over", lambda _: setattr(self, "over", True), LATCHED)
 
     def wait(self, ready: Callable[[], object], seconds: float, failure: str) -> None:
-        """Spin until `ready()`, or raise a `TimeoutError` with `failure`."""
+        """Spin until `ready()`, or raise a `TimeoutError` with `failure`.
+
+        The seconds begin anew whenever an arm says that it is moving, or is waiting for its operator.
+        """
         waited, before = 0.0, time.monotonic()
         while True:
-            if os.getppid() != self._parent:  # ros2 launch, sent SIGTERM, leaves its nodes behind
-                self._orphaned()
+            self._check_parent()
             if ready():
                 return
-            if self._over:
+            if self.over:
                 raise RunOver
             if self.stop and self.stop.since:
                 if min(waited, before - self.stop.since) > QUIET_SECONDS or before - self.stop.since > GRACE_SECONDS:
@@ -70,16 +96,19 @@ class Link:
             self._executor.spin_once(POLL_SECONDS)
             now = time.monotonic()
             waited, before = waited + min(now - before, 5 * POLL_SECONDS), now  # being suspended is not waiting
+            if self._arm_at_work:
+                waited, self._arm_at_work = 0.0, False
 
-    def drain(self) -> None:
-        """Take in what has already arrived."""
-        for _ in range(DRAINED_EVENTS):
-            self._executor.spin_once(0)
+    def spin(self, seconds: float) -> None:
+        """Handle one event, if there is one within `seconds`."""
+        self._check_parent()
+        self._executor.spin_once(seconds)
 
-    def _orphaned(self) -> None:
-        if not self.stop:
-            raise KeyboardInterrupt
-        self.stop.make()
+    def _check_parent(self) -> None:
+        if os.getppid() != self._parent:  # ros2 launch, sent SIGTERM, leaves its nodes behind
+            if not self.stop:
+                raise KeyboardInterrupt
+            self.stop.make()
 
     def close(self) -> None:
         """Leave the graph."""
@@ -106,10 +135,17 @@ class Outbox:
 
     def send(self, record: object) -> None:
         """Send the next record."""
+        self._publish(encode(record, self.step + 1))
+
+    def fail(self, cause: object, **fields: object) -> None:
+        """Send, in place of the next record, why there is none. Its receiver raises `Aborted`."""
+        self._publish(self._publisher.msg_type(step=self.step + 1, fault=str(cause), **fields))
+
+    def _publish(self, message: object) -> None:
         if not self.step:
             self.connect()
         self.step += 1
-        self._publisher.publish(encode(record, self.step))
+        self._publisher.publish(message)
 
 
 class Inbox(Generic[Record]):
@@ -123,17 +159,30 @@ class Inbox(Generic[Record]):
     def receive(self) -> Record:
         """Wait for the next record, for `patience` times the deadline. Stale and repeated ones are dropped."""
         seconds = max(self._patience * self._link.deadline, 0 if self.step else START_SECONDS)
-        self._link.wait(self._has_fresh, seconds, f"the {self._peer} node has been silent")
+        self._link.wait(self.has_fresh, seconds, f"the {self._peer} node has been silent")
         message = self._arrived.popleft()
         self.step += 1
         if message.step != self.step:
             raise ConnectionError(f"the {self._peer} node sent step {message.step} where {self.step} was due")
+        if fault := getattr(message, "fault", ""):
+            raise Aborted(fault)
         return decode(self._kind, message, self._link.observation_size)
 
-    def _has_fresh(self) -> bool:
+    def has_fresh(self) -> bool:
+        """Tell whether `receive` would return at once."""
         while self._arrived and self._arrived[0].step <= self.step:
             self._arrived.popleft()
         return bool(self._arrived)
+
+
+def caller(outbox: Outbox, inbox: Inbox[Record]) -> Callable[[Any], Record]:
+    """Return a function that sends a record and waits for its reply."""
+
+    def call(record: Any) -> Record:
+        outbox.send(record)
+        return inbox.receive()
+
+    return call
 
 
 def run_node(name: str, serve: Callable[[Link], None]) -> int:

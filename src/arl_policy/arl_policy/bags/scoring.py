@@ -1,0 +1,151 @@
+"""Scoring a recording from its measured joints, with the task's own rules, and checking what it says against that."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from arl_policy.bags.recording import Recording
+from arl_policy.bags.turns import Turn, find_turns, gaps
+from arl_policy.evaluation import ABORTED, CLEARANCE_ACCURACY, CUT, Episode
+from arl_policy.policy import load_actor
+from arl_policy.run import Run
+from arl_policy.trial_table import start_labels
+from rade_sim.geometry import CLEAR
+from rade_sim.inputs import InputError
+from rade_sim.messages import BLOCKED, RUNNING, Observations, Outcome
+from rade_sim.scene import Scene
+from rade_sim.settings import TaskSettings
+from rade_sim.task import Rules
+from rade_sim.trajectory import nearest_on_line
+
+UNFINISHED = "unfinished"
+# What counts as a difference.
+RADIANS, RETURN, MOVE_RADIANS = 0.001, 0.001, 0.005
+GAPS_LISTED = 5
+
+
+@dataclass
+class Scored:
+    """A bag's episodes. Each one's notes have its start, tracking error and disagreements."""
+
+    recording: Recording
+    rules: Rules
+    turns: list[Turn]
+    episodes: list[Episode]
+    flags: list[str]
+
+
+def score(recording: Recording, scene: Scene | None = None) -> Scored:
+    """Score every episode in the bag's own scene, or in `scene`."""
+    info, flags = recording.info, list(recording.flags)
+    if not (scene := scene or (info.scene if info else None)):
+        raise InputError(f"{recording.path}: holds joint states but no scene; give one with --scene")
+    if np.abs(recording.joints[[0, -1]]).max() > 2 * np.pi:
+        raise InputError(f"{recording.path}: its angles are beyond any joint's limit; they must be in radians")
+    rules = Rules(scene, info.settings if info else TaskSettings())
+    if not recording.steps:
+        flags.append("the bag has no moves, so each rest ends a move, and each departure from a start is an episode")
+    if any(step.move is None or step.result is None for step in recording.steps[:-1]):
+        flags.append("some moves, or their results, are missing")
+    holes, times = gaps(recording)[1], recording.times - recording.times[0]
+    flags += [f"no joint states from {times[k]:.2f} s to {times[k + 1]:.2f} s" for k in holes[:GAPS_LISTED]]
+    flags += [f"and {len(holes) - GAPS_LISTED} more gaps"] * (len(holes) > GAPS_LISTED)
+    turns = find_turns(recording, rules)
+    labels = start_labels(scene, recording.joints[[turn.origin for turn in turns]])
+    episodes = [_episode(recording, rules, turn, label) for turn, label in zip(turns, labels, strict=True)]
+    if all(episode.outcome == CUT for episode in episodes):
+        reason = "no episode begins in it" if not episodes else "no episode in it is whole"
+        raise InputError(". ".join([f"{recording.path}: {reason}", *flags]))
+    return Scored(recording, rules, turns, episodes, flags)
+
+
+def _episode(recording: Recording, rules: Rules, turn: Turn, label: str | None) -> Episode:
+    """Judge the moves, and leave in `turn` only those up to the episode's end."""
+    turn.marks = turn.marks[: rules.horizon + 1]
+    first, marks = turn.marks[0], np.array(turn.marks) - turn.marks[0]
+    measured = np.ascontiguousarray(recording.joints[first : max(turn.marks[-1], turn.rest, first + 1) + 1])
+    swept, poses = rules.geometry.sweep(measured[:-1], measured[1:], accuracy=CLEARANCE_ACCURACY), measured[marks]
+    touches = [swept.contacts[a:b][swept.contacts[a:b] != CLEAR] for a, b in itertools.pairwise(marks)]
+    contacts = np.array([CLEAR, *(touch[0] if len(touch) else CLEAR for touch in touches)])
+    outcomes, distances = rules.judge(poses, contacts, rules.fixed_centre)
+    outcomes, deltas, errors = outcomes[1:], np.diff(poses, axis=0), []
+    for k, (before, step) in enumerate(itertools.pairwise(turn.steps[: len(marks)])):
+        deltas[k], window = step.move.targets - before.result.joints, measured[marks[k] : marks[k + 1] + 1]
+        errors.append(np.abs(window - nearest_on_line(window, before.move.targets, step.move.targets)).max())
+        if not deltas[k].any():  # how the monitor passes on a move that it has refused
+            outcomes[k] = BLOCKED
+        if step.judged:  # an action costs what was asked for, even where a joint's limit cuts it short
+            deltas[k] = step.judged.actions.astype(float) * rules.step
+    # The reward's clearance is that of the straight line between a move's measured ends, as it is live.
+    clearances, numbers = rules.geometry.sweep(poses[:-1], poses[1:]).clearances, np.arange(1, len(poses))
+    rewards = rules.settle(outcomes, numbers, deltas, (distances[:-1], distances[1:]), clearances)
+
+    ends = np.flatnonzero(outcomes != RUNNING)
+    count = int(ends[0]) + 1 if len(ends) else len(outcomes)
+    outcome = (
+        str(Outcome(outcomes[count - 1])) if len(ends) else ABORTED if turn.cause else UNFINISHED if turn.whole else CUT
+    )
+    turn.marks, turn.rest = turn.marks[: count + 1], 0 if len(ends) else turn.rest
+    total, contact = float(rewards[:count].sum()), contacts[count]
+    notes: dict[str, Any] = {
+        "start": label or "other",
+        "seconds": round(float(recording.times[first] - recording.times[0]), 3),
+        "tracking_error": float(max(errors[:count])) if errors else None,
+        "disagreements": list(_disagreements(turn, poses, outcome, total)),
+    }
+    least = swept.clearances[: max(marks[count], turn.rest - first, 1)].min(initial=np.inf)
+    return Episode(
+        outcome=outcome,
+        path=poses[: count + (outcome != "blocked")],
+        total_reward=total,
+        clearance=float(least) if contact == CLEAR else 0.0,
+        contact=None if contact == CLEAR else rules.geometry.pair_names(contact),
+        notes=notes | ({"cause": turn.cause} if outcome == ABORTED else {}),
+    )
+
+
+def _disagreements(turn: Turn, poses: np.ndarray, outcome: str, total: float) -> Iterator[str]:
+    for number, (step, pose) in enumerate(zip(turn.steps, poses, strict=False)):
+        if (error := np.abs(step.result.joints - pose)).max() > RADIANS:
+            yield f"after move {number}, A{error.argmax() + 1} is {error.max():.4f} rad from the angle in its result"
+            break
+    judged = [step.judged for step in turn.steps[1:]]
+    if judged and all(judged) and outcome != CUT:
+        last = judged[-1].outcomes[0]
+        said = str(Outcome(last)) if last != RUNNING else ABORTED if turn.cause else UNFINISHED
+        if said != outcome:
+            yield f"the recording says {said}, but the joint states show {outcome}"
+        elif abs((paid := sum(transition.rewards[0] for transition in judged)) - total) > RETURN:
+            yield f"the recorded return is {paid:.3f}, but the joint states give {total:.3f}"
+
+
+def compare_policy(scored: Scored, run: Run) -> dict[str, Any]:
+    """Show a run's policy each pose from which a recorded move set out. Say where it would have moved otherwise."""
+    trained = run.settings.model_dump(include={"step", "observation"})
+    rules = Rules(scored.rules.scene, scored.rules.settings.model_copy(update=trained))
+    places = [(k, move) for k, episode in enumerate(scored.episodes) for move in range(len(episode.path) - 1)]
+    before, after = (
+        np.array([scored.episodes[k].path[move + shift] for k, move in places]).reshape(-1, 7) for shift in (0, 1)
+    )
+    deltas = load_actor(run.policy, rules)(Observations(0, 1, 0, rules.observe(before))).deltas
+    targets = np.clip(before + deltas, -rules.limits, rules.limits)
+    swept, differences = (
+        rules.geometry.sweep(before, targets, accuracy=CLEARANCE_ACCURACY),
+        np.abs(targets - after).max(1),
+    )
+    return {
+        "moves": len(places),
+        "differing": [
+            {
+                "episode": places[k][0],
+                "move": places[k][1] + 1,
+                "difference": float(differences[k]),
+                "clearance": float(swept.clearances[k]) if swept.contacts[k] == CLEAR else 0.0,
+                "contact": None if swept.contacts[k] == CLEAR else rules.geometry.pair_names(swept.contacts[k]),
+            }
+            for k in np.flatnonzero(differences > MOVE_RADIANS)
+        ],
+    }

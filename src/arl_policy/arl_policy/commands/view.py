@@ -1,0 +1,102 @@
+"""`arl view`."""
+
+import argparse
+import contextlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from arl_policy.commands import needs_extra
+from arl_policy.commands.bag import add_reading_arguments, read_and_score
+from rade_sim.inputs import InputError, user_path
+from rade_sim.process import printable
+
+if TYPE_CHECKING:
+    from arl_policy.viewing.clips import Clip
+    from rade_sim.scene import Scene
+
+IN_A_GIF = 4
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the flags."""
+    add = parser.add_argument
+    add("source", metavar="RUN|BAG", help="a run folder, a bag, or a folder of trials that holds one")
+    add("--starts", metavar="NAME|FILE", help="only these starts (default: unseen ones, and the adversary's)")
+    add("--failures", action="store_true", help="only the episodes that do not succeed")
+    add("--pose-error", metavar="MM", help="for a run: displace the fixed object, as arl eval does")
+    add("--shield", action="store_true", help="for a run: shield the policy, as arl eval does")
+    add_reading_arguments(parser)
+    add("--gif", metavar="FILE", type=Path, help="write an animation, in place of serving the page")
+    add("--episodes", metavar="N", type=int, help=f"only the first N (default: all, or {IN_A_GIF} in a GIF)")
+    add("--port", metavar="N", type=int, default=8080, help="on 127.0.0.1; the next free one is taken (default 8080)")
+
+
+def _of_run(given: dict[str, Any]) -> tuple["Scene", list["Clip"]]:
+    import numpy as np
+
+    from arl_policy.evaluation import evaluate
+    from arl_policy.run import Run
+    from arl_policy.viewing.clips import adversary_paths, episode_clip
+    from rade_sim.scene import load_scene
+
+    run = Run(given["source"])
+    scene = load_scene(given["scene"]) if "scene" in given else run.scene
+    conditions = {name: given[name] for name in ("pose_error", "shield") if name in given}
+    name = given.get("starts", scene.unseen)
+    episodes = evaluate(run, scene.find_starts(name), scene=scene, **conditions)
+    clips = [episode_clip(scene, f"{Path(name).name} {k}", episode) for k, episode in enumerate(episodes)]
+    if not {"starts", "scene"} & set(given) and run.settings.adversary != "none" and run.checkpoint.exists():
+        leads = adversary_paths(run, scene.find_starts("train"))
+        episodes = evaluate(run, np.array([lead[-1] for lead in leads]), **conditions)
+        led = [episode_clip(scene, f"train {k} and the adversary", episodes[k], lead) for k, lead in enumerate(leads)]
+        clips = [*led[:1], *clips, *led[1:]]
+    return scene, clips
+
+
+def _of_bag(given: dict[str, Any]) -> tuple["Scene", list["Clip"]]:
+    import numpy as np
+
+    from arl_policy.trial_table import AT_A_START
+    from arl_policy.viewing.clips import bag_clips
+
+    if {"pose_error", "shield"} & set(given):
+        raise InputError("--pose-error and --shield are for runs; a bag shows what happened")
+    scored = read_and_score(given["source"], given)
+    scene, clips = scored.rules.scene, list(bag_clips(scored))
+    if "starts" in given:
+        starts = scene.find_starts(given["starts"])
+        clips = [clip for clip in clips if np.abs(starts - clip.poses[0]).max(1).min() <= AT_A_START]
+    return scene, clips
+
+
+def main(given: dict[str, Any]) -> None:
+    """Serve the page, or write the animation."""
+    from arl_policy.storage import write_atomically
+    from arl_policy.terminal import progress_bar
+
+    count, gif = given.get("episodes", IN_A_GIF if "gif" in given else None), given.get("gif")
+    if (count is not None and count < 1) or not 0 <= given["port"] < 2**16:
+        raise InputError("--episodes should be at least 1, and --port from 0 to 65535")
+    if gif and gif.suffix.lower() != ".gif":
+        raise InputError(f"--gif: {gif} should end in .gif")
+    scene, clips = (_of_run if (user_path(given["source"]) / "run.json").exists() else _of_bag)(given)
+    shown = [clip for clip in clips if clip.outcome != "success" or not given.get("failures")][:count]
+    if not shown:
+        print(f"Nothing to show: none of the {len(clips)} episodes {'fails' if clips else 'begins there'}.")
+        return
+    with needs_extra("view"):
+        from arl_policy.viewing.stage import Stage
+
+        if gif:
+            from arl_policy.viewing.pictures import animation
+        else:
+            from arl_policy.viewing.page import Page
+    if gif:
+        with progress_bar("Drawing", brief=True) as show:
+            write_atomically(user_path(gif), animation(Stage(scene), shown, lambda share: show(share, "")))
+        print(printable(f"Animation of {len(shown)} episodes: {gif}"))
+        return
+    page = Page(Stage(scene), f"{given['source']}, in the scene {scene.name}", shown, given["port"])
+    print(f"{len(shown)} episodes at {page.address}; Ctrl-C ends it.", flush=True)
+    with contextlib.suppress(KeyboardInterrupt):
+        page.serve()

@@ -1,0 +1,87 @@
+"""Episodes as they are shown: a pose for each frame, from a run or from a bag."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from arl_policy.actor import training_actor
+from arl_policy.evaluation import Episode
+from arl_policy.run import Run
+from arl_policy.storage import read_arrays
+from rade_sim.geometry import NOMINAL
+from rade_sim.messages import ADVERSARY, RUNNING, EpisodeRequest
+from rade_sim.monitor import Monitor
+from rade_sim.planning import subdivided
+from rade_sim.pose_error import displacements
+from rade_sim.scene import Scene
+from rade_sim.settings import TaskSettings
+from rade_sim.simulator import KinematicSimulator
+from rade_sim.task import Rules
+from rade_sim.turns import Turns
+
+if TYPE_CHECKING:
+    from arl_policy.bags.scoring import Scored
+
+FRAME_RADIANS = 0.02
+
+
+class Clip(NamedTuple):
+    """The adversary moves the arm up to the frame `hand_over`, and the protagonist from there."""
+
+    title: str
+    outcome: str
+    poses: np.ndarray
+    hand_over: int = 0
+    displacement: np.ndarray = NOMINAL
+
+
+def _title(start: str, episode: Episode) -> str:
+    detail = " on ".join(episode.contact) if episode.contact else episode.notes.get("cause")
+    return f"{start}: {episode.outcome}" + (f" ({detail})" if detail else "")
+
+
+def episode_clip(scene: Scene, start: str, episode: Episode, lead: np.ndarray | None = None) -> Clip:
+    """Return a simulated episode's clip. `lead` is the adversary's path to its start."""
+    before = subdivided(episode.path[:1] if lead is None else lead, FRAME_RADIANS)
+    poses = np.vstack([before[:-1], subdivided(episode.path, FRAME_RADIANS)])
+    placed = displacements(episode.fixed_offset[None], np.array(scene.fixed.centre))
+    return Clip(_title(start, episode), episode.outcome, poses, len(before) - 1, placed)
+
+
+def adversary_paths(run: Run, starts: np.ndarray) -> list[np.ndarray]:
+    """Return where the run's adversary, as it was last saved, takes the arm from each start."""
+    task = run.settings.model_dump(include=set(TaskSettings.model_fields)) | {"backend": "kinematic"}
+    rules = Rules(run.scene, TaskSettings(**task))
+    actor, learner = (
+        training_actor(ADVERSARY, rules, run.settings),
+        read_arrays(run.checkpoint)["schedule"].get("adversary"),
+    )
+    if learner:
+        actor.set_weights(learner["learner"]["actor"])
+    turns = Turns(Monitor(rules, KinematicSimulator(run.scene, len(starts)), len(starts)), [actor, actor], 0)
+    paths = [[start] for start in starts]
+    for move in range(1, run.settings.adversary_horizon + 1):
+        step = turns(EpisodeRequest(0, ADVERSARY, move, int(bool(learner)), starts[: len(starts) * (move == 1)]))
+        for world, state in zip(
+            step.worlds[step.outcomes == RUNNING], step.states[step.outcomes == RUNNING], strict=True
+        ):
+            paths[world].append(state)
+        if RUNNING not in step.outcomes:
+            break
+    return list(map(np.array, paths))
+
+
+def bag_clips(scored: "Scored") -> Iterator[Clip]:
+    """Give each episode along its measured path, evenly in the joints' travel, so that rests take no frames."""
+    for turn, episode in zip(scored.turns, scored.episodes, strict=True):
+        joints = scored.recording.joints[turn.origin : max(turn.marks[-1], turn.rest) + 1]
+        travel = np.append(0, np.abs(np.diff(joints, axis=0)).max(1, initial=0).cumsum())
+        hand_over = turn.marks[0] - turn.origin
+        frames = np.union1d(np.unique(travel // FRAME_RADIANS, return_index=True)[1], [hand_over, len(joints) - 1])
+        yield Clip(
+            _title(episode.notes["start"], episode),
+            episode.outcome,
+            joints[frames],
+            int(frames.searchsorted(hand_over)),
+        )

@@ -1,0 +1,99 @@
+"""Pictures and animations, drawn with a depth buffer on the processor, so that they need no display and no OpenGL."""
+
+import io
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from arl_policy.viewing.clips import Clip
+from arl_policy.viewing.stage import NEAREST, Stage
+from rade_sim.jit import kernel
+from rade_sim.kernels.kinematics import FLANGE
+from rade_sim.process import printable
+
+WIDTH, HEIGHT, OVERSAMPLING = 480, 360, 2
+FRAME_MILLISECONDS, LAST_MILLISECONDS = 60, 700
+_LIGHT = np.array([-0.4, -0.6, -0.7])
+
+
+@kernel
+def _fill(triangles: np.ndarray, colours: np.ndarray, depths: np.ndarray, image: np.ndarray) -> None:
+    """Draw triangles (n, 3, 3) of x, y and depth, wherever they are nearer than what is there."""
+    for k in range(len(triangles)):
+        a, b, c = triangles[k, 0], triangles[k, 1], triangles[k, 2]
+        area = (b[0] - a[0]) * (c[1] - a[1]) - (c[0] - a[0]) * (b[1] - a[1])
+        for y in range(max(0, int(min(a[1], b[1], c[1]))), min(image.shape[0], int(max(a[1], b[1], c[1])) + 1)):
+            for x in range(max(0, int(min(a[0], b[0], c[0]))), min(image.shape[1], int(max(a[0], b[0], c[0])) + 1)):
+                u = ((x - a[0]) * (c[1] - a[1]) - (c[0] - a[0]) * (y - a[1])) / area
+                v = ((b[0] - a[0]) * (y - a[1]) - (x - a[0]) * (b[1] - a[1])) / area
+                depth = a[2] + u * (b[2] - a[2]) + v * (c[2] - a[2])
+                if u >= 0 and v >= 0 and u + v <= 1 and depth < depths[y, x]:
+                    depths[y, x] = depth
+                    for channel in range(3):
+                        image[y, x, channel] = colours[k, channel]
+
+
+class Camera:
+    """A parallel view from in front of the robot, a little to one side and above, that takes in `points`."""
+
+    def __init__(self, stage: Stage, points: np.ndarray, border: float) -> None:
+        self._stage, (x, y, _) = stage, stage.scene.fixed.centre
+        heading, pitch = np.arctan2(y, x) + np.radians(235), np.radians(20)
+        ahead = np.array([np.cos(heading) * np.cos(pitch), np.sin(heading) * np.cos(pitch), -np.sin(pitch)])
+        right = np.array([np.sin(heading), -np.cos(heading), 0])
+        self._axes = np.array([right, np.cross(ahead, right), ahead])
+        seen, size = points @ self._axes.T, np.array([WIDTH, HEIGHT, 0]) * OVERSAMPLING
+        self._scale = (size[:2] / (np.ptp(seen, axis=0)[:2] + 2 * border)).min()
+        self._shift = size / 2 - self._scale * (seen.min(0) + seen.max(0)) / 2
+
+    def _project(self, points: np.ndarray) -> np.ndarray:
+        return points @ self._axes.T * self._scale + self._shift
+
+    def picture(self, clip: Clip, index: int) -> Image.Image:
+        """Draw a frame, with the paths so far, the closest points and the captions."""
+        moment, shape = self._stage.moment(clip, index), (HEIGHT * OVERSAMPLING, WIDTH * OVERSAMPLING)
+        pixels, depths = np.full((*shape, 3), 255, np.uint8), np.full(shape, np.inf)
+        for frame, mesh, colour in self._stage.solids:
+            rotation, origin = moment.frames[frame][:, :3], moment.frames[frame][:, 3]
+            shades = 0.5 + 0.5 * np.abs(mesh.face_normals @ (self._axes @ rotation).T @ _LIGHT)
+            corners = self._project(mesh.vertices @ rotation.T + origin)[mesh.faces]
+            _fill(corners, np.outer(shades.clip(0, 1), colour).astype(np.uint8), depths, pixels)
+        image = Image.fromarray(pixels)
+        draw = ImageDraw.Draw(image)
+        for (path, colour), first in zip(self._stage.paths(clip), (0, clip.hand_over), strict=True):
+            draw.line(
+                self._project(path[: max(0, index - first + 1)])[:, :2].ravel().tolist(), colour, 2 * OVERSAMPLING
+            )
+        for x, y, _ in self._project(moment.closest):
+            draw.circle((x, y), 2.5 * OVERSAMPLING, NEAREST, "black")
+        font, caption = ImageFont.load_default(12 * OVERSAMPLING), f"{printable(clip.title)}\n{moment.caption}"
+        draw.text((12, 8), caption, "black", font, stroke_width=OVERSAMPLING, stroke_fill="white")
+        return image.reduce(OVERSAMPLING)
+
+
+def close_up(stage: Stage, clip: Clip) -> bytes:
+    """Return a PNG of the two objects in a clip's first frame."""
+    frames = stage.moment(clip, 0).frames
+    carried = [
+        solid.mesh.bounds @ frames[FLANGE][:, :3].T + frames[FLANGE][:, 3]
+        for solid in stage.solids
+        if solid.frame == FLANGE
+    ]
+    fixed = [solid.mesh.bounds for solid in stage.solids if solid.frame > FLANGE]
+    Camera(stage, np.vstack(carried + fixed), 0.06).picture(clip, 0).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+def animation(stage: Stage, clips: Sequence[Clip], progress: Callable[[float], None] = lambda share: None) -> bytes:
+    """Return a GIF of the clips, one after another."""
+    paths = [path for clip in clips for path, _ in stage.paths(clip)]
+    camera, pictures, durations = Camera(stage, np.vstack([*paths, stage.scene.fixed.centre]), 0.2), [], []
+    for number, clip in enumerate(clips):
+        progress(number / len(clips))
+        pictures += [
+            camera.picture(clip, index).quantize(64, Image.Quantize.FASTOCTREE) for index in range(len(clip.poses))
+        ]
+        durations += [FRAME_MILLISECONDS] * (len(clip.poses) - 1) + [LAST_MILLISECONDS]
+    pictures[0].save(file := io.BytesIO(), "GIF", save_all=True, append_images=pictures[1:], duration=durations, loop=0)
+    return file.getvalue()

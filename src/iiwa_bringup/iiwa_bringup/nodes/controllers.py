@@ -1,0 +1,151 @@
+"""The arm node's two kinds of `Controller`: ros2_control's, over topics, and the embedded one."""
+
+import importlib
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from builtin_interfaces.msg import Duration, Time
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from sensor_msgs.msg import JointState
+from std_msgs.msg import String
+from std_srvs.srv import Trigger
+from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
+
+from iiwa_bringup.embedded import EmbeddedArm
+from iiwa_bringup.guards import Guards
+from iiwa_bringup.motion import Piece
+from iiwa_bringup.profile import Source
+from rade_sim.arms import JOINT_NAMES
+from rade_sim.gazebo.sdf import part_of
+from rade_sim.nodes.link import Link
+
+SPIN_SECONDS = 0.01
+GRIPPER_SECONDS = 30.0
+NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+RECENT = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)
+BACKLOG = 5000  # joint states kept for a recorder that is slower than a rehearsal
+
+
+def _split(seconds: float) -> dict[str, int]:
+    return dict(zip(("sec", "nanosec"), divmod(round(seconds * 1e9), 10**9), strict=True))
+
+
+def _seconds(stamp: Time) -> float:
+    return stamp.sec + stamp.nanosec / 1e9
+
+
+def joint_state(seconds: float, joints: np.ndarray) -> JointState:
+    """Return the message for an arm that has our joint names."""
+    message = JointState(name=JOINT_NAMES, position=joints.tolist())
+    message.header.stamp = Time(**_split(seconds))
+    return message
+
+
+class _Connected:
+    """What both kinds share: the guards' ears, and the gripper."""
+
+    def __init__(self, link: Link, guards: Guards) -> None:
+        self._link, self._guards, profile = link, guards, guards.profile
+        if profile.gripper:
+            link.node.create_subscription(
+                String, "gripper/state", lambda state: guards.hear_gripper(state.data), RECENT
+            )
+        if profile.session:
+            self._listen(profile.session, lambda _, state: guards.hear_session(state))
+        if profile.torque:
+            self._listen(profile.torque, guards.hear_torques)
+
+    def _listen(self, source: Source, hear: Callable[[Any, Any], None]) -> None:
+        package, _, name = source.type.split("/")
+        kind = getattr(importlib.import_module(f"{package}.msg"), name)
+
+        def take(message: Any) -> None:
+            hear(getattr(message, "name", None), getattr(message, source.field))
+
+        self._link.node.create_subscription(kind, self._guards.profile.topic(source.topic), take, RECENT)
+
+    def _hear(self, state: JointState) -> None:
+        self._guards.hear_joints(_seconds(state.header.stamp), state.name, state.position)
+
+    def work_gripper(self, command: str, idle: Callable[[], None]) -> str | None:
+        """Call one of the gripper's services."""
+        client, reply = self._link.node.create_client(Trigger, f"gripper/{command}"), None
+        deadline = time.monotonic() + GRIPPER_SECONDS
+        while not (reply and reply.done()):
+            if time.monotonic() > deadline:
+                return "the gripper node does not answer"
+            reply = reply or (client.call_async(Trigger.Request()) if client.service_is_ready() else None)
+            idle()
+        return None if reply.result().success else str(reply.result().message)
+
+
+class RosController(_Connected):
+    """A ros2_control arm. The stamps of its joint states are the clock, so nothing here needs to follow /clock."""
+
+    def __init__(self, link: Link, guards: Guards, contacts: bool) -> None:
+        super().__init__(link, guards)
+        node, profile = link.node, guards.profile
+        self._publisher = node.create_publisher(
+            JointTrajectory, profile.topic(f"{profile.controller}/joint_trajectory"), 10
+        )
+        node.create_subscription(JointState, profile.topic(profile.joint_states), self._hear, NEWEST)
+        if profile.namespace:  # a driver's; rviz needs its joints here, under our names
+            self._shown = node.create_publisher(JointState, "shown_joint_states", 1)
+            node.create_timer(0.05, self._show)
+        if contacts:
+            from ros_gz_interfaces.msg import Contacts
+
+            node.create_subscription(Contacts, "contacts", self._on_contacts, 10)
+
+    def _on_contacts(self, message: Any) -> None:
+        for contact in message.contacts[:1]:
+            parts = part_of(contact.collision1.name), part_of(contact.collision2.name)
+            self._guards.touched = self._guards.touched or parts
+
+    def _show(self) -> None:
+        if self._shown.get_subscription_count() and np.isfinite(self._guards.stamp):
+            self._shown.publish(joint_state(self._guards.stamp, self._guards.joints))
+
+    def listening(self) -> bool:
+        """Tell whether the controller is there."""
+        return bool(self._publisher.get_subscription_count())
+
+    def spin(self) -> None:
+        """Handle the next event."""
+        self._link.spin(SPIN_SECONDS)
+
+    def send(self, piece: Piece) -> None:
+        """Publish a piece."""
+        message = JointTrajectory(joint_names=self._guards.profile.joints)
+        message.header.stamp = Time(**_split(piece.begin))
+        message.points = [
+            JointTrajectoryPoint(time_from_start=Duration(**_split(time)), positions=positions, velocities=velocities)
+            for time, positions, velocities in zip(*(array.tolist() for array in piece[1:]), strict=True)
+        ]
+        self._publisher.publish(message)
+
+
+class EmbeddedController(_Connected):
+    """A simulator that publishes `joint_states` as a driver would. Unless in `real_time`, it hurries through moves."""
+
+    def __init__(self, link: Link, guards: Guards, arm: EmbeddedArm, real_time: bool) -> None:
+        super().__init__(link, guards)
+        self._arm, self._real_time, self._due = arm, real_time, time.monotonic()
+        self._states = link.node.create_publisher(JointState, "joint_states", BACKLOG)
+        self.send = arm.send
+
+    def listening(self) -> bool:
+        """Tell that the controller is there, as it always is."""
+        return True
+
+    def spin(self) -> None:
+        """Handle an event, and let a period pass if one is due."""
+        arm, hurry = self._arm, self._arm.moving and not self._real_time
+        self._link.spin(0 if hurry else max(0, self._due - time.monotonic()))
+        if hurry or time.monotonic() >= self._due:
+            self._due = time.monotonic() if hurry else max(self._due + arm.period, time.monotonic())
+            self._guards.touched = arm.step() or self._guards.touched
+            self._states.publish(state := joint_state(arm.time, arm.joints))
+            self._hear(state)

@@ -1,0 +1,138 @@
+"""MoveIt as a planner. `rade_sim.planners` runs it in a process of its own, and every path is swept before use."""
+
+import copy
+import itertools
+import json
+import os
+import secrets
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from ament_index_python import get_package_share_path
+from geometry_msgs.msg import Point, Pose, Quaternion
+from moveit.planning import MoveItPy
+from moveit_msgs.msg import AttachedCollisionObject, CollisionObject
+from scipy.spatial.transform import Rotation
+from shape_msgs.msg import SolidPrimitive
+
+from rade_sim.arms import JOINT_NAMES
+from rade_sim.description import robot_description
+from rade_sim.inputs import read_yaml
+from rade_sim.parts import HELD_OBJECT, robot_parts, world_parts
+from rade_sim.planning import FreeSpace
+from rade_sim.process import LOOPBACK
+from rade_sim.scene import Box, Scene, Wire
+
+GROUP = "arm"
+SURPLUS = 0.002  # metres more than is asked for, as MoveIt looks only at some poses of a move
+WALL = 1.0  # metres of thickness of the floor
+
+
+def _pose(centre: Sequence[float] | np.ndarray, axis: np.ndarray | None = None) -> Pose:
+    turn = (0, 0, 0, 1) if axis is None else Rotation.align_vectors(axis, (0, 0, 1))[0].as_quat()
+    return Pose(
+        position=Point(**dict(zip("xyz", map(float, centre), strict=True))),
+        orientation=Quaternion(**dict(zip("xyzw", map(float, turn), strict=True))),
+    )
+
+
+def _primitives(shape: Wire | Box, margin: float) -> Iterator[tuple[SolidPrimitive, Pose]]:
+    if isinstance(shape, Box):
+        yield (
+            SolidPrimitive(type=SolidPrimitive.BOX, dimensions=np.add(shape.size, 2 * margin).tolist()),
+            _pose(shape.centre),
+        )
+        return
+    for point in set(shape.points):
+        yield SolidPrimitive(type=SolidPrimitive.SPHERE, dimensions=[shape.radius + margin]), _pose(point)
+    for a, b in itertools.pairwise(np.array(shape.points)):
+        if length := float(np.linalg.norm(b - a)):
+            sizes = [length, shape.radius + margin]
+            yield SolidPrimitive(type=SolidPrimitive.CYLINDER, dimensions=sizes), _pose((a + b) / 2, b - a)
+
+
+def _object(name: str, frame: str, shapes: Sequence[Wire | Box], margin: float) -> CollisionObject:
+    solid = CollisionObject(id=name, operation=CollisionObject.ADD)
+    solid.header.frame_id = frame
+    for primitive, pose in itertools.chain.from_iterable(_primitives(shape, margin) for shape in shapes):
+        solid.primitives.append(primitive)
+        solid.primitive_poses.append(pose)
+    return solid
+
+
+class MoveItPlanner:
+    """Plans with the held object attached, among surroundings that are grown by the margin."""
+
+    def __init__(self, scene: Scene, seconds: float) -> None:
+        self._scene, self._space, self._seconds = scene, FreeSpace(scene), seconds
+        os.environ |= LOOPBACK
+        arm, folder = scene.robot.arm, get_package_share_path("iiwa_bringup") / "config"
+        parameters = read_yaml(folder / "moveit.yaml")
+        parameters["plan_request_params"]["planning_time"] = float(seconds)
+        limits = {
+            name: {
+                **{"has_position_limits": True, "min_position": -limit, "max_position": limit},
+                **{"has_acceleration_limits": True, "max_acceleration": arm.acceleration},
+            }
+            for name, limit in zip(JOINT_NAMES, self._space.limits.tolist(), strict=True)
+        }
+        parameters |= {
+            "robot_description": robot_description(scene, held="false"),
+            "robot_description_semantic": (folder / "iiwa.srdf").read_text("utf-8"),
+            "robot_description_planning": {"joint_limits": limits},
+        }
+        with tempfile.NamedTemporaryFile("w", suffix=".yaml", encoding="utf-8") as file:
+            file.write(json.dumps({"/**": {"ros__parameters": parameters}}))  # `config_dict` is missed in a namespace
+            file.flush()
+            # A namespace of its own keeps a driver's joint states, and other planners' scenes, out of this one.
+            self._moveit = MoveItPy("planner", f"/arl_planner_{secrets.token_hex(4)}", [file.name])
+        self._component = self._moveit.get_planning_component(GROUP)
+
+    def plan(self, start: np.ndarray, goal: np.ndarray, margin: float) -> np.ndarray | None:
+        """Return the first of MoveIt's paths that passes the sweep, or None if the time runs out."""
+        least = float(self._space.geometry.nearest(np.array([start, goal])).clearances.min())
+        states = self._set_scene(min(margin + SURPLUS, (margin + least) / 2), start, goal)
+        deadline = time.monotonic() + self._seconds
+        while time.monotonic() < deadline:
+            self._component.set_start_state(robot_state=states[0])
+            self._component.set_goal_state(robot_state=states[1])
+            if not (result := self._component.plan()):
+                return None
+            trajectory = result.trajectory.get_robot_trajectory_msg().joint_trajectory
+            order = [trajectory.joint_names.index(name) for name in JOINT_NAMES]
+            poses = np.array([point.positions for point in trajectory.points])[:, order]
+            if (path := self._shortcut(np.vstack([start, poses, goal]), margin)) is not None:
+                return path
+        return None
+
+    def _set_scene(self, margin: float, *poses: np.ndarray) -> list[Any]:
+        """Return the poses as states that carry the held object. A state made afresh would not."""
+        floor = Box(centre=(0, 0, -WALL / 2), size=(20, 20, WALL))
+        held = _object("held", "gripper", robot_parts(self._scene)[HELD_OBJECT][1], 0)
+        with self._moveit.get_planning_scene_monitor().read_write() as world:
+            for name, shapes in (world_parts(self._scene) | {"floor": [floor]}).items():
+                world.apply_collision_object(_object(name, "world", shapes, margin))
+                world.allowed_collision_matrix.set_entry(name, "link_0", True)
+            touching = ["gripper", "link_6"]
+            world.process_attached_collision_object(
+                AttachedCollisionObject(link_name="gripper", object=held, touch_links=touching)
+            )
+            world.current_state.update()
+            states = [copy.copy(world.current_state) for _ in poses]
+        for state, pose in zip(states, poses, strict=True):
+            state.set_joint_group_positions(GROUP, pose)
+            state.update()
+        return states
+
+    def _shortcut(self, poses: np.ndarray, margin: float) -> np.ndarray | None:
+        """Keep as few poses as pass the sweep, as the arm stops at each. MoveIt gives many, and knows no workspace."""
+        kept = [0]
+        while kept[-1] < len(poses) - 1:
+            ahead = range(len(poses) - 1, kept[-1], -1)
+            kept.append(next((k for k in ahead if not self._space.objection(poses[[kept[-1], k]], margin)), -1))
+            if kept[-1] < 0:
+                return None
+        return poses[kept]

@@ -1,0 +1,96 @@
+"""The player node: it plays a bag's episodes through the monitor, in the parts of trainer, policies and arm."""
+
+import itertools
+import time
+
+import numpy as np
+from sensor_msgs.msg import JointState
+
+from arl_policy.commands.bag import read_and_score
+from iiwa_bringup.nodes.controllers import joint_state
+from rade_sim.geometry import CLEAR
+from rade_sim.messages import (
+    ADVERSARY,
+    PROTAGONIST,
+    ROLES,
+    EpisodeRequest,
+    JointDeltas,
+    MoveResults,
+    Moves,
+    Observations,
+    Transitions,
+)
+from rade_sim.nodes.link import Inbox, Link, Outbox, run_node
+from rade_sim.process import printable
+
+FRAME_SECONDS = 0.02
+PAUSE_SECONDS = 1.0  # after each episode
+
+
+class Player:
+    """Answers the monitor with what was recorded, at the pace of the joint states' stamps."""
+
+    def __init__(self, link: Link) -> None:
+        given = {name: link.node.declare_parameter(name, "").value for name in ("bag", "topic", "joints")}
+        self._link, self._rate = link, link.node.declare_parameter("rate", 1.0).value
+        given |= {"scene": link.run / "scene.yaml", "joints": given["joints"].split()}
+        self.scored = read_and_score(given["bag"], given)
+        link.observation_size = self.scored.rules.observation_size
+        self._states = link.node.create_publisher(JointState, "joint_states", 10)
+        self._requests = Outbox(link, EpisodeRequest, "episode_requests", "monitor")
+        self._transitions = Inbox(link, Transitions, "transitions", "monitor")
+        self._moves, self._results = (
+            Inbox(link, Moves, "moves", "monitor"),
+            Outbox(link, MoveResults, "move_results", "monitor"),
+        )
+        self._asked = [Inbox(link, Observations, f"{role}/observations", "monitor") for role in ROLES]
+        self._deltas = [Outbox(link, JointDeltas, f"{role}/joint_deltas", "monitor") for role in ROLES]
+
+    def show(self, first: int, last: int, seconds: float = 0.0) -> None:
+        """Publish the joint states from one index to another, and the last for `seconds` more."""
+        times, joints, began = self.scored.recording.times, self.scored.recording.joints, time.monotonic()
+        while True:
+            stamp = times[first] + (time.monotonic() - began) * self._rate
+            self._states.publish(joint_state(time.time(), joints[min(int(times.searchsorted(stamp)), last)]))
+            if stamp >= times[last] + seconds:
+                return
+            self._link.spin(FRAME_SECONDS)
+
+    def play(self, episode: int, role: int, marks: list[int], contact: int = CLEAR, reset: bool = True) -> None:
+        """Play one turn. `contact` is what touched in its last move."""
+        joints, geometry = self.scored.recording.joints, self.scored.rules.geometry
+        for move, (first, last) in enumerate(itertools.pairwise(marks), 1):
+            before, after = joints[[first]], joints[[last]]
+            self._requests.send(EpisodeRequest(episode, role, move, 1, before[: reset and move == 1]))
+            if move == 1:
+                self._moves.receive()
+                self._results.send(MoveResults(before, *geometry.sweep(before, before)))
+            self._asked[role].receive()
+            self._deltas[role].send(JointDeltas(after - before))
+            self._moves.receive()
+            self.show(first, last)
+            contacts = np.array([contact if last == marks[-1] else CLEAR])
+            self._results.send(MoveResults(after, contacts, geometry.sweep(before, after).clearances))
+            if self._transitions.receive().outcomes[0]:
+                return
+
+
+def _serve(link: Link) -> None:
+    player, again = Player(link), link.node.declare_parameter("loop", False).value
+    scored = player.scored
+    with link.leading():
+        while True:
+            for number, (turn, episode) in enumerate(zip(scored.turns, scored.episodes, strict=True)):
+                if led := turn.origin < turn.marks[0]:
+                    player.play(number, ADVERSARY, [turn.origin, turn.marks[0]])
+                contact = scored.rules.geometry.pair_named(*episode.contact) if episode.contact else CLEAR
+                player.play(number, PROTAGONIST, turn.marks, contact, reset=not led)
+                player.show(turn.marks[-1], max(turn.marks[-1], turn.rest), PAUSE_SECONDS)
+                print(printable(f"Episode {number}, from {episode.notes['start']}: {episode.outcome}"), flush=True)
+            if not again:
+                return
+
+
+def main() -> int:
+    """Run the node."""
+    return run_node("player", _serve)

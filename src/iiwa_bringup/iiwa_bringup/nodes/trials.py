@@ -1,0 +1,57 @@
+"""The trials node. In a deployment it takes the trainer's place."""
+
+import numpy as np
+
+from arl_policy.trial_table import trial_table
+from iiwa_bringup.trials import Trials
+from rade_sim import presence
+from rade_sim.messages import EpisodeRequest, Transitions
+from rade_sim.nodes.link import Inbox, Link, Outbox, caller, run_node
+from rade_sim.nodes.world import read_world
+from rade_sim.process import StopRequest, printable
+
+
+def _serve(link: Link) -> None:
+    rules, settings = read_world(link.run)
+    link.observation_size, stops = rules.observation_size, 0
+    stop = link.stop = StopRequest()
+    replies = Inbox(link, Transitions, "transitions", "monitor", patience=2)
+    call = caller(Outbox(link, EpisodeRequest, "episode_requests", "monitor"), replies)
+
+    def ask(request: EpisodeRequest) -> Transitions:
+        nonlocal stops
+        if stop() and not request.move:  # in a trial, the arm's answer says why it ends
+            raise KeyboardInterrupt
+        stops = link.arm.stops if request.move == 1 else stops
+        return call(request)
+
+    def explain(error: BaseException) -> str:
+        """Prefer what the arm saw: by now, the end of one node has ended others."""
+        if link.arm.stops > stops:
+            return str(link.arm.cause)
+        if not presence.present(link.run / presence.FOLDER / "arm"):
+            return "the arm node has died"
+        return str(error) or "interrupted by Ctrl-C or a signal"
+
+    trials = Trials(link.run, rules, ask)
+    starts = [
+        (f"{name} {k}", pose) for name in settings["starts"] for k, pose in enumerate(rules.scene.find_starts(name))
+    ]
+    todo = [start for start in starts for _ in range(settings["trials"])]
+    link.announce()
+    with link.leading():
+        try:
+            for number, (label, pose) in enumerate(todo, 1):
+                episode = trials.run(label, pose, explain)
+                outcome = ": ".join(filter(None, (episode.outcome, episode.notes.get("cause"))))
+                print(printable(f"Trial {number} of {len(todo)}, from {label}: {outcome}"), flush=True)
+            link.wait(lambda: len(link.arm.home), link.deadline, "the arm node has been silent")
+            trials.go_to(np.array(link.arm.home))
+        finally:
+            if trials.episodes:
+                print(f"{trial_table(trials.episodes).text()}\nTable: {link.run / 'table.md'}", flush=True)
+
+
+def main() -> int:
+    """Run the node."""
+    return run_node("trials", _serve)

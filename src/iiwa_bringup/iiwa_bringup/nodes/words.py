@@ -1,0 +1,51 @@
+"""The operator's one-word commands: confirm, pause, resume and stop. Each calls the arm node's service of that name."""
+
+import argparse
+import contextlib
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from std_srvs.srv import Trigger
+
+from rade_sim import presence
+from rade_sim.cache import CACHE
+from rade_sim.inputs import InputError
+from rade_sim.nodes.link import Link
+from rade_sim.process import exit_status
+
+ARMS = CACHE / "arms"  # a file for each arm node of this user, so that a word never reaches someone else's arm
+NETWORK = ("ROS_DOMAIN_ID", "ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_STATIC_PEERS", "RMW_IMPLEMENTATION")
+SECONDS = 20.0
+
+
+def _call(word: str, arm: dict[str, Any]) -> bool:
+    for name, value in arm["network"].items():
+        os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+    with contextlib.closing(Link(word)) as link:
+        client = link.node.create_client(Trigger, f"{arm['namespace'].rstrip('/')}/{word}")
+        link.wait(client.service_is_ready, SECONDS, "the arm node has not appeared")
+        link.wait((reply := client.call_async(Trigger.Request())).done, SECONDS, "the arm node has been silent")
+    print(f"{arm['namespace']}: {reply.result().message}", file=sys.stdout if reply.result().success else sys.stderr)
+    return bool(reply.result().success)
+
+
+def _say(word: str, namespace: str | None) -> int:
+    arms = [json.loads(path.read_bytes()) for path in sorted(ARMS.glob("*")) if presence.present(path)]
+    names = ", ".join(arm["namespace"] for arm in arms)
+    arms = [arm for arm in arms if not namespace or arm["namespace"].strip("/") == namespace.strip("/")]
+    if not arms:
+        raise InputError(f"no such arm; these are running: {names}" if names else "you have no arm running here")
+    if len(arms) > 1 and word in ("confirm", "resume"):
+        raise InputError(f"several arms are running; name one of {names}")
+    return max(exit_status(word, lambda arm=arm: int(not _call(word, arm))) for arm in arms)  # type: ignore[misc]
+
+
+def main() -> int:
+    """Say the word by which this program was called."""
+    word = Path(sys.argv[0]).name
+    parser = argparse.ArgumentParser(word, description=__doc__)
+    parser.add_argument("namespace", nargs="?", help="which arm, if several are running; pause and stop reach all")
+    return exit_status(word, lambda: _say(word, parser.parse_args().namespace))

@@ -1,0 +1,105 @@
+"""The launch arguments that concern a graph, not what it runs, and whether this machine can meet them."""
+
+import contextlib
+import hashlib
+import os
+import platform
+import secrets
+from importlib.util import find_spec
+
+from filelock import FileLock, Timeout
+from pydantic import Field
+
+from iiwa_bringup.backends import missing_packages, require_driver
+from iiwa_bringup.profile import DEFAULT_DRIVER, Profile, load_profile
+from rade_sim.cache import CACHE
+from rade_sim.inputs import Checked, InputError
+from rade_sim.planners import choose_planner
+from rade_sim.scene import Scene
+from rade_sim.settings import TaskSettings
+from rade_sim.simulator import require_simulator
+
+
+def require_modules(extra: str, *modules: str) -> None:
+    """Raise an `InputError` that says how to install the first of `modules` that is missing."""
+    for module in modules:
+        if not find_spec(module):
+            raise InputError(f"{module} is not installed; in the project's folder, run: pip install '.[{extra}]'")
+
+
+def require_packages(feature: str) -> None:
+    """Raise an `InputError` unless a back end, or rviz, has its ROS packages."""
+    if missing := missing_packages(feature):
+        raise InputError(f"{feature} needs a full ROS 2 Jazzy; these packages are missing: {', '.join(missing)}")
+    if feature in ("rviz", "mock", "gazebo_control"):
+        require_modules("robot", "xacro")
+
+
+class SharedOptions(Checked):
+    """Those of every launch file."""
+
+    namespace: str | None = Field(
+        None,
+        pattern=r"^(/?[A-Za-z][A-Za-z0-9_]*(/[A-Za-z][A-Za-z0-9_]*)*|/)$",
+        description="the nodes' namespace (default: a new one, so that runs do not meet)",
+    )
+    deadline: float = Field(30.0, gt=0, description="seconds that a node may take to answer (default 30)")
+
+    def claim_namespace(self, claims: contextlib.ExitStack) -> str:
+        """Return the namespace, and keep other launches out of a chosen one."""
+        namespace = "/" + (self.namespace or f"arl_{secrets.token_hex(4)}").lstrip("/")
+        if self.namespace:
+            _claim(claims, namespace, f"namespace: another run is using {namespace}")
+        return namespace
+
+
+class GraphOptions(SharedOptions):
+    """Those of training and of deployment."""
+
+    rviz: bool = Field(False, description="show the first world in rviz (default false)")
+    gui: bool = Field(False, description="show Gazebo's window, and run in real time (default false)")
+    robot: str | None = Field(None, description="the real arm's profile file; a rehearsal only checks it")
+    planner: str = Field("auto", description="ompl, moveit, or auto: MoveIt where it is installed (the default)")
+    record: bool | None = Field(None, description="write a bag (default: true on real, else false)")
+    attended: bool | None = Field(
+        None, description="wait for the operator's confirmation (default: true in deployment; always on real)"
+    )
+
+    def records(self, settings: TaskSettings) -> bool:
+        """Tell whether a bag is to be written."""
+        return settings.backend == "real" if self.record is None else self.record
+
+    def check(self, settings: TaskSettings, scene: Scene, claims: contextlib.ExitStack) -> Profile:
+        """Return the arm's profile. Raise an `InputError` unless the graph can run so on this machine."""
+        backend = settings.backend
+        if self.gui and not backend.startswith("gazebo"):
+            raise InputError("gui: needs the backend gazebo or gazebo_control; rviz shows any")
+        if self.attended is False and backend == "real":
+            raise InputError("attended: cannot be false on real")
+        for name in ("record", "attended"):
+            if settings.jumps and getattr(self, name):
+                raise InputError(f"{name}: training on {backend} jumps between poses; it needs an arm, or deployment")
+        if backend in ("kinematic", "gazebo"):
+            require_simulator(TaskSettings(backend=backend))
+        for feature in (backend, *["rviz"] * self.rviz):
+            require_packages(feature)
+        if not settings.jumps:
+            choose_planner(self.planner)
+            require_modules("robot", "dynamixel_sdk")
+            require_modules("bags", *["mcap", "rosbags"] * self.records(settings))
+        profile = load_profile(self.robot or DEFAULT_DRIVER, scene) if self.robot or backend == "real" else None
+        if backend != "real" or not profile:
+            return Profile(model=scene.robot.model)
+        require_driver(profile)
+        _claim(claims, profile.topic(profile.controller), "robot: another launch is using this arm")
+        return profile
+
+
+def _claim(claims: contextlib.ExitStack, name: str, refusal: str) -> None:
+    place = f"{platform.node()} {os.environ.get('ROS_DOMAIN_ID', '0')} {name}"
+    try:
+        claims.enter_context(
+            FileLock(CACHE / "namespaces" / hashlib.sha256(place.encode()).hexdigest()[:16], timeout=0)
+        )
+    except Timeout:
+        raise InputError(refusal) from None

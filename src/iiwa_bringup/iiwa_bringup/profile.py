@@ -1,0 +1,140 @@
+"""A robot profile: how to reach an arm and its gripper, what its user has measured, and when to stop."""
+
+import posixpath
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from rade_sim.arms import JOINT_NAMES
+from rade_sim.inputs import Checked, InputError, read_yaml, user_path
+from rade_sim.parts import robot_parts
+from rade_sim.scene import Length, Scene
+
+DRIVERS = {path.stem: path for path in sorted((Path(__file__).parent / "data" / "robots").glob("*.yaml"))}
+DEFAULT_DRIVER = "lbr_fri_ros2_stack"
+PROFILE_FILE = "robot.yaml"
+AGREEMENT = 0.0005  # metres by which a measured length may differ from the scene's
+
+Name = Annotated[str, Field(pattern=r"^(/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*|/)$")]
+
+
+class Source(Checked):
+    """One field of the messages on a topic."""
+
+    topic: Name
+    type: str = Field(pattern=r"^\w+/msg/\w+$")
+    field: str = Field(pattern=r"^\w+$")
+
+
+class Launch(Checked):
+    """The driver's launch file."""
+
+    package: str
+    file: str
+    arguments: dict[str, str | int | float | bool | None] = {}
+
+
+class GripperPort(Checked):
+    """The gripper node's parameters."""
+
+    port: str
+    servo_id: int = Field(1, ge=0, le=252)
+    calibration: str = ""
+
+
+class Measured(Checked):
+    """What the user has measured on the arm, in metres."""
+
+    flange: Length  # from the wrist centre
+    gripper_radius: Length  # the furthest that the closed gripper reaches from the flange's axis
+    gripper_length: Length  # from the flange to the fingertips
+
+
+class Limits(Checked):
+    """When the arm is stopped."""
+
+    silence: float = Field(0.1, gt=0, le=60)  # seconds without news from the driver
+    tracking: float = Field(0.005, gt=0, le=0.1)  # radians from the swept line
+    lag: float = Field(3.0, gt=0, le=60)  # seconds behind on that line
+    torque: float = Field(5.0, gt=0, le=100)  # Nm of external torque on any joint, less its bias
+
+
+class Profile(Checked):
+    """The defaults are those of our own controller on a back end that rehearses, where nothing runs in real time."""
+
+    model: str
+    namespace: Name | None = None  # None is the graph's own
+    joints: tuple[str, ...] = JOINT_NAMES
+    joint_states: Name = "joint_states"
+    controller: Name = "joint_trajectory_controller"
+    launch: Launch | None = None
+    session: Source | None = None
+    torque: Source | None = None
+    gripper: GripperPort | None = None
+    measured: Measured | None = None
+    limits: Limits = Field(default_factory=lambda: Limits(silence=5.0, tracking=0.02))
+
+    @field_validator("joints")
+    @classmethod
+    def _seven(cls, joints: tuple[str, ...]) -> tuple[str, ...]:
+        if len(joints) != 7 or len(set(joints)) != 7:
+            raise ValueError("needs seven different names, from the base to the flange")
+        return joints
+
+    def topic(self, name: str) -> str:
+        """Return the name by which the graph reaches one of the driver's topics."""
+        return posixpath.join("/", self.namespace, name) if self.namespace else name
+
+    def launch_words(self) -> tuple[str, ...]:
+        """Return what follows `ros2 launch` to start the driver."""
+        assert self.launch
+        words = []
+        for name, value in self.launch.arguments.items():
+            text = str(value).lower() if isinstance(value, bool) else str(value)
+            words.append(f"{name}:={text.replace('{model}', self.model).replace('{controller}', self.controller)}")
+        return self.launch.package, self.launch.file, *words
+
+
+def _merged(below: Any, above: Any) -> Any:
+    if isinstance(below, dict) and isinstance(above, dict):
+        return below | {key: _merged(below.get(key), value) for key, value in above.items()}
+    return above
+
+
+def load_profile(name_or_file: str, scene: Scene) -> Profile:
+    """Return a real arm's profile, laid over its driver's, if it agrees with the scene."""
+    path = user_path(name_or_file)
+    if name_or_file not in DRIVERS and not path.is_file():
+        raise InputError(f"robot: {name_or_file!r} is neither a file nor one of {', '.join(DRIVERS)}")
+    values = {"driver": name_or_file} if name_or_file in DRIVERS else read_yaml(path) or {}
+    driver = str(values.pop("driver", DEFAULT_DRIVER)) if isinstance(values, dict) else DEFAULT_DRIVER
+    if driver not in DRIVERS:
+        raise InputError(f"{path}: driver: should be one of {', '.join(DRIVERS)}, but is {driver!r}")
+    profile = Profile.parse(_merged(read_yaml(DRIVERS[driver]) | {"limits": {}}, values), path)
+    if objection := _objection(profile, scene):
+        raise InputError(f"{path}: {objection}")
+    return profile
+
+
+def _objection(profile: Profile, scene: Scene) -> str | None:
+    if not (measured := profile.measured):
+        return (
+            "measured: is required. Measure the arm, write 'measured: {flange: M, gripper_radius: M, "
+            "gripper_length: M}' in a profile file, and give that as robot:=FILE"
+        )
+    if profile.model != scene.robot.model:
+        return f"model: is {profile.model}, but the scene's is {scene.robot.model}"
+    if abs(measured.flange - scene.robot.flange) > AGREEMENT:
+        return f"measured.flange: is {measured.flange:g} m, but the scene's is {scene.robot.flange:g} m"
+    reaches = [(0.0, 0.0)]
+    for wire in robot_parts(scene)["gripper"][1]:
+        reaches += [(np.hypot(x, y) + wire.radius, z + wire.radius) for x, y, z in wire.points]
+    for name, reach in zip(("gripper_radius", "gripper_length"), np.max(reaches, axis=0), strict=True):
+        if (value := getattr(measured, name)) > reach + AGREEMENT:
+            return f"measured.{name}: is {value:g} m, but the scene's robot.gripper encloses only {reach:g} m"
+    for name, value in profile.launch.arguments.items() if profile.launch else ():
+        if value is None:
+            return f"launch.arguments.{name}: is required"
+    return None

@@ -1,0 +1,143 @@
+import contextlib
+import functools
+import runpy
+import signal
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+from benchmarks.mujoco_world import MujocoWorld
+from iiwa_bringup.arm import Arm
+from iiwa_bringup.guards import Guards
+from iiwa_bringup.motion import Motion
+from iiwa_bringup.operator import WAITING, Operator
+from iiwa_bringup.profile import Profile
+from rade_sim.planners import OmplPlanner
+
+STAND_IN = runpy.run_path(str(Path(__file__).with_name("stand_in.py")))
+SOURCE = {"topic": "any", "type": "std_msgs/msg/Any", "field": "any"}
+
+
+class Rig(STAND_IN["StandIn"]):
+    """The arm node's core, with a real arm's guards, on the stand-in's clock. Set its attributes to inject faults."""
+
+    def __init__(self, scene, pose=None, speed=1.0, lag_steps=0, jitter=0.0):
+        self.starts = scene.find_starts("train")
+        super().__init__(scene.robot.model, self.starts[0] if pose is None else pose, lag_steps)
+        self.jitter, self.rng = jitter, np.random.default_rng(0)
+        self.silent, self.frozen, self.push, self.missing = set(), None, np.zeros(7), None
+        self.torques, self.session, self.gripper = np.full(7, 7.0), 4, "holding"
+        self.alive, self.signalled = (
+            dict.fromkeys(("the monitor node", "the protagonist node", "the trials node"), True),
+            False,
+        )
+        self.confirms, self.questions, self.each_step = True, [], lambda: None
+        sources = {"session": SOURCE, "torque": SOURCE, "gripper": {"port": "any"}}
+        profile = Profile(model=scene.robot.model, joints=STAND_IN["NAMES"], limits={}, **sources)
+        self.guards = Guards(profile, lambda: self.alive, lambda: self.signalled, lambda: self.time)
+        self.operator = Operator(attended=True)
+        self.arm = Arm(scene, Motion(scene, self, self.guards, self.operator, speed), OmplPlanner(scene, 600))
+
+    def spin(self):
+        self.step()
+        self.each_step()
+        self.measured = self.joints + self.push + self.jitter * self.rng.standard_normal(7)
+        named = dict(zip(STAND_IN["NAMES"], self.measured if self.frozen is None else self.frozen, strict=True))
+        named = {"finger": 0.0} | {name: named[name] for name in reversed(named) if name != self.missing}
+        for source, hear, news in (
+            ("joints", self.guards.hear_joints, (self.time, list(named), list(named.values()))),
+            ("joints", self.guards.hear_joints, (self.time, ["another device's"], [0.0])),
+            ("torques", self.guards.hear_torques, (None, self.torques)),
+            ("session", self.guards.hear_session, (self.session,)),
+            ("gripper", self.guards.hear_gripper, (self.gripper,)),
+        ):
+            if source not in self.silent:
+                hear(*news)
+        if self.confirms and self.operator.state == WAITING:
+            self.questions.append(self.operator.detail)
+            self.operator.confirm()
+
+    def work_gripper(self, command, idle):
+        self.gripper = {"grip": "holding", "calibrate": "empty"}.get(command, self.gripper)
+
+    def for_seconds(self, seconds, work):
+        """Let `work` wait for so long, then end it as Ctrl-C does. Return what the operator was shown until then."""
+        end, shown = self.time + seconds, []
+
+        def look():
+            self.signalled = self.time > end
+            shown.append((self.operator.state, self.operator.detail))
+
+        self.each_step = look
+        with pytest.raises(OSError, match="interrupted"):
+            work()
+        self.signalled, self.each_step = False, lambda: None
+        return shown[round(seconds * 100) - 2]
+
+
+@pytest.fixture
+def rig(scene):
+    return lambda scene=scene, **options: Rig(scene, **options)
+
+
+@pytest.fixture(scope="session")
+def least_gap(scene):
+    """The least clearance among measured poses, by MuJoCo."""
+    world = MujocoWorld(scene, 0.02)
+    return lambda path: min(world.gap(pose) for pose in np.unique(path, axis=0))
+
+
+class Launched:
+    def __init__(self, command, log, given):
+        self.log = log
+        with log.open("w") as file:
+            words = [*command, *(f"{name}:={value}" for name, value in given.items())]
+            # A shell's background jobs inherit an ignored SIGINT, which ros2 launch would go on ignoring.
+            hear = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+            self.process = subprocess.Popen(words, stdout=file, stderr=file, start_new_session=True, preexec_fn=hear)
+        self.nodes, self.children = {}, set()
+
+    def find_nodes(self):
+        assert self.process.poll() is None, self.text()
+        for child in psutil.Process(self.process.pid).children():
+            self.children.add(child)
+            with contextlib.suppress(psutil.NoSuchProcess):
+                self.nodes |= {word[8:]: child for word in child.cmdline() if word.startswith("__node:=")}
+        return set(self.nodes)
+
+    def text(self):
+        return self.log.read_text()
+
+    def says(self, words, times=1):
+        return self.find_nodes() and self.text().count(words) >= times
+
+    def alive(self):
+        def running(node):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                return node.is_running() and node.status() != psutil.STATUS_ZOMBIE
+
+        return [node for node in self.children if running(node)]
+
+    def finish(self):
+        status = self.process.wait(600)
+        assert not self.alive()
+        return status
+
+
+@pytest.fixture
+def started(tmp_path):
+    """Start a command with launch arguments. Whatever is left of it after the test is killed."""
+    launched = []
+
+    def start(command, **given):
+        launched.append(Launched(command, tmp_path / f"{len(launched)}.log", given))
+        return launched[-1]
+
+    yield start
+    for graph in launched:
+        for process in (*graph.alive(), graph.process):
+            process.kill()
+        graph.process.wait()

@@ -1,0 +1,285 @@
+"""Deployment as real processes: rehearsals, and the back end `real` against the stand-in driver on loopback."""
+
+import json
+import secrets
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ament_index_python import get_package_prefix, get_package_share_path, has_resource
+from mcap.reader import make_reader
+
+from arl_policy.bags.recording import read_recording
+from arl_policy.storage import read_arrays
+from iiwa_bringup import backends
+from iiwa_bringup.graph import deployment_graph, training_graph
+from iiwa_bringup.trials import Protocol, TrialOptions
+from rade_sim.inputs import InputError, read_yaml, yaml_text
+from sake_gripper_driver import simulated
+from sake_gripper_driver.gripper import save_zero
+
+PROGRAMS = Path(get_package_prefix("iiwa_bringup")) / "lib"
+DEPLOY, TRAIN = [PROGRAMS / "iiwa_bringup" / "deploy"], [PROGRAMS / "iiwa_bringup" / "train"]
+MEASURED = {"flange": 0.126, "gripper_radius": 0.055, "gripper_length": 0.178}
+WAITING = "The arm is waiting: confirm to move"
+
+
+def say(word, namespace):
+    done = subprocess.run([PROGRAMS / "iiwa_bringup" / word, namespace], capture_output=True, text=True, timeout=120)
+    return done.returncode, done.stdout + done.stderr
+
+
+def episodes(folder):
+    return json.loads((folder / "trials.json").read_text())["episodes"]
+
+
+@pytest.fixture
+def lab(tmp_path, started, trained, scene, request):
+    """The stand-in driver and a simulated servo, and the launch arguments that lead to them."""
+    namespace, home = f"/lab_{secrets.token_hex(4)}", scene.find_starts("train")[0]
+    if getattr(request, "param", None) == "outside":
+        home = Protocol(TrialOptions(policy=str(trained))).home()
+    started([sys.executable, Path(__file__).with_name("stand_in.py"), namespace, tmp_path, json.dumps(home.tolist())])
+    started([PROGRAMS / "sake_gripper_driver" / "simulated_servo", tmp_path / "servo", "--holding"])
+    save_zero(tmp_path / "zero.json", simulated.ZERO)
+    profile = {
+        "namespace": namespace,
+        "launch": None,
+        "session": {"topic": "session", "type": "std_msgs/msg/Int32", "field": "data"},
+        "torque": {"topic": "torques", "type": "sensor_msgs/msg/JointState", "field": "effort"},
+        "gripper": {"port": str(tmp_path / "servo"), "calibration": str(tmp_path / "zero.json")},
+        "measured": MEASURED,
+        "limits": {"silence": 60, "lag": 60},  # nothing here runs in real time
+    }
+    (tmp_path / "robot.yaml").write_text(yaml_text(profile))
+    return {"robot": tmp_path / "robot.yaml", "out": tmp_path / "out", "namespace": f"/test_{secrets.token_hex(4)}"}
+
+
+def measured_path(lab):
+    return np.loadtxt((lab["out"].parent / "path").read_text().splitlines()[:-1], ndmin=2)
+
+
+def check_bag(arl, folder):
+    """The bag's scores are the live ones, and the mcap library finds the file whole."""
+    live, result = episodes(folder), json.loads(arl("bag", "eval", folder, "--json").stdout)
+    assert not result["flags"]
+    assert len(result["episodes"]) == len(live)
+    for ours, theirs in zip(result["episodes"], live, strict=True):
+        assert [ours.get(key) for key in ("outcome", "start", "cause")] == [
+            theirs.get(key) for key in ("outcome", "start", "cause")
+        ]
+        assert ours["path"][1:] == theirs["path"][1:]
+        assert ours["return"] == pytest.approx(theirs["return"], abs=1e-9)
+        assert ours["clearance"] == pytest.approx(theirs["clearance"], abs=0.0005) or ours["outcome"] == "aborted"
+        assert not ours["disagreements"]
+    with (folder / "bag" / "bag_0.mcap").open("rb") as file:
+        reader = make_reader(file, validate_crcs=True)
+        count = sum(1 for _ in reader.iter_messages())
+        assert count == reader.get_summary().statistics.message_count
+        topics = {channel.topic.rpartition("/")[2] for channel in reader.get_summary().channels.values()}
+    assert count == read_yaml(folder / "bag" / "metadata.yaml")["rosbag2_bagfile_information"]["message_count"]
+    assert topics >= {"joint_states", "joint_deltas", "moves", "transitions", "diagnostics", "markers", "run_info"}
+
+
+@pytest.mark.parametrize("lab", ["outside"], indirect=True)
+def test_24_trials_on_the_stand_in_with_one_confirmation(started, lab, trained, until, least_gap, arl):
+    graph = started(DEPLOY, policy=trained, speed=1, planner="ompl", **lab)
+    until(lambda: graph.says(WAITING))
+    assert np.ptp(measured_path(lab), axis=0).max() == 0
+    assert say("resume", lab["namespace"])[0] == 1
+    with pytest.raises(InputError, match="another launch is using this arm"):
+        deployment_graph({"policy": str(trained), "robot": str(lab["robot"])})
+    assert say("confirm", lab["namespace"])[0] == 0
+    assert graph.finish() == 0, graph.text()
+    assert graph.text().count(WAITING) == 1
+    assert [episode["outcome"] for episode in episodes(lab["out"])] == ["success"] * 24
+    path = measured_path(lab)
+    assert least_gap(path) > 0.003
+    np.testing.assert_allclose(path[-1], path[0], atol=0.001)
+    check_bag(arl, lab["out"])
+
+
+@pytest.fixture
+def in_a_trial(started, lab, trained, until):
+    """A graph whose arm is paused in the middle of its first trial."""
+    (gate := lab["out"].parent / "gate").touch()
+    graph = started(DEPLOY, policy=trained, starts="train", trials=1, speed=1, planner="ompl", **lab)
+    until(lambda: graph.says(WAITING))
+    say("confirm", lab["namespace"])
+    until((lab["out"] / "trials.json").exists)
+    assert say("pause", lab["namespace"])[0] == 0
+    gate.unlink()
+    until(lambda: graph.says("The arm is paused"))
+    return graph
+
+
+def test_a_torque_and_the_operators_stop_each_abort_a_trial_until_confirmed(in_a_trial, lab, until, arl, least_gap):
+    graph, fault = in_a_trial, lab["out"].parent / "fault"
+    fault.touch()
+    until(lambda: graph.says("The arm is not ready: the external torque"))
+    assert say("confirm", lab["namespace"])[0] == 1
+    fault.unlink()
+    until(lambda: graph.says(WAITING, 2))
+    (gate := lab["out"].parent / "gate").touch()
+    say("confirm", lab["namespace"])
+    assert say("stop", lab["namespace"])[0] == 0
+    gate.unlink()
+    until(lambda: graph.says(WAITING, 3))
+    graph.process.send_signal(signal.SIGINT)
+    assert graph.finish() == 130
+    assert "external torque on A1 is 20.0 Nm" in episodes(lab["out"])[0]["cause"]
+    assert "The arm is stopped: stopped by the operator" in graph.text()
+    assert least_gap(measured_path(lab)[::5]) > 0.003
+    check_bag(arl, lab["out"])
+
+
+@pytest.mark.parametrize("name", ["monitor", "trials", "arm", "recorder", None])
+def test_a_death_or_ctrl_c_aborts_the_trial_with_its_cause(in_a_trial, lab, until, name):
+    graph = in_a_trial
+    until(lambda: np.ptp(read_recording(lab["out"]).joints[-200:], axis=0).max() == 0)
+    graph.nodes[name].kill() if name else graph.process.send_signal(signal.SIGINT)
+    assert graph.finish() == (1 if name else 130)
+    [episode], cause = (
+        episodes(lab["out"]),
+        f"the {name} node has died" if name else "interrupted by Ctrl-C or a signal",
+    )
+    assert (episode["outcome"], episode["cause"]) == ("aborted", cause)
+    assert name == "arm" or f"The arm is stopped: {cause}" in graph.text()
+    # A killed recorder leaves no index, but has lost at most the last moments, in which the arm was paused.
+    recording = read_recording(lab["out"])
+    np.testing.assert_allclose(recording.joints[-1], measured_path(lab)[-1], atol=1e-9)
+    assert any("cut or damaged" in flag for flag in recording.flags) == (name == "recorder")
+
+
+def test_fine_tuning_on_the_real_arm_has_the_same_guards(started, lab, until, least_gap, arl, tmp_path):
+    with pytest.raises(InputError, match="init: is required on real"):
+        training_graph({"backend": "real", "robot": str(lab["robot"])})
+    arl("train", "--out", "first", "--episodes", 20, "--worlds", 10, "--k", 10, "--k-adversary", 10, "--warmup", 5)
+    given = {
+        "backend": "real",
+        "init": tmp_path / "first",
+        "episodes": 2,
+        "k": 2,
+        "k_adversary": 1,
+        "speed": 1,
+        "horizon": 3,
+    }
+    with pytest.raises(InputError, match=r"adversary_step: should be at most 0\.05"):
+        training_graph({name: str(value) for name, value in (given | lab | {"adversary_step": 0.4}).items()})
+    graph = started(TRAIN, planner="ompl", **given, **lab)
+    until(lambda: graph.says(WAITING))
+    say("confirm", lab["namespace"])
+    assert graph.finish() == 0, graph.text()
+    path = measured_path(lab)
+    assert least_gap(path) > 0.0025
+    # Every state that the protagonist saw is one that the arm was measured in.
+    for row in read_arrays(lab["out"] / "checkpoint.safetensors")["schedule"]["protagonist"]["replay"]["rows"]:
+        assert np.abs(path - row[:7]).max(1).min() < 1e-6
+    scored = json.loads(arl("bag", "eval", lab["out"], "--json").stdout)["episodes"]
+    assert [episode["disagreements"] for episode in scored] == [[]] * 3
+
+
+@pytest.mark.parametrize("backend", ["kinematic", "gazebo", "mock", "gazebo_control"])
+def test_a_rehearsal_and_its_bag(started, tmp_path, trained, arl, backend):
+    command = DEPLOY
+    if backend in backends.NEEDED_PACKAGES:
+        command = ["ros2", "launch", "iiwa_bringup", "deploy_real.launch.py"]
+        if missing := backends.missing_packages(backend) + ["ros2launch"] * (
+            not has_resource("packages", "ros2launch")
+        ):
+            pytest.skip(f"needs a full ROS 2: {', '.join(missing)}")
+    (tmp_path / "two.yaml").write_text(
+        yaml_text({"starts": read_yaml(trained / "scene.yaml")["starts"]["validation"][:2]})
+    )
+    given = {"starts": tmp_path / "two.yaml", "trials": 1, "speed": 0.5, "attended": "false", "record": "true"}
+    graph = started(command, policy=trained, backend=backend, out=tmp_path / "out", planner="ompl", **given)
+    assert graph.finish() == 0, graph.text()
+    assert "2 of 2" in graph.text()
+    check_bag(arl, tmp_path / "out")
+    if backend == "kinematic":
+        replay = started([PROGRAMS / "iiwa_bringup" / "replay"], bag=tmp_path / "out", rviz="false", rate=20)
+        assert replay.finish() == 0, replay.text()
+        assert "Episode 1, from file two 1: success" in replay.text()
+
+
+@pytest.mark.parametrize("backend", ["mock", "gazebo_control"])
+def test_ros2_launch_trains_on_ros2_control(started, tmp_path, backend):
+    if missing := backends.missing_packages(backend) + ["ros2launch"] * (not has_resource("packages", "ros2launch")):
+        pytest.skip(f"needs a full ROS 2: {', '.join(missing)}")
+    short = {"episodes": 3, "k": 2, "k_adversary": 1, "warmup": 2, "horizon": 3, "planner": "ompl"}
+    graph = started(
+        ["ros2", "launch", "iiwa_bringup", "train_sim.launch.py"], backend=backend, out=tmp_path / "run", **short
+    )
+    assert graph.finish() == 0, graph.text()
+    assert read_arrays(tmp_path / "run" / "checkpoint.safetensors")["schedule"]["counts"][2] == 3
+
+
+@pytest.mark.parametrize(
+    ("profile", "given", "words"),
+    [
+        (None, {}, "measured: is required"),
+        ({"measured": MEASURED | {"flange": 0.152}}, {}, r"measured\.flange: is 0\.152 m, but the scene's is 0\.126"),
+        ({"measured": MEASURED | {"gripper_radius": 0.07}}, {}, r"gripper_radius: is 0\.07 m, but .* only 0\.06"),
+        ({"measured": MEASURED | {"flange": 126}}, {}, "metres, not millimetres"),
+        ({"model": "iiwa7"}, {}, "model: is iiwa7, but the scene's is iiwa14"),
+        ({"driver": "kuka_drivers"}, {}, "controller_ip: is required"),
+        ({"limits": {"torqe": 3}}, {}, "did you mean 'torque'"),
+        ({"launch": {"package": "no_such_driver"}}, {}, "the driver's package no_such_driver is not installed"),
+        ({"launch": None, "session": {"type": "no_such_msgs/msg/State"}}, {}, "package no_such_msgs is not installed"),
+        (
+            {"launch": None, "session": {"type": "std_msgs/msg/Int32"}},
+            {},
+            "no message std_msgs/msg/Int32 with the field",
+        ),
+        ({}, {"attended": "false"}, "attended: cannot be false on real"),
+        ({}, {"starts": "tset"}, "'tset' is neither a file nor one of"),
+        ({}, {"backend": "mock"}, "mock needs a full ROS 2 Jazzy; these packages are missing: no_such_controller"),
+    ],
+)
+def test_what_cannot_run_is_refused_before_anything_is_made(tmp_path, trained, monkeypatch, profile, given, words):
+    monkeypatch.setitem(backends.NEEDED_PACKAGES, "mock", ("no_such_controller",))
+    if profile is not None:
+        (tmp_path / "robot.yaml").write_text(yaml_text({"measured": MEASURED} | profile))
+        given = given | {"robot": str(tmp_path / "robot.yaml")}
+    with pytest.raises(InputError, match=words):
+        deployment_graph({"policy": str(trained), "out": str(tmp_path / "out"), **given})
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_default_is_shielded_slow_recorded_and_starts_the_profiles_driver(tmp_path, trained, monkeypatch):
+    """Only the description is made. Nothing is started."""
+    monkeypatch.setattr("iiwa_bringup.options.require_driver", lambda profile: None)
+    (tmp_path / "robot.yaml").write_text(yaml_text({"measured": MEASURED}))
+    graph = deployment_graph(
+        {"policy": str(trained), "out": str(tmp_path / "out"), "robot": str(tmp_path / "robot.yaml")}
+    )
+    with graph.claims:
+        nodes, settings = {node.name: node for node in graph.nodes}, read_yaml(tmp_path / "out" / "settings.yaml")
+    assert set(nodes) == {"trials", "monitor", "protagonist", "arm", "recorder", "gripper", "driver"}
+    assert nodes["driver"].arguments[1:] == (
+        "lbr_bringup",
+        "hardware.launch.py",
+        "model:=iiwa14",
+        "ctrl:=joint_trajectory_controller",
+    )
+    assert [settings[key] for key in ("backend", "speed", "shield", "trials", "starts")] == [
+        "real",
+        0.1,
+        True,
+        3,
+        ["train", "test"],
+    ]
+
+
+def test_rviz_gets_the_description_and_a_layout_of_the_graphs_topics(tmp_path, monkeypatch):
+    monkeypatch.setitem(backends.NEEDED_PACKAGES, "rviz", ())
+    nodes = {node.name: node for node in training_graph({"rviz": "true", "out": str(tmp_path / "run")}).nodes}
+    assert 'name="held_object"' in nodes["robot_state_publisher"].parameters["robot_description"]
+    assert nodes["rviz"].remappings == nodes["robot_state_publisher"].remappings
+    layout = get_package_share_path("iiwa_bringup") / "config" / "train.rviz"
+    assert nodes["rviz"].arguments == ("-d", str(layout))
+    _, robot, markers = read_yaml(layout)["Visualization Manager"]["Displays"]
+    assert (robot["Description Topic"]["Value"], markers["Topic"]["Value"]) == ("robot_description", "markers")

@@ -1,0 +1,217 @@
+"""The preflight, and every stop, each injected into a trial on the stand-in's clock."""
+
+import json
+
+import numpy as np
+import pytest
+
+from arl_policy.policy import load_actor
+from benchmarks.gazebo import move, reset
+from iiwa_bringup.trials import Protocol, TrialOptions, Trials
+from rade_sim.messages import Aborted, JointDeltas
+from rade_sim.monitor import Monitor
+from rade_sim.task import Rules
+from rade_sim.turns import Turns
+
+
+class Bench:
+    """Trials, monitor, policy and arm in one process."""
+
+    def __init__(self, rig, trained, folder, speed=0.1, **options):
+        protocol = Protocol(TrialOptions(policy=str(trained), out=str(folder), speed=speed))
+        self.home, self.folder, rules = (
+            protocol.home(),
+            protocol.make_folder(),
+            Rules(protocol.scene, protocol.settings),
+        )
+        self.rig, self.poison, self.transitions = rig(pose=self.home, speed=speed, **options), 0.0, []
+        actor = load_actor(trained / "policy.safetensors", rules)
+        turns = Turns(
+            Monitor(rules, self.rig.arm, 1, self.rig.arm.halt),
+            [lambda asked: JointDeltas(actor(asked).deltas + self.poison)],
+            0,
+        )
+
+        def ask(request):
+            self.transitions += [answer := turns(request)] * bool(request.move)
+            return answer
+
+        self.trials = Trials(self.folder, rules, ask)
+
+    def stored(self):
+        return json.loads((self.folder / "trials.json").read_text())
+
+
+def test_24_trials_need_one_confirmation_and_their_measured_path_is_clear(scene, rig, trained, tmp_path, least_gap):
+    bench = Bench(rig, trained, tmp_path / "out", speed=0.5, lag_steps=5, jitter=1e-6)
+    for name in ("train", "test"):
+        for number, start in enumerate(scene.find_starts(name)):
+            for _ in range(3):
+                bench.trials.run(f"{name} {number}", start)
+    bench.trials.go_to(bench.rig.arm.home)
+    assert len(bench.rig.questions) == 1
+    assert [episode["outcome"] for episode in bench.stored()["episodes"]] == ["success"] * 24
+    np.testing.assert_allclose(bench.rig.joints, bench.home, atol=0.001)
+    assert least_gap(bench.rig.commands) > 0.003
+    assert (bench.folder / "table.md").read_text().count("12 of 12") == 2
+
+
+def dies(name):
+    return lambda rig: rig.alive.update({f"the {name} node": False})
+
+
+def sets(**values):
+    return lambda rig: vars(rig).update(values)
+
+
+# How to inject it, the seconds until it can be detected, and its cause.
+STOPS = {
+    "silent joints": (sets(silent={"joints"}), 0.1, "joint_states has been silent for 0.1 s"),
+    "frozen joints": (lambda rig: setattr(rig, "frozen", rig.measured), 0.1, "joint_states is frozen"),
+    "missing joint": (sets(missing="lbr_A3"), 0, "joint_states has no value for lbr_A3"),
+    "tracking": (sets(push=np.array([0.012, 0, -0.012, 0, 0, 0, 0])), 0, "tracking error"),
+    "torque": (sets(torques=np.array([7, 7, 7, 1.5, 7, 7, 7])), 0, "external torque on A4 is 5.5 Nm"),
+    "silent torque": (sets(silent={"torques"}), 0.1, "the external torque has been silent"),
+    "session": (sets(session=2), 0, "the FRI session is in state 2"),
+    "silent session": (sets(silent={"session"}), 0.1, "the FRI session's state has been silent"),
+    "monitor": (dies("monitor"), 0, "the monitor node has died"),
+    "policy": (dies("protagonist"), 0, "the protagonist node has died"),
+    "trials": (dies("trials"), 0, "the trials node has died"),
+    "ctrl-c": (sets(signalled=True), 0, "interrupted by Ctrl-C"),
+    "grip": (sets(gripper="empty"), 0, "the grip is lost"),
+    "silent gripper": (sets(silent={"gripper"}), 1, "the gripper has been silent"),
+    "operator": (lambda rig: rig.operator.stop(), 0, "stopped by the operator"),
+}
+
+
+def mend(rig):
+    vars(rig).update(silent=set(), frozen=None, missing=None, push=np.zeros(7), torques=np.full(7, 7.0), session=4)
+    vars(rig).update(alive=dict.fromkeys(rig.alive, True), signalled=False, gripper="holding", each_step=lambda: None)
+
+
+def check_aftermath(bench, start, cause, least_gap):
+    rig, [episode] = bench.rig, bench.stored()["episodes"]
+    assert episode["outcome"] == "aborted"
+    assert cause in episode["cause"]
+    # The move that was stopped gave no transition: each is that of a move which had ended before.
+    assert episode["path"][1:] == [step.states[0].tolist() for step in bench.transitions]
+    assert len(bench.transitions) <= (3 if "gripper has been silent" in cause else 1)
+    mend(rig)
+    rig.confirms, bench.poison, pieces = False, 0.0, len(rig.pieces)
+    with pytest.raises(Aborted):
+        move(rig.arm, start)
+    assert not rig.operator.resume()[0]
+    assert rig.for_seconds(3, lambda: reset(rig.arm, start))[0] == "waiting"
+    assert len(rig.pieces) == pieces
+    rig.confirms = True
+    assert bench.trials.run("train 0", start).outcome == "success"
+    assert len(rig.questions) == 2
+    assert least_gap(rig.commands[::3]) > 0.003
+
+
+@pytest.mark.parametrize("name", STOPS)
+def test_a_stop_holds_within_100_ms_aborts_the_trial_and_needs_the_operator(
+    scene, rig, trained, tmp_path, least_gap, name
+):
+    (inject, delay, cause), bench = STOPS[name], Bench(rig, trained, tmp_path / "out", speed=0.3)
+    rig, start, times = bench.rig, scene.find_starts("train")[0], {}
+
+    def at_speed_in_the_second_move():
+        if len(bench.transitions) == 1 and np.abs(rig.commands[-1] - rig.commands[-2]).max() > 0.001 and not times:
+            times["fault"] = rig.time
+            inject(rig)
+
+    rig.each_step = at_speed_in_the_second_move
+    bench.trials.run("train 0", start)
+    sent, hold = rig.pieces[-1]
+    assert times["fault"] <= sent <= times["fault"] + delay + 0.1
+    moving = hold.begin + hold.times[hold.velocities.any(1)]
+    assert (moving <= sent + 0.051).all()  # it brakes as soon as a message can have arrived
+    check_aftermath(bench, start, cause, least_gap)
+
+
+def test_a_non_finite_action_is_a_stop_too(scene, rig, trained, tmp_path, least_gap):
+    bench, start = Bench(rig, trained, tmp_path / "out", speed=0.3), scene.find_starts("train")[0]
+    bench.trials.go_to(start)
+    bench.poison, began = np.nan, bench.rig.time
+    bench.trials.run("train 0", start)
+    sent, hold = bench.rig.pieces[-1]
+    assert sent == began
+    assert (hold.positions == start).all()
+    check_aftermath(bench, start, "non-finite joint delta", least_gap)
+
+
+def test_an_arm_whose_readings_jitter_is_seen_to_freeze_even_at_rest(rig):
+    rig = rig(jitter=1e-6)
+    reset(rig.arm, rig.starts[0])
+    rig.frozen, began = rig.measured, rig.time
+    with pytest.raises(Aborted, match="frozen"):
+        for _ in range(20):
+            rig.arm.idle()
+    assert rig.pieces[-1][0] <= began + 0.2
+
+
+def test_a_stop_on_the_way_to_a_start_costs_no_trial(scene, rig, trained, tmp_path):
+    bench = Bench(rig, trained, tmp_path / "out", speed=0.5)
+    rig = bench.rig
+    rig.each_step = lambda: setattr(rig, "session", 3 if len(rig.pieces) == 5 else 4)
+    assert bench.trials.run("train 0", scene.find_starts("train")[0]).outcome == "success"
+    assert (len(rig.questions), len(bench.stored()["episodes"])) == (2, 1)
+    assert "FRI session" in bench.stored()["stops_between_trials"][0]
+
+
+@pytest.mark.parametrize(
+    ("inject", "words"),
+    [
+        (sets(silent={"joints"}), "waiting for joint_states"),
+        (sets(missing="lbr_A5"), "no value for lbr_A5"),
+        (sets(session=2), "FRI session is in state 2"),
+        (sets(torques=np.full(7, 40.0)), "too large to be a bias"),
+        (sets(gripper="offline"), "the gripper's state is offline"),
+        (sets(jitter=0.001), "not at rest"),
+        (dies("recorder"), "waiting for the recorder node"),
+        (sets(push=np.array([0, 0, 0, 0, 0, 0, -1.34])), "A7 is within half a degree of its limit"),
+        (sets(push=np.array([0, 0.35, 0, 0, 0, 0, 0])), "touches"),
+        (sets(push=np.array([2.8, 0, 0, 0, 0, 0, 0])), "outside task.workspace"),
+    ],
+)
+def test_the_preflight_names_what_is_wrong_and_sends_nothing(rig, inject, words):
+    rig, shown = rig(), set()
+    inject(rig)
+    show = rig.operator.show
+    rig.operator.show = lambda state, detail="": (shown.add(f"{state}: {detail}"), show(state, detail))
+    rig.for_seconds(4, lambda: reset(rig.arm, rig.starts[1]))
+    assert any(text.startswith("not ready") and words in text for text in shown), shown
+    assert not rig.pieces
+    assert not rig.questions
+    assert not rig.operator.confirm()[0]
+
+
+def test_an_early_confirmation_is_not_kept_and_a_moved_arm_is_planned_for_again(rig):
+    rig = rig()
+    rig.confirms = False
+    assert not rig.operator.confirm()[0]
+    began, asked = rig.time, []
+
+    def jog():
+        if rig.operator.state == "waiting" and rig.operator.detail not in asked:
+            asked.append(rig.operator.detail)
+        if rig.time > began + 2:
+            rig.push[6], rig.confirms = 0.3, rig.time > began + 5
+        if rig.operator.state == "moving":
+            raise SystemExit
+
+    rig.each_step = jog
+    with pytest.raises(SystemExit):
+        reset(rig.arm, rig.starts[0])
+    assert ["(0.00 rad)" in asked[0], "(0.30 rad)" in asked[1]] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("state", "steps"), [("uncalibrated", ["open", "calibrate", "close"]), ("empty", ["open", "close"])]
+)
+def test_loading_the_object_is_guided_step_by_step(rig, state, steps):
+    rig = rig()
+    rig.gripper = state
+    reset(rig.arm, rig.starts[0])
+    assert [question.split("confirm to ")[1].split()[0] for question in rig.questions] == [*steps, "move"]

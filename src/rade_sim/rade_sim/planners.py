@@ -1,0 +1,133 @@
+"""The planners: OMPL's wheel, plug-ins of the entry-point group `rade_sim.planners`, and a process to run them."""
+
+import multiprocessing
+import os
+import signal
+from collections.abc import Callable
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+from rade_sim.inputs import InputError
+from rade_sim.planning import FreeSpace, Planner
+from rade_sim.scene import Scene
+
+SECONDS = 60.0
+REACH = 0.2  # radians by which a tree grows at a time
+
+
+class OmplPlanner:
+    """OMPL's RRT-Connect, with our sweep as its test of a motion. The same question gets the same path."""
+
+    def __init__(self, scene: Scene, seconds: float = SECONDS) -> None:
+        self._space, self._seconds = FreeSpace(scene), seconds
+
+    def plan(self, start: np.ndarray, goal: np.ndarray, margin: float) -> np.ndarray | None:
+        """Return a shortened path, or None if the time runs out."""
+        from ompl import base, geometric, util
+
+        def clear(a: Any, b: Any) -> bool:
+            return not self._space.objection(np.array([a[0:7], b[0:7]]), margin)
+
+        class Swept(base.MotionValidator):  # type: ignore[misc]
+            checkMotion = staticmethod(clear)  # noqa: N815 (OMPL's name)
+
+        util.setLogLevel(util.LOG_NONE)  # it warns of a second seed, which does hold for the generators made below
+        util.RNG.setSeed(1)
+        space, bounds = base.RealVectorStateSpace(7), base.RealVectorBounds(7)
+        bounds.low, bounds.high = (-self._space.limits).tolist(), self._space.limits.tolist()
+        space.setBounds(bounds)
+        setup = geometric.SimpleSetup(space)
+        information = setup.getSpaceInformation()
+        setup.setStateValidityChecker(lambda state: True)  # the test of a motion includes its ends
+        information.setMotionValidator(Swept(information))
+        ends = space.allocState(), space.allocState()
+        ends[0][0:7], ends[1][0:7] = start.tolist(), goal.tolist()
+        setup.setStartAndGoalStates(*ends)
+        search = geometric.RRTConnect(information)
+        search.setRange(REACH)
+        setup.setPlanner(search)
+        setup.solve(self._seconds)
+        if not setup.haveExactSolutionPath():
+            return None
+        path = setup.getSolutionPath()
+        for _ in range(5):  # the arm stops at every waypoint, so fewer are better than smoother
+            geometric.PathSimplifier(information).reduceVertices(path)
+        return np.array([state[0:7] for state in path.getStates()])
+
+
+def choose_planner(name: str = "auto") -> str:
+    """Return the name of an installed planner. `auto` prefers MoveIt. A planner is named for the module it needs."""
+    known = [*sorted(entry_points(group="rade_sim.planners").names), "ompl"]
+    if name == "auto":
+        name = next((name for name in known if find_spec(name)), "ompl")
+    if name not in known:
+        raise InputError(f"planner: should be one of auto, {', '.join(known)}, but is {name!r}")
+    if not find_spec(name):
+        hint = "; in the project's folder, run: pip install '.[robot]'" if name == "ompl" else ""
+        raise InputError(f"planner: {name} is not installed{hint}")
+    return name
+
+
+def _serve(pipe: Connection, name: str, scene: Scene, seconds: float) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.dup2(2, 1)  # what a planner prints must not join a command's JSON
+    kind = OmplPlanner if name == "ompl" else entry_points(group="rade_sim.planners")[name].load()
+    planner: Planner = kind(scene, seconds)
+    try:
+        pipe.send(None)
+        while True:
+            pipe.send(planner.plan(*pipe.recv()))
+    except (EOFError, BrokenPipeError):
+        os._exit(0)  # moveit_py crashes when it is taken down
+
+
+class PlannerProcess:
+    """A planner in a process of its own, so that it can neither crash nor stall its caller.
+
+    `idle` is called over and over while the planner works. If it raises, the planner is ended.
+    """
+
+    def __init__(
+        self, name: str, scene: Scene, seconds: float = SECONDS, idle: Callable[[], None] | None = None
+    ) -> None:
+        self.name = choose_planner(name)
+        self._arguments, self._idle = (self.name, scene, seconds), idle
+        self._process: Any = None
+
+    def start(self) -> None:
+        """Have the planner loaded, if it is not."""
+        if not self._process:
+            context = multiprocessing.get_context("spawn")  # a fork hangs once ROS has started
+            self._pipe, theirs = context.Pipe()
+            self._process = context.Process(target=_serve, args=(theirs, *self._arguments), daemon=True)
+            self._process.start()
+            theirs.close()
+            self._reply()
+
+    def plan(self, start: np.ndarray, goal: np.ndarray, margin: float) -> np.ndarray | None:
+        """Return what the planner proposes."""
+        self.start()
+        self._pipe.send((start, goal, margin))
+        return self._reply()
+
+    def _reply(self) -> np.ndarray | None:
+        try:
+            while self._idle and not self._pipe.poll():
+                self._idle()
+            return self._pipe.recv()
+        except BaseException as error:
+            self.close()
+            if isinstance(error, EOFError):
+                raise ChildProcessError(f"the {self.name} planner has crashed") from None
+            raise
+
+    def close(self) -> None:
+        """End the process."""
+        if self._process:
+            self._process.kill()
+            self._process.join()
+        self._process = None

@@ -1,0 +1,96 @@
+"""The serial line to a Dynamixel servo, through ROBOTIS's SDK."""
+
+import contextlib
+import fcntl
+import select
+import termios
+from collections.abc import Iterator
+from typing import Any
+
+from dynamixel_sdk import COMM_SUCCESS, PacketHandler, PortHandler
+
+REPLY_MILLISECONDS = 200
+TRIES = 3
+# Protocol and baud rate: as SAKE delivers it, as SAKE's newer driver wants it, and the two mixtures.
+_LINES = ((1, 57_600), (2, 1_000_000), (2, 57_600), (1, 1_000_000))
+_MX64 = {1: 310, 2: 311}  # its model number under each protocol
+_REFUSALS = {1: 0b1001000, 2: 0b1111111}  # the bits of a reply's error byte that mean "not done"
+
+
+class _Port(PortHandler):  # type: ignore[misc]
+    """The SDK's port, but it sleeps while it waits for a reply, and waits long enough for a busy computer."""
+
+    def setPacketTimeout(self, packet_length: int) -> None:  # noqa: N802 (the SDK's name)
+        self.setPacketTimeoutMillis(REPLY_MILLISECONDS)
+
+    def readPort(self, length: int) -> Any:  # noqa: N802
+        select.select([self.ser], [], [], REPLY_MILLISECONDS / 1000)
+        return super().readPort(length)
+
+
+class Bus:
+    """An MX-64 that has said which protocol it speaks. The two protocols' registers clash, so that comes first.
+
+    Whatever goes wrong on the line is a `ConnectionError`.
+    """
+
+    def __init__(self, device: str, servo_id: int) -> None:
+        self._device, self._id, self._port = device, servo_id, _Port(device)
+        try:
+            with self._line():
+                self.protocol = self._identify()
+        except BaseException:
+            self.close()
+            raise
+
+    def _identify(self) -> int:
+        self._port.openPort()
+        fcntl.flock(self._port.ser, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        for protocol, baud in _LINES:
+            self._port.ser.baudrate, self._packets = baud, PacketHandler(float(protocol))
+            model, result, _ = self._packets.ping(self._port, self._id)
+            if result == COMM_SUCCESS:
+                if model != _MX64[protocol]:
+                    raise OSError(f"servo {self._id} is model {model}, not the EZGripper's MX-64")
+                return protocol
+        raise OSError(f"no servo with the id {self._id} answers; check its power, its cable and its id")
+
+    @contextlib.contextmanager
+    def _line(self) -> Iterator[None]:
+        try:
+            yield
+        except BlockingIOError:
+            raise ConnectionError(f"{self._device}: another program is using it") from None
+        except (OSError, termios.error) as error:
+            hint = "; join the group dialout" if "Permission denied" in str(error) else ""
+            raise ConnectionError(f"{self._device}: {error}{hint}") from None
+
+    def _exchange(self, request: Any, *arguments: Any) -> Any:
+        with self._line():
+            for _ in range(TRIES):
+                *data, result, error = request(self._port, self._id, *arguments)
+                if result == COMM_SUCCESS:
+                    if error & _REFUSALS[self.protocol]:
+                        raise OSError(f"the servo refused a command: {self._packets.getRxPacketError(error)}")
+                    return *data, error
+            raise OSError("the servo does not answer")
+
+    def read(self, length: int) -> tuple[bytes, int]:
+        """Return the first `length` bytes of the registers, and the reply's error byte."""
+        data, error = self._exchange(self._packets.readTxRx, 0, length)
+        if len(data) != length:
+            raise ConnectionError(f"{self._device}: the servo answered out of turn")
+        return bytes(data), error
+
+    def write(self, address: int, size: int, value: int) -> None:
+        """Set a register of `size` bytes."""
+        self._exchange(self._packets.writeTxRx, address, size, list(value.to_bytes(size, "little", signed=value < 0)))
+
+    def reboot(self) -> None:
+        """Restart the servo. Only protocol 2.0 can."""
+        self._exchange(self._packets.reboot)
+
+    def close(self) -> None:
+        """Let go of the port. The servo goes on as it was."""
+        if self._port.is_open:
+            self._port.closePort()

@@ -1,0 +1,135 @@
+"""The gripper node: Trigger services, the `GripperCommand` action, and its state on three topics."""
+
+import contextlib
+import functools
+import math
+import re
+import signal
+import sys
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from platformdirs import user_state_path
+from rclpy.action import ActionServer, CancelResponse
+from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+from rclpy.task import Future
+from sensor_msgs.msg import JointState
+from std_msgs.msg import String
+from std_srvs.srv import Trigger
+
+from sake_gripper_driver import gripper as core
+from sake_gripper_driver.gripper import Gripper, GripperError, Steps
+
+REACHED = 0.003  # metres
+DIAGNOSTICS_SECONDS = 1.0
+
+
+class GripperNode:
+    """Carries out one operation at a time, a step after each poll, so that the state is published all the while."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._port = node.declare_parameter("port", "/dev/ttyUSB0").value
+        servo_id = node.declare_parameter("servo_id", 1).value
+        name = re.sub(r"\W+", "-", f"gripper {self._port} {servo_id}")
+        calibration = node.declare_parameter("calibration", "").value or user_state_path("arl") / f"{name}.json"
+        self.gripper = Gripper(self._port, servo_id, Path(calibration))
+        self._running: tuple[Steps, Callable[[], bool], Future] | None = None
+
+        self._state = node.create_publisher(String, "~/state", 1)
+        self._joints = node.create_publisher(JointState, "~/joint_states", 1)
+        self._diagnostics = node.create_publisher(DiagnosticArray, "diagnostics", 1)
+        node.create_timer(core.POLL_SECONDS, self._poll)
+        node.create_timer(DIAGNOSTICS_SECONDS, self._diagnose)
+        waiting = ReentrantCallbackGroup()
+        for operation in (self.gripper.calibrate, self.gripper.grip, self.gripper.release):
+            serve = functools.partial(self._trigger, operation)
+            node.create_service(Trigger, f"~/{operation.__name__}", serve, callback_group=waiting)
+        if find_spec("control_msgs"):
+            from control_msgs.action import GripperCommand
+
+            self._kind = GripperCommand
+            options = {"callback_group": waiting, "cancel_callback": lambda _: CancelResponse.ACCEPT}
+            self._action = ActionServer(node, GripperCommand, "~/gripper_cmd", self._command, **options)
+        else:
+            node.get_logger().info("control_msgs is not installed, so there are only services, and no action.")
+
+    async def _carry_out(self, steps: Steps, cancelled: Callable[[], bool] = lambda: False) -> str | None:
+        """Return what went wrong, if anything did."""
+        if self._running:
+            return "busy with another command"
+        self._running = steps, cancelled, (done := Future(executor=self._node.executor))
+        return await done or None
+
+    async def _trigger(self, operation: Callable[[], Steps], _: Trigger.Request, reply: Trigger.Response) -> Any:
+        failure = await self._carry_out(operation())
+        reply.success, reply.message = not failure, failure or self.gripper.state
+        return reply
+
+    async def _command(self, goal: Any) -> Any:
+        """Take `position` as the gap in metres, and `max_effort` in percent: the servo has no scale in newtons."""
+        gripper, command = self.gripper, goal.request.command
+        steps = gripper.move(command.position, command.max_effort / 100 or core.GRIPPING_EFFORT)
+        failure = await self._carry_out(steps, lambda: goal.is_cancel_requested)
+        if failure:
+            self._node.get_logger().warning(failure)
+        (goal.canceled if goal.is_cancel_requested else goal.abort if failure else goal.succeed)()
+        reached = abs(gripper.gap - command.position) <= REACHED
+        effort = 100 * gripper.status.squeeze if gripper.status else math.nan
+        return self._kind.Result(
+            position=gripper.gap, effort=effort, reached_goal=reached, stalled=not (reached or failure)
+        )
+
+    def _poll(self) -> None:
+        self.gripper.poll()
+        if self._running:
+            steps, cancelled, done = self._running
+            try:
+                if cancelled():
+                    steps.close()
+                next(steps)
+            except (StopIteration, GripperError, OSError) as end:
+                self._running = None
+                done.set_result(str(end))
+        self._state.publish(String(data=self.gripper.state))
+        if math.isfinite(gap := self.gripper.gap):
+            message = JointState(name=["gripper_gap"], position=[gap])
+            message.header.stamp = self._node.get_clock().now().to_msg()
+            self._joints.publish(message)
+
+    def _diagnose(self) -> None:
+        gripper, servo = self.gripper, self.gripper.status
+        status = DiagnosticStatus(name="gripper", hardware_id=self._port, message=f"{gripper.state}: {gripper.remark}")
+        if not servo or servo.errors or servo.celsius >= core.HOT_CELSIUS:
+            status.level = DiagnosticStatus.ERROR
+        elif servo.celsius >= core.WARM_CELSIUS or gripper.state == core.UNCALIBRATED:
+            status.level = DiagnosticStatus.WARN
+        if servo:
+            values = {"temperature (C)": servo.celsius, "voltage (V)": servo.volts, "errors": ", ".join(servo.errors)}
+            status.values = [KeyValue(key=key, value=str(value)) for key, value in values.items()]
+        message = DiagnosticArray(status=[status])
+        message.header.stamp = self._node.get_clock().now().to_msg()
+        self._diagnostics.publish(message)
+
+
+def main() -> int:
+    """Run the node. It ends without a word to the servo, which goes on holding."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    node = rclpy.create_node("gripper")
+    try:
+        with contextlib.closing(GripperNode(node).gripper), contextlib.suppress(KeyboardInterrupt):
+            rclpy.spin(node)
+    except GripperError as error:
+        print(f"gripper: {error}", file=sys.stderr)
+        return 2
+    finally:
+        rclpy.shutdown()
+    return 0

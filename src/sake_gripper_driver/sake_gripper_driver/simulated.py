@@ -1,0 +1,165 @@
+"""A simulated EZGripper on a pseudo-terminal. It speaks either protocol, and shares no code with the driver."""
+
+import argparse
+import contextlib
+import os
+import select
+import signal
+import struct
+import termios
+import time
+import tty
+from collections.abc import Callable
+from pathlib import Path
+
+ZERO, TRAVEL, SPEED = 3000, 2500, 4000  # ticks, and ticks a second; open is past the end of the first turn
+OBJECT = 200  # ticks: a wire of 12 mm
+OVERLOAD_EFFORT, OVERLOAD_SECONDS = 0.5, 3.0
+_PING, _READ, _WRITE, _REBOOT = 1, 2, 3, 8
+
+
+def _crc(data: bytes) -> int:
+    value = 0
+    for byte in data:
+        value ^= byte << 8
+        for _ in range(8):
+            value = (value << 1 ^ 0x8005 * (value >> 15)) & 0xFFFF
+    return value
+
+
+class SimulatedServo:
+    """The fingers close until they meet `obstacle` (ticks from closed). Stalling hard for long shuts the servo down."""
+
+    def __init__(self, protocol: int = 1, holding: bool = False, clock: Callable[[], float] = time.monotonic) -> None:
+        self.protocol, self._clock, self._time = protocol, clock, clock()
+        self.obstacle = OBJECT * holding
+        self.opening, self.celsius = float(OBJECT if holding else TRAVEL), 35.0
+        self.writes: list[tuple[int, bytes]] = []
+        self.table = bytearray(150)
+        self._set("<H", 0, 309 + protocol)
+        self.power_cycle()
+        if holding and protocol == 1:
+            self.table[6:10], self.table[22], self.table[24] = b"\xff\x0f\xff\x0f", 1, 1
+            self._set("<H", 34, 104)
+            self._set("<BH", 70, 1, 1024 + 104)
+        elif holding:
+            self.table[11], self.table[64] = 5, 1
+            self._set("<h", 102, 139)
+            self._set("<i", 116, ZERO - 8192)
+
+    def _set(self, form: str, address: int, *values: int) -> None:
+        struct.pack_into(form, self.table, address, *values)
+
+    def _get(self, form: str, address: int) -> int:
+        return int(struct.unpack_from(form, self.table, address)[0])
+
+    def power_cycle(self) -> None:
+        """Forget everything but the EEPROM, whole turns included."""
+        first = 24 if self.protocol == 1 else 64
+        self.table[first:] = bytes(len(self.table) - first)
+        self._zero, self.errors, self._strained = ZERO - int(ZERO + self.opening) // 4096 * 4096, 0, 0.0
+
+    def shut_down(self, error: int) -> None:
+        """Raise an error bit (4 is overheating, 32 overload), and drop the torque."""
+        self.errors |= error
+        self._set(*(("<H", 34, 0) if self.protocol == 1 else ("<B", 64, 0)))
+
+    def drive(self) -> tuple[float, float]:
+        """Return the opening that the servo heads for, and its effort. Without any, springs open the fingers."""
+        if self.protocol == 2:
+            goal, effort = self._get("<i", 116) - self._zero, self._get("<h", 102) / 1071 * self.table[64]
+        elif self.table[70]:
+            goal, effort = -TRAVEL, max(0, min(self._get("<H", 34), self._get("<H", 71) - 1024)) / 800 * self.table[24]
+        else:
+            goal, effort = self._get("<h", 30) - self._zero, self._get("<H", 34) / 800 * self.table[24]
+        return goal if effort else TRAVEL, effort
+
+    def advance(self) -> None:
+        """Let the time pass that has passed on the clock."""
+        seconds, (goal, effort) = self._clock() - self._time, self.drive()
+        self._time += seconds
+        self.opening += min(max(goal - self.opening, -SPEED * seconds), SPEED * seconds)
+        self.opening = min(max(self.opening, self.obstacle), TRAVEL)
+        strain = effort if goal < self.opening == self.obstacle else 0.0
+        self.celsius += (35 + 400 * strain**2 - self.celsius) * min(1, seconds / 300)
+        self._strained = self._strained + seconds if strain > OVERLOAD_EFFORT else 0.0
+        if self._strained > OVERLOAD_SECONDS or self.celsius > 80:
+            self.shut_down(4 if self.celsius > 80 else 32)
+        if self.protocol == 1:
+            self._set("<h", 36, round(self._zero + self.opening))
+            self._set("<BB", 42, 120, round(self.celsius))
+        else:
+            self._set("<i", 132, round(self._zero + self.opening))
+            self._set("<HB", 144, 120, round(self.celsius))
+            self.table[70] = self.errors
+
+    def _obey(self, instruction: int, parameters: bytes) -> bytes:
+        self.advance()
+        address, rest = int.from_bytes(parameters[: self.protocol], "little"), parameters[self.protocol :]
+        if instruction == _READ:
+            return bytes(self.table[address : address + int.from_bytes(rest, "little")])
+        if instruction == _WRITE:
+            self.writes.append((address, rest))
+            self.table[address : address + len(rest)] = rest
+            if self.protocol == 1:
+                self.table[24] |= address == 30  # a goal switches the torque on
+                self.errors *= not (address == 34 and self.celsius < 80)
+            elif address == 64 and self.errors:
+                self.table[64] = 0
+        if instruction == _REBOOT:
+            self.power_cycle()
+        return bytes(self.table[:3]) if instruction == _PING and self.protocol == 2 else b""
+
+    def answer(self, packet: bytes) -> bytes:
+        """Return the reply to a packet. There is none to a damaged one, or one for another id or protocol."""
+        if self.protocol == 1:
+            if packet[:3] != b"\xff\xff\x01" or sum(packet[2:]) % 256 != 255:
+                return b""
+            data = self._obey(packet[4], packet[5:-1])
+            body = bytes([1, len(data) + 2, self.errors, *data])
+            return b"\xff\xff" + body + bytes([~sum(body) % 256])
+        header, stuffed = b"\xff\xff\xfd\x00\x01", (b"\xff\xff\xfd", b"\xff\xff\xfd\xfd")
+        if not packet.startswith(header) or _crc(packet[:-2]) != int.from_bytes(packet[-2:], "little"):
+            return b""
+        data = self._obey(packet[7], packet[8:-2].replace(*stuffed[::-1])).replace(*stuffed)
+        body = header + struct.pack("<HBB", len(data) + 4, 0x55, 128 * bool(self.errors)) + data
+        return body + struct.pack("<H", _crc(body))
+
+
+class Terminal:
+    """A pseudo-terminal with the servo at its far end, and the symbolic link `link` as its device."""
+
+    def __init__(self, servo: SimulatedServo, link: Path) -> None:
+        self._servo, self._link = servo, link
+        self._baud = termios.B57600 if servo.protocol == 1 else termios.B1000000
+        self._near, self._far = os.openpty()
+        tty.setraw(self._far)
+        link.symlink_to(os.ttyname(self._far))
+
+    def serve(self, seconds: float | None) -> None:
+        """Answer one packet, if it comes within `seconds` and at the servo's baud rate."""
+        if select.select([self._near], [], [], seconds)[0]:
+            packet = os.read(self._near, 4096)
+            if termios.tcgetattr(self._far)[4] == self._baud:
+                os.write(self._near, self._servo.answer(packet))
+
+    def close(self) -> None:
+        """Pull the plug."""
+        self._link.unlink()
+        os.close(self._near)
+        os.close(self._far)
+
+
+def main() -> int:
+    """Serve until a signal comes."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("link", type=Path, help="the symbolic link to make, which is the driver's port")
+    parser.add_argument("--protocol", type=int, choices=(1, 2), default=1)
+    parser.add_argument("--holding", action="store_true", help="begin with an object in the fingers")
+    given, _ = parser.parse_known_args()  # a launch file adds ROS's own
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    terminal = Terminal(SimulatedServo(given.protocol, given.holding), given.link)
+    with contextlib.closing(terminal), contextlib.suppress(KeyboardInterrupt):
+        while True:
+            terminal.serve(None)
+    return 0

@@ -1,0 +1,269 @@
+"""The driver, through the real SDK, against the simulated servo on a pseudo-terminal."""
+
+import contextlib
+import importlib.util
+import secrets
+import subprocess
+import threading
+
+import pytest
+from ament_index_python import get_package_prefix
+
+from sake_gripper_driver import simulated
+from sake_gripper_driver.gripper import GAP, POLL_SECONDS, Gripper, GripperError, save_zero
+from sake_gripper_driver.simulated import OBJECT, TRAVEL, SimulatedServo, Terminal
+
+
+class Bench:
+    """The servo's time passes only with the driver's polls."""
+
+    def __init__(self, folder, protocol):
+        self.port, self.calibration, self.time = folder / "port", folder / "zero.json", 0.0
+        self.servo = SimulatedServo(protocol, clock=lambda: self.time)
+        self.gripper = Gripper(str(self.port), 1, self.calibration)
+        self.plug()
+
+    def plug(self):
+        self.terminal, self.plugged = Terminal(self.servo, self.port), True
+        self.thread = threading.Thread(target=self.serve)
+        self.thread.start()
+
+    def serve(self):
+        while self.plugged:
+            self.terminal.serve(0.01)
+
+    def unplug(self):
+        self.plugged = False
+        self.thread.join()
+        self.terminal.close()
+
+    def wait(self, polls=1, seconds=POLL_SECONDS):
+        for _ in range(polls):
+            self.time += seconds
+            self.gripper.poll()
+        return self.gripper.state
+
+    def do(self, steps):
+        self.wait()
+        for _ in steps:
+            self.wait()
+        return self.gripper.state
+
+    def load(self):
+        self.do(self.gripper.calibrate())
+        self.servo.obstacle = OBJECT
+        assert self.do(self.gripper.grip()) == "holding"
+
+    def restart(self):
+        self.gripper.close()
+        self.servo.writes.clear()
+        self.gripper = Gripper(str(self.port), 1, self.calibration)
+        return self.wait(3)
+
+
+@pytest.fixture(params=[1, 2], ids=["protocol 1", "protocol 2"])
+def bench(tmp_path, request):
+    bench = Bench(tmp_path, request.param)
+    yield bench
+    bench.gripper.close()
+    bench.unplug()
+
+
+def test_it_identifies_the_servo_without_writing_and_moves_only_once_calibrated(bench):
+    assert bench.wait(3) == "uncalibrated"
+    assert bench.gripper.remark == f"protocol {bench.servo.protocol}.0"
+    with pytest.raises(GripperError, match="not calibrated"):
+        bench.do(bench.gripper.grip())
+    assert not bench.servo.writes
+
+
+def test_another_servo_is_never_written_to(bench):
+    bench.servo.table[0:2] = (1020).to_bytes(2, "little")
+    assert bench.wait() == "offline"
+    with pytest.raises(GripperError, match="is model 1020, not the EZGripper's MX-64"):
+        next(bench.gripper.calibrate())
+    assert not bench.servo.writes
+
+
+def test_it_calibrates_moves_grips_and_releases(bench):
+    assert bench.do(bench.gripper.calibrate()) == "empty"
+    assert bench.servo.opening == TRAVEL
+    bench.do(bench.gripper.move(GAP / 2, 0.5))
+    assert (bench.servo.opening, bench.gripper.gap) == (TRAVEL / 2, GAP / 2)
+    with pytest.raises(GripperError, match="closed on nothing"):
+        bench.do(bench.gripper.grip())
+    bench.do(bench.gripper.release())
+    bench.servo.obstacle = OBJECT
+    assert bench.do(bench.gripper.move(0.002, 1.0)) == "holding"
+    assert bench.do(bench.gripper.release()) == "empty"
+    assert bench.servo.opening == TRAVEL
+
+
+def test_holding_for_an_hour_does_not_overheat(bench):
+    bench.load()
+    assert bench.wait(60, seconds=60) == "holding"
+    assert bench.gripper.status.celsius < 50
+
+
+def test_a_restart_neither_drops_nor_crushes(bench):
+    bench.load()
+    assert bench.restart() == "holding"
+    with pytest.raises(GripperError, match="release it first"):
+        bench.do(bench.gripper.calibrate())
+    assert not bench.servo.writes
+    bench.calibration.unlink()
+    assert bench.restart() == "uncalibrated"
+    with pytest.raises(GripperError, match="release it first"):
+        bench.do(bench.gripper.calibrate())
+    assert not bench.servo.writes
+
+
+def test_a_restart_in_the_middle_of_a_hard_grip_eases_it(bench):
+    bench.load()
+    next(steps := bench.gripper.grip(1.0))
+    assert bench.servo.drive()[1] == 1
+    assert bench.restart() == "holding"
+    assert (bench.servo.opening, bench.servo.drive()[1]) == (OBJECT, pytest.approx(0.13, abs=0.001))
+    steps.close()
+
+
+def test_the_zero_outlasts_the_turns_that_a_power_cut_forgets(bench):
+    bench.do(bench.gripper.calibrate())
+    before = bench.gripper.status.position
+    bench.do(bench.gripper.move(GAP / 10, 0.4))
+    bench.servo.power_cycle()
+    bench.wait(20)
+    assert bench.restart() == "empty"
+    assert (bench.gripper.status.position, bench.gripper.gap) == (before + 4096, GAP)
+    bench.do(bench.gripper.move(GAP / 5, 0.4))
+    assert bench.servo.opening == TRAVEL / 5
+
+
+@pytest.mark.parametrize("left", [0, OBJECT + 300], ids=["dropped", "levered open"])
+def test_a_lost_grip_stays_lost_until_the_next_grip(bench, left):
+    bench.load()
+    bench.servo.obstacle = left
+    assert bench.wait(2) == "empty"
+    bench.servo.obstacle = OBJECT
+    assert bench.wait(5) == "empty"
+    assert bench.do(bench.gripper.grip()) == "holding"
+
+
+def test_it_recovers_from_an_overload_and_from_overheating_once_cool(bench):
+    bench.load()
+    bench.servo.shut_down(32)
+    assert [bench.wait(), bench.wait()] == ["fault", "empty"]
+    assert bench.do(bench.gripper.grip()) == "holding"
+    bench.servo.celsius = 85
+    assert bench.wait(5) == "fault"
+    with pytest.raises(GripperError, match="overheating"):
+        bench.do(bench.gripper.grip())
+    assert bench.wait(10, seconds=60) == "empty"
+    assert bench.do(bench.gripper.grip()) == "holding"
+
+
+def test_it_reconnects_and_the_object_is_still_held(bench):
+    bench.load()
+    bench.unplug()
+    assert bench.wait(2) == "offline"
+    bench.servo.writes.clear()
+    bench.plug()
+    assert bench.wait() == "holding"
+    assert not bench.servo.writes
+
+
+def test_a_second_driver_is_refused_and_a_damaged_calibration_is_named(bench):
+    bench.wait()
+    second = Gripper(str(bench.port), 1, bench.calibration)
+    second.poll()
+    assert "another program is using it" in second.remark
+    bench.calibration.write_text("{")
+    with pytest.raises(GripperError, match=r"zero\.json: not a calibration"):
+        bench.restart()
+
+
+@pytest.fixture
+def ros(tmp_path):
+    """The node and the servo as processes, with an object held; and a node of the test's own."""
+    from rade_sim.nodes.link import Link
+
+    programs, namespace = (
+        f"{get_package_prefix('sake_gripper_driver')}/lib/sake_gripper_driver",
+        f"/t{secrets.token_hex(4)}",
+    )
+    save_zero(tmp_path / "zero.json", simulated.ZERO)
+    own = ["-r", f"__ns:={namespace}", "-p", f"port:={tmp_path}/port", "-p", f"calibration:={tmp_path}/zero.json"]
+    commands = (
+        [f"{programs}/simulated_servo", tmp_path / "port", "--holding"],
+        [f"{programs}/gripper", "--ros-args", *own],
+    )
+    processes = [subprocess.Popen(command) for command in commands]
+    try:
+        with contextlib.closing(Link("test")) as link:
+            yield link, namespace
+    finally:
+        for process in processes:
+            process.terminate()
+        assert [process.wait(60) for process in processes] == [0, 0]
+
+
+def heard(link, kind, topic, wanted=lambda message: True):
+    messages = []
+    link.node.create_subscription(kind, topic, lambda message: messages.append(message), 1)
+    link.wait(lambda: messages and wanted(messages[-1]), 120, f"{topic} has not said so")
+    return messages[-1]
+
+
+def test_the_node_serves_and_reports(ros):
+    from diagnostic_msgs.msg import DiagnosticArray
+    from sensor_msgs.msg import JointState
+    from std_msgs.msg import String
+    from std_srvs.srv import Trigger
+
+    link, namespace = ros
+
+    def call(name):
+        client = link.node.create_client(Trigger, f"{namespace}/gripper/{name}")
+        link.wait(client.service_is_ready, 120, "no service")
+        link.wait((reply := client.call_async(Trigger.Request())).done, 120, "no reply")
+        return reply.result().success, reply.result().message
+
+    heard(link, String, f"{namespace}/gripper/state", lambda state: state.data == "holding")
+    assert heard(link, JointState, f"{namespace}/gripper/joint_states").position[0] == pytest.approx(0.0116)
+    assert call("calibrate") == (False, "the fingers may hold something; release it first")
+    assert [call("release"), call("grip")] == [(True, "empty"), (True, "holding")]
+    [status] = heard(link, DiagnosticArray, f"{namespace}/diagnostics").status
+    assert (status.level, status.values[0].key, status.values[0].value) == (status.OK, "temperature (C)", "35")
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("control_msgs"), reason="control_msgs is not installed")
+def test_the_standard_action(ros):
+    import rclpy
+    from control_msgs.action import GripperCommand
+    from rclpy.action import ActionClient
+    from std_msgs.msg import String
+
+    link, namespace = ros
+    heard(link, String, f"{namespace}/gripper/state", lambda state: state.data == "holding")
+    node = rclpy.create_node("client")
+    client = ActionClient(node, GripperCommand, f"{namespace}/gripper/gripper_cmd")
+    assert client.wait_for_server(120)
+
+    def finished(future):
+        rclpy.spin_until_future_complete(node, future, timeout_sec=120)
+        return future.result()
+
+    def command(gap, effort, cancel=False):
+        goal = GripperCommand.Goal()
+        goal.command.position, goal.command.max_effort = gap, effort
+        handle = finished(client.send_goal_async(goal))
+        if cancel:
+            finished(handle.cancel_goal_async())
+        end = finished(handle.get_result_async())
+        return end.status, end.result.reached_goal, end.result.stalled
+
+    succeeded, cancelled, aborted = 4, 5, 6
+    assert command(0.1, 0.0) == (succeeded, True, False)
+    assert command(0.0, 50.0) == (succeeded, False, True)
+    assert command(float("nan"), 50.0) == (aborted, False, False)
+    assert command(GAP, 50.0, cancel=True)[0] == cancelled
