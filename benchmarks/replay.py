@@ -1,8 +1,7 @@
 """The whole loop's speed with each replay rule, beside uniform replay's, with a full buffer."""
 
-from typing import get_args
-
-from arl_policy.settings import Settings, resolve
+from arl_policy.learning.settings import REPLAYS
+from arl_policy.settings import resolve
 from benchmarks.harness import on_one_core, show
 from benchmarks.learner import ours
 
@@ -10,8 +9,7 @@ from benchmarks.learner import ours
 def main() -> None:
     """Print the rates."""
     thesis = {"preset": "thesis-sac", "warmup": 50_000}
-    names = get_args(Settings.model_fields["replay"].annotation)
-    rates = {name: on_one_core(ours, resolve(thesis | {"replay": name})) for name in names}
+    rates = {name: on_one_core(ours, resolve(thesis | {"replay": name})) for name in REPLAYS}
     rows: list[list[object]] = [
         [name, f"{rate:,.0f}", f"{rate / rates['uniform']:.0%}"] for name, rate in rates.items()
     ]

@@ -12,7 +12,7 @@ int64 BLOCKED=5
 
 int64[] worlds
 float32[] observations
-float32[] actions            # joint deltas as fractions of the step
+float32[] actions            # joint deltas as fractions of the step; for RIVALS, the adversary's rows follow
 float64[] rewards            # zero for the adversary, whom the trainer pays
 float32[] next_observations
 int64[] outcomes

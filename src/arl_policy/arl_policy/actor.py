@@ -17,7 +17,7 @@ class Actor:
     """
 
     def __init__(self, role: int, network: Mlp, step: float, seed: int, sampled: bool) -> None:
-        self._step, self._sampled = step, sampled
+        self._step, self._sampled, self._size = step, sampled, network.sizes[-1] // 2
         self._seed, self._part = seed, f"{ROLES[role]}'s actions"
         self._weights = np.zeros(network.size, np.float32)
         self._layers = network.layers(self._weights)
@@ -31,7 +31,7 @@ class Actor:
         """Return a delta for each observation."""
         if asked.episode != self._episode:
             self._episode, self._rng = asked.episode, generator(self._seed, self._part, asked.episode)
-        shape = (len(asked.observations), 7)
+        shape = (len(asked.observations), self._size)
         if not asked.weights_version:
             actions = self._rng.uniform(-1, 1, shape)
         else:

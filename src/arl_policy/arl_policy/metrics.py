@@ -14,6 +14,7 @@ from arl_policy.learning.schedule import Round, Schedule
 from arl_policy.learning.state import Stored
 
 WINDOW = 100
+HAND_OVERS = 1000
 COLUMNS = (
     "episodes",
     "steps",
@@ -33,6 +34,7 @@ class Metrics:
     def __init__(self, schedule: Schedule, worlds: int) -> None:
         self._schedule = schedule
         self._recent: collections.deque[Round] = collections.deque(maxlen=math.ceil(WINDOW / worlds))
+        self._handed: collections.deque[np.ndarray] = collections.deque(maxlen=math.ceil(HAND_OVERS / worlds))
         self._rows: list[list[float]] = []
         self._counted = self._boarded = 0
 
@@ -41,6 +43,7 @@ class Metrics:
         episodes = self._schedule.episodes
         if episodes > self._counted:
             self._recent.append(played)
+            self._handed.append(self._schedule.hand_overs)
             if episodes // WINDOW > self._counted // WINDOW:
                 self._rows.append(list(self.latest(seconds).values()))
             self._counted = episodes
@@ -49,15 +52,17 @@ class Metrics:
         """Return the COLUMNS as they stand. What a run does not have, such as an adversary's entropy, is NaN."""
         schedule = self._schedule
         means = np.mean(self._recent, axis=(0, 2)).tolist() if self._recent else [math.nan] * len(Round._fields)
-        own, learns = schedule.agents[0].report, schedule.chooser.learns
-        values = [schedule.episodes, schedule.steps, schedule.agents[0].updates, seconds, *means, own["entropy"]]
-        values += [
-            schedule.agents[-1].report["entropy"] if learns else math.nan,
-            own["temperature"],
-            own["critic loss"],
-        ]
+        own, learns = schedule.agents[0].report, len(schedule.agents) > 1
+        values = [schedule.episodes, schedule.steps, schedule.agents[0].updates, seconds, *means]
+        rival = schedule.agents[-1].report if learns else {}
+        sources = (own, "entropy"), (rival, "entropy"), (own, "temperature"), (own, "critic loss")
+        values += [report.get(name, math.nan) for report, name in sources]
         row = dict(zip(COLUMNS, values, strict=True))
         return row if learns else row | {"adversary_return": math.nan}
+
+    def hand_overs(self) -> list[list[float]]:
+        """Return the states at which the protagonist's last episodes began, where the task has states."""
+        return [state for states in self._handed if states.size for state in states.round(4).tolist()][-HAND_OVERS:]
 
     def as_csv(self) -> str:
         """Return all the rows."""
@@ -81,10 +86,11 @@ class Metrics:
 
     def state(self) -> Stored:
         """Return everything that `restore` needs."""
-        return {"recent": np.array(self._recent), "rows": np.array(self._rows)}
+        return {"recent": np.array(self._recent), "handed": np.array(self._handed), "rows": np.array(self._rows)}
 
     def restore(self, state: Stored) -> None:
         """Go on from a `state`, once the schedule has been restored."""
         self._recent.extend(Round(*played) for played in state["recent"])
+        self._handed.extend(state["handed"])
         self._rows = state["rows"].tolist()
         self._counted, self._boarded = self._schedule.episodes, len(self._rows)

@@ -14,10 +14,14 @@ from rade_sim.messages import PROTAGONIST
 from rade_sim.task import Rules
 
 POLICY_FILE = "policy.safetensors"
+_BINDING = ("joint_names", "step", "observation_layout", "scene_identity")
 
 
-def _contract(rules: Rules) -> dict[str, Any]:
+def scene_contract(rules: Rules) -> dict[str, Any]:
+    """Return what a policy for `rules` is trained for."""
     return {
+        "scene_name": rules.scene.name,
+        "pose_error": rules.settings.pose_error,
         "joint_names": list(JOINT_NAMES),
         "step": rules.step,
         "observation_layout": [list(feature) for feature in rules.layout],
@@ -25,21 +29,28 @@ def _contract(rules: Rules) -> dict[str, Any]:
     }
 
 
-def save_policy(path: Path, weights: np.ndarray, hidden: tuple[int, ...], rules: Rules) -> None:
+def write_policy(path: Path, weights: np.ndarray, hidden: tuple[int, ...], contract: dict[str, Any]) -> None:
     """Write the protagonist's flat weights, with what it was trained for."""
-    trained_for = {"scene_name": rules.scene.name, "pose_error": rules.settings.pose_error, **_contract(rules)}
-    write_arrays(path, {"weights": weights, "hidden": hidden, **trained_for})
+    write_arrays(path, {"weights": weights, "hidden": hidden, **contract})
+
+
+def read_policy(
+    path: Path, contract: dict[str, Any], sizes: tuple[int, int], step: float, seed: int, sampled: bool
+) -> Actor:
+    """Return the actor of a policy file, which must meet `contract`. `sizes` are its observation's and its action's."""
+    stored = read_arrays(path)
+    for name, value in contract.items():
+        if stored.get(name) != value:
+            raise InputError(f"{path}: was trained with {name} {stored.get(name)}, but here it is {value}")
+    network = actor_network(*sizes, tuple(stored["hidden"]))
+    if stored["weights"].shape != (network.size,) or not np.isfinite(stored["weights"]).all():
+        raise InputError(f"{path}: damaged; its weights are not those of a {network.sizes} network")
+    actor = Actor(PROTAGONIST, network, step, seed, sampled)
+    actor.set_weights(stored["weights"])
+    return actor
 
 
 def load_actor(path: Path, rules: Rules, seed: int = 0, sampled: bool = False) -> Actor:
     """Return the actor of a policy file, which must have been trained for `rules`."""
-    stored = read_arrays(path)
-    for name, value in _contract(rules).items():
-        if stored.get(name) != value:
-            raise InputError(f"{path}: was trained with {name} {stored.get(name)}, but here it is {value}")
-    network = actor_network(rules.observation_size, len(JOINT_NAMES), tuple(stored["hidden"]))
-    if stored["weights"].shape != (network.size,) or not np.isfinite(stored["weights"]).all():
-        raise InputError(f"{path}: damaged; its weights are not those of a {network.sizes} network")
-    actor = Actor(PROTAGONIST, network, rules.step, seed, sampled)
-    actor.set_weights(stored["weights"])
-    return actor
+    contract = {name: value for name, value in scene_contract(rules).items() if name in _BINDING}
+    return read_policy(path, contract, (rules.observation_size, len(JOINT_NAMES)), rules.step, seed, sampled)

@@ -13,8 +13,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from arl_policy import __version__
+from arl_policy.gym_worlds import checked_environment
 from arl_policy.policy import POLICY_FILE, load_actor
-from arl_policy.settings import EXECUTION, Settings, as_typed, over, resolve
+from arl_policy.settings import EXECUTION, Settings, as_file, as_typed, over, resolve
 from arl_policy.storage import read_arrays, read_json, write_atomically, write_json
 from rade_sim.inputs import InputError, read_yaml, user_path, yaml_text
 from rade_sim.scene import Scene, load_scene
@@ -25,7 +26,7 @@ CHANGEABLE = ("steps", "episodes", *sorted(EXECUTION))  # by a resumed run
 _LIBRARIES = ("torch", "numpy", "numba", "gymnasium")
 
 
-def _runs_here(settings: Settings, scene: Scene) -> None:
+def _runs_here(settings: Settings, scene: Scene | None) -> None:
     require_simulator(settings)
 
 
@@ -44,6 +45,8 @@ class Run:
     @functools.cached_property
     def scene(self) -> Scene:
         """The run's own copy of the scene."""
+        if self.settings.env:
+            raise InputError(f"{self.path}: was trained on the environment {self.settings.env}, not on a scene")
         return load_scene(self.path / "scene.yaml")
 
     @classmethod
@@ -53,11 +56,11 @@ class Run:
         path = new_folder(path, "runs")
         versions = {"arl": __version__, "python": platform.python_version()}
         versions |= {name: importlib.metadata.version(name) for name in _LIBRARIES}
-        text = scene.as_yaml()
-        (path / "scene.yaml").touch(exist_ok=False)  # of two runs that get this far, one fails here
+        (path / "settings.yaml").touch(exist_ok=False)  # of two runs that get this far, one fails here
         try:
-            write_atomically(path / "scene.yaml", text)
-            _write_settings(path, settings)
+            if scene:
+                scene.save(path / "scene.yaml")
+            write_atomically(path / "settings.yaml", yaml_text(as_file(settings)))
             write_json(path / "run.json", {"versions": versions})
         except BaseException:  # half a run would bar the folder to the next try
             for name in ("run.json", "settings.yaml", "scene.yaml"):
@@ -66,7 +69,7 @@ class Run:
         return cls(path)
 
     @classmethod
-    def prepare(cls, given: dict[str, Any], check: Callable[[Settings, Scene], None] = _runs_here) -> "Run":
+    def prepare(cls, given: dict[str, Any], check: Callable[[Settings, Scene | None], None] = _runs_here) -> "Run":
         """Return the run that flags or launch arguments ask for: settings, `preset`, `config`, `out` or `resume`.
 
         `check` may refuse the settings before anything is made.
@@ -80,7 +83,9 @@ class Run:
         run = cls(resume)
         for name in ["out"] * bool(out) + [name for name in given if name not in CHANGEABLE]:
             raise InputError(f"{name}: cannot be given with resume; allowed: {', '.join(CHANGEABLE)}")
-        check(settings := Settings.parse(over(run.settings.model_dump(), given), ""), run.scene)
+        check(
+            settings := Settings.parse(over(run.settings.model_dump(), given), ""), None if settings.env else run.scene
+        )
         check_device(settings)
         if run.checkpoint.exists():
             _, steps, episodes = read_arrays(run.checkpoint)["schedule"]["counts"]
@@ -94,7 +99,7 @@ class Run:
         """Store other values of the CHANGEABLE settings."""
         with self.claimed():
             if settings != self.settings:
-                _write_settings(self.path, settings)
+                write_atomically(self.path / "settings.yaml", yaml_text(as_file(settings)))
         self.settings = settings
 
     @contextlib.contextmanager
@@ -128,21 +133,23 @@ def check_device(settings: Settings) -> None:
             raise InputError("device: this torch finds no CUDA device; allowed here: cpu")
 
 
-def checked_scene(settings: Settings) -> Scene:
-    """Return the settings' scene, having made sure that its starts are usable and that an `init` run fits it."""
+def checked_scene(settings: Settings) -> Scene | None:
+    """Return the settings' scene, if they have one. Make sure that training can begin on it, or on their `env`."""
+    if any(":" in name for name in (settings.learner, settings.adversary, settings.replay)):
+        from arl_policy.learning.schedule import check_plugins
+
+        check_plugins(settings)
+    if settings.init:
+        for name in ("env", "hidden", "learner", "shared_critic"):
+            if (value := getattr(Run(settings.init).settings, name)) != getattr(settings, name):
+                raise InputError(f"{name}: should be {as_typed(value)}, as in the init run")
+    if settings.env:
+        checked_environment(settings).close()
+        return None
     scene = load_scene(settings.scene)
     rules = Rules(scene, settings)
     for name in scene.starts:
         rules.check_starts(scene.find_starts(name), f"{settings.scene}: starts.{name}")
     if settings.init:
-        earlier = Run(settings.init)
-        load_actor(earlier.policy, rules)
-        if earlier.settings.hidden != settings.hidden:
-            raise InputError(f"hidden: should be {as_typed(earlier.settings.hidden)}, as in the init run")
+        load_actor(Run(settings.init).policy, rules)
     return scene
-
-
-def _write_settings(path: Path, settings: Settings) -> None:
-    """Write settings that also serve as a `--config` file, with the run's copy of the scene."""
-    values = settings.model_dump(mode="json") | {"scene": "scene.yaml", "hidden": as_typed(settings.hidden)}
-    write_atomically(path / "settings.yaml", yaml_text(values))

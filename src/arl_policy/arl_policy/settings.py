@@ -16,11 +16,20 @@ PRESETS, SWEEPS = ({path.stem: path for path in sorted(DATA.glob(f"{kind}/*.yaml
 REAL_ADVERSARY_STEP = 0.05
 EXECUTION = {"save_seconds", "device", "compile"}  # how a run is carried out, not what it is
 
+_SCENE_ONLY = {"scene", *TaskSettings.model_fields} - {"gamma", "horizon", "adversary_step"}
+# An environment's defaults that depend on the adversary: one that does not learn needs no phase.
+_WITH_ENV: dict[str, dict[str, Any]] = {
+    "none": {"k_adversary": 0},
+    "random": {"k_adversary": 0},
+    "rarl": {"adversary_step": 0.25},
+}
+
 
 class Settings(TaskSettings, LearningSettings):
     """Each is a flag of `arl train`, a key of its `--config` file, and a launch argument."""
 
     scene: str = Field("s_hook", description="a packaged scene's name, or a scene file")
+    env: str | None = Field(None, description="a Gymnasium environment's id, such as Maze-v0, in place of a scene")
     pose_error: float = Field(5.0, ge=0, le=100, description=TaskSettings.model_fields["pose_error"].description)
     init: str | None = Field(
         None, description="a run to begin from, with its settings, networks and newest transitions"
@@ -41,6 +50,8 @@ class Settings(TaskSettings, LearningSettings):
     def _has_an_end(self) -> Self:
         if self.steps is None and self.episodes is None:
             raise ValueError("steps and episodes are both none; give one of them")
+        if self.env and (self.adversary_step > 1 or self.backend != "kinematic"):
+            raise ValueError("with env, adversary_step is a share of the actions' range, and there is no backend")
         if self.backend != "kinematic" and self.worlds != 1:
             raise ValueError(f"worlds: should be 1 on {self.backend}, but is {self.worlds}")
         if self.backend == "real" and not self.init:
@@ -69,7 +80,7 @@ def beside(values: dict[str, Any], folder: Path) -> dict[str, Any]:
 def resolve(given: dict[str, Any]) -> Settings:
     """Return the settings for `given`, whose keys are settings, `preset` and `config`.
 
-    A given setting overrides the config file's, which overrides the preset's, then the back end's, then init's.
+    A given setting overrides the config file's, which overrides the preset's, then defaults.yaml's, then init's.
     """
     given = dict(given)
     config = given.pop("config", None)
@@ -97,8 +108,14 @@ def _layered(given: dict[str, Any]) -> Settings:
         if not isinstance(preset, str) or preset not in PRESETS:
             raise InputError(f"preset: should be one of default, {', '.join(PRESETS)}, but is {preset!r}")
         given = over(read_yaml(PRESETS[preset]), given)
-    for_backend = read_yaml(DATA / "backends.yaml").get(str(given.get("backend")), {})
-    return Settings.parse(over(over(_inherited(given), for_backend), given), "")
+    values, typed = _inherited(given), given | {"env": "any" if str(given.get("env")).lower() != "none" else None}
+    for name, choices in read_yaml(DATA / "defaults.yaml").items():
+        values = over(values, choices.get(str(typed.get(name)), {}))
+    if typed["env"]:
+        for name in (name for name in given if name in _SCENE_ONLY):
+            raise InputError(f"{name}: concerns scenes, so it cannot be given with env")
+        values |= _WITH_ENV.get(str(given.get("adversary")), {})
+    return Settings.parse(over(values, given), "")
 
 
 def _inherited(given: dict[str, Any]) -> dict[str, Any]:
@@ -118,3 +135,9 @@ def as_typed(value: object) -> str:
     if isinstance(value, tuple | list):
         return "x".join(map(str, value))
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def as_file(settings: Settings) -> dict[str, Any]:
+    """Return a run's settings.yaml. It also serves as a `--config` file, and names the run's copy of the scene."""
+    values = settings.model_dump(mode="json") | {"scene": "scene.yaml", "hidden": as_typed(settings.hidden)}
+    return {name: value for name, value in values.items() if not (settings.env and name in _SCENE_ONLY)}

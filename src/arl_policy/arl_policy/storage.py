@@ -34,8 +34,11 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 
 
 def write_json(path: Path, values: dict[str, Any]) -> None:
-    """Store `values` with the format's version."""
-    write_atomically(path, json.dumps({"format": FORMAT, **values}, indent=2) + "\n")
+    """Store `values` with the format's version, one key to a line."""
+    lines = ",\n".join(
+        f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in ({"format": FORMAT} | values).items()
+    )
+    write_atomically(path, f"{{\n{lines}\n}}\n")
 
 
 def read_json(path: Path) -> dict[str, Any]:

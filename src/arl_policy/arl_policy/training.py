@@ -7,19 +7,14 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from arl_policy.evaluation import evaluate, summarise
 from arl_policy.learning.schedule import Schedule
 from arl_policy.learning.worlds import Worlds
 from arl_policy.metrics import Metrics
-from arl_policy.policy import save_policy
 from arl_policy.run import Run
 from arl_policy.storage import read_arrays, write_arrays, write_atomically, write_json
-from arl_policy.wiring import LocalWorlds, problem_of
-from rade_sim.seeding import generator
-from rade_sim.task import Rules
+from arl_policy.tasks import task_of
 
 REPORT_SECONDS = 0.25
-THESIS_TEST_EPISODES = 100
 # The settings that stored actions and rewards depend on.
 _REWARDS = (
     *("reward", "gamma", "horizon", "action_cost", "progress_reward", "clearance_cost", "clearance_mm"),
@@ -31,10 +26,10 @@ class Trainer:
     """Takes a run from its last checkpoint, or its beginning, to the end of its budget."""
 
     def __init__(self, run: Run, worlds: Worlds | None = None) -> None:
-        self.run, self._rules = run, Rules(run.scene, run.settings)
+        self.run, self._task = run, task_of(run)
         self._resources = contextlib.ExitStack()
-        worlds = worlds or self._resources.enter_context(contextlib.closing(LocalWorlds(self._rules, run.settings)))
-        self.schedule = Schedule(problem_of(self._rules), run.settings, worlds)
+        worlds = worlds or self._resources.enter_context(self._task.worlds())
+        self.schedule = Schedule(self._task.problem, run.settings, worlds)
         self._metrics, self._seconds = Metrics(self.schedule, run.settings.worlds), 0.0
         if run.checkpoint.exists():
             state = read_arrays(run.checkpoint)
@@ -80,20 +75,13 @@ class Trainer:
     def _save(self) -> None:
         state = {"schedule": self.schedule.state(), "metrics": self._metrics.state(), "seconds": self._seconds}
         write_arrays(self.run.checkpoint, state)
-        save_policy(self.run.policy, self.schedule.agents[0].weights, self.run.settings.hidden, self._rules)
+        self._task.save_policy(self.schedule.agents[0].weights)
         write_atomically(self.run.metrics, self._metrics.as_csv())
 
     def _conclude(self) -> dict[str, Any]:
-        """Evaluate the saved policy on the kinematic simulator. A run makes no other use of the unseen starts."""
-        run, seed = self.run, self.run.settings.seed
-        starts = {name: run.scene.find_starts(name) for name in run.scene.starts}
-        row = self._metrics.latest(self._seconds)
-        result = {
-            "training": {name: None if math.isnan(value) else value for name, value in row.items()},
-            "starts": {name: summarise(evaluate(run, poses)) for name, poses in starts.items()},
+        row = {
+            name: None if math.isnan(value) else value for name, value in self._metrics.latest(self._seconds).items()
         }
-        if "test" in starts:
-            drawn = generator(seed, "test episodes").choice(starts["test"], THESIS_TEST_EPISODES)
-            result["sampled_test"] = summarise(evaluate(run, drawn, seed=seed, sampled=True))
-        write_json(run.result, result)
+        result = {"training": row, **self._task.judge()}
+        write_json(self.run.result, result | {"hand_overs": self._metrics.hand_overs()})
         return result

@@ -6,13 +6,12 @@ import os
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box
 from scipy import stats
 from torch import nn
 from torch.nn.utils import parameters_to_vector
 
-from arl_policy.learning.agent import Agent
 from arl_policy.learning.gradients import TORCH, standard_normal
+from arl_policy.learning.learners.sac import Sac
 from arl_policy.learning.networks import NUMPY, sample
 from arl_policy.settings import resolve
 from benchmarks import pendulum
@@ -22,12 +21,12 @@ THESIS = {"preset": "thesis-sac", "warmup": 1, "updates_per_step": 1, "temperatu
 
 def filled_agent(size=7, **settings):
     agent, rng = (
-        Agent("protagonist", Box(-9, 9, (size,)), Box(-1, 1, (7,)), resolve(settings)),
+        Sac(size, 7, resolve(settings).hidden).agent("protagonist", resolve(settings)),
         np.random.default_rng(0),
     )
     observations, following = rng.normal(size=(2, 500, size))
     agent.store(
-        observations, rng.uniform(-1, 1, (500, 7)), following, rng.normal(size=500), rng.random(500) < 0.3, False
+        observations, rng.uniform(-1, 1, (500, 7)), following, rng.normal(size=500), rng.random(500) < 0.3, None, False
     )
     return agent
 
@@ -35,7 +34,7 @@ def filled_agent(size=7, **settings):
 def one_update(agent):
     row = agent.replay.rows[:1]
     size = agent.learner.observation_size
-    agent.store(row[:, :size], row[:, size : size + 7], row[:, :size], row[:, -2], row[:, -1], earn_updates=True)
+    agent.store(row[:, :size], row[:, size : size + 7], row[:, :size], row[:, -2], row[:, -1], None, learning=True)
     agent.learn()
 
 
@@ -145,7 +144,7 @@ def test_acting_in_numpy_gives_what_torch_learned_whatever_the_batch():
 def test_a_non_finite_input_or_loss_is_named():
     agent, zeros = filled_agent(**THESIS), np.zeros((1, 7))
     with pytest.raises(FloatingPointError, match="protagonist was given a non-finite reward"):
-        agent.store(zeros, zeros, zeros, np.array([np.nan]), np.zeros(1), True)
+        agent.store(zeros, zeros, zeros, np.array([np.nan]), np.zeros(1), None, True)
     assert len(agent.replay) == 500
     agent.tensors.targets.fill_(np.inf)
     with pytest.raises(FloatingPointError, match="protagonist's critic loss is not finite in update 1"):
@@ -161,4 +160,4 @@ def test_without_a_compiler_it_says_so_once_and_trains(arl):
 
 def test_it_learns_pendulum_as_well_as_stable_baselines3():
     # The best policies score about -150 here, and a random one about -1,200.
-    assert np.mean([pendulum.ours(seed) for seed in range(3)]) > min(pendulum.stable_baselines3(0), -150) - 40
+    assert np.mean([pendulum.ours("sac", seed)[0] for seed in range(3)]) > min(pendulum.theirs("sac", 0)[0], -150) - 40

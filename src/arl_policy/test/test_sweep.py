@@ -58,6 +58,8 @@ def test_every_named_sweep_runs_and_its_report_has_the_thesis_columns(arl, tmp_p
                 "--seeds",
                 1,
                 *TINY,
+                "--compile",
+                "false",
                 "--worlds",
                 4,
                 "--k-adversary",

@@ -17,7 +17,7 @@ from iiwa_bringup.backends import NodeSpec, Place, arm_nodes, gazebo_environment
 from iiwa_bringup.options import GraphOptions, SharedOptions, require_packages
 from iiwa_bringup.profile import Profile
 from iiwa_bringup.trials import Protocol, TrialOptions
-from rade_sim.inputs import Checked, user_path, yaml_text
+from rade_sim.inputs import Checked, InputError, user_path, yaml_text
 from rade_sim.messages import ROLES
 from rade_sim.process import LOOPBACK, ONE_THREAD
 from rade_sim.scene import Scene
@@ -70,7 +70,9 @@ def training_graph(given: dict[str, str]) -> Graph:
     own, rest = _split(given, GraphOptions)
     options, profiles = GraphOptions.parse(own, ""), list[Profile]()
 
-    def check(settings: Settings, scene: Scene) -> None:
+    def check(settings: Settings, scene: Scene | None) -> None:
+        if not scene:
+            raise InputError("env: a Gymnasium environment trains in one process; use arl train")
         profiles.append(options.check(settings, scene, claims))
 
     with contextlib.ExitStack() as claims:

@@ -52,6 +52,22 @@ def test_two_graphs_at_once_each_give_the_run_of_one_process(launch, tmp_path, l
         )
 
 
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"learner": "td3", "adversary": "rarl", "shared_critic": "true"},
+        {"learner": "trpo", "rollout": 128, "epochs": 2},
+    ],
+    ids=["td3 in rarl", "trpo"],
+)
+def test_other_learners_give_the_run_of_one_process_too(launch, tmp_path, learned, given):
+    given = SMALL | {"episodes": 90, "compile": "false"} | given
+    graph, alone = launch(out=tmp_path / "graph", **given), in_one_process(out=tmp_path / "alone", **given)
+    assert graph.finish() == 0, graph.text()
+    assert learned(tmp_path / "graph") == learned(alone)
+    assert learned(alone)["schedule/protagonist/updates"] > 0
+
+
 @pytest.mark.skipif(not importlib.util.find_spec("gz"), reason="Gazebo's Python bindings are not installed")
 def test_on_gazebo_too_the_graph_gives_the_run_of_one_process(launch, tmp_path, learned):
     given = {"backend": "gazebo", "episodes": 10, "warmup": 5}

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 PROTAGONIST, ADVERSARY, SCOUT = 0, 1, 2  # a scout is the adversary on a random walk that a refused move does not end
+RIVALS = 3  # both at once: the adversary's delta is added to the protagonist's
 ROLES = ("protagonist", "adversary")
 
 
@@ -50,6 +51,7 @@ class EpisodeRequest(NamedTuple):
     move: int
     weights_version: int
     starts: np.ndarray  # (n, 7) to reset to first; empty to go on from where the arms are
+    rival_version: int = 0  # of the adversary's weights, for RIVALS
 
 
 class Observations(NamedTuple):
@@ -86,7 +88,10 @@ class MoveResults(NamedTuple):
 
 
 class Transitions(NamedTuple):
-    """Monitor to trainer: one move in each of `worlds`. Actions are deltas as fractions of the step."""
+    """Monitor to trainer: one move in each of `worlds`. Actions are deltas as fractions of the step.
+
+    For RIVALS, `actions` has the protagonist's rows and then the adversary's, each as it was asked for.
+    """
 
     worlds: np.ndarray
     observations: np.ndarray

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 from collections.abc import Callable
 from importlib.metadata import entry_points
 from importlib.util import find_spec
@@ -72,15 +73,20 @@ def choose_planner(name: str = "auto") -> str:
     return name
 
 
-def _serve(pipe: Connection, name: str, scene: Scene, seconds: float) -> None:
+def _serve(pipe: Connection, name: str, scene: Scene, seconds: float, fall_back: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.dup2(2, 1)  # what a planner prints must not join a command's JSON
+    sys.stderr = os.fdopen(os.dup(2), "w")  # a traceback is shown, but not a library's running commentary
+    for stream in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     kind = OmplPlanner if name == "ompl" else entry_points(group="rade_sim.planners")[name].load()
-    planner: Planner = kind(scene, seconds)
+    planners: list[Planner] = (
+        [kind(scene, seconds / 4), OmplPlanner(scene, seconds)] if fall_back else [kind(scene, seconds)]
+    )
     try:
         pipe.send(None)
         while True:
-            pipe.send(planner.plan(*pipe.recv()))
+            question = pipe.recv()
+            pipe.send(next((path for planner in planners if (path := planner.plan(*question)) is not None), None))
     except (EOFError, BrokenPipeError):
         os._exit(0)  # moveit_py crashes when it is taken down
 
@@ -89,13 +95,15 @@ class PlannerProcess:
     """A planner in a process of its own, so that it can neither crash nor stall its caller.
 
     `idle` is called over and over while the planner works. If it raises, the planner is ended.
+    With `auto`, OMPL takes over from a plug-in that has found nothing in a quarter of the time.
     """
 
     def __init__(
         self, name: str, scene: Scene, seconds: float = SECONDS, idle: Callable[[], None] | None = None
     ) -> None:
         self.name = choose_planner(name)
-        self._arguments, self._idle = (self.name, scene, seconds), idle
+        fall_back = name == "auto" and self.name != "ompl" and bool(find_spec("ompl"))
+        self._arguments, self._idle = (self.name, scene, seconds, fall_back), idle
         self._process: Any = None
 
     def start(self) -> None:

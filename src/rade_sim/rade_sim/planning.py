@@ -46,7 +46,8 @@ class FreeSpace:
     def objection(self, path: np.ndarray, margin: float) -> str | None:
         """Say what is wrong with a path, if anything is."""
         if not (np.abs(path) <= self.limits).all():
-            return f"A{(~(np.abs(path) <= self.limits)).any(0).argmax() + 1} is within half a degree of its limit, or beyond"
+            joint = (~(np.abs(path) <= self.limits)).any(0).argmax()
+            return f"A{joint + 1} is within half a degree of its limit, or beyond"
         contacts = self.geometry.sweep(path[:-1], path[1:], margins=np.array([margin])).contacts
         if contacts.max() != CLEAR:
             return "the {} touches the {}".format(*self.geometry.pair_names(contacts.max()))

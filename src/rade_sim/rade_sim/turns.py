@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from rade_sim.messages import PROTAGONIST, RUNNING, SCOUT, EpisodeRequest, JointDeltas, Observations, Transitions
+from rade_sim.messages import ADVERSARY, RIVALS, RUNNING, SCOUT, EpisodeRequest, JointDeltas, Observations, Transitions
 from rade_sim.monitor import Monitor
 from rade_sim.seeding import generator
 
@@ -20,7 +20,7 @@ class Turns:
 
     def __call__(self, request: EpisodeRequest) -> Transitions:
         """Make the requested move."""
-        monitor, adversary = self.monitor, request.role != PROTAGONIST
+        monitor, adversary = self.monitor, request.role in (ADVERSARY, SCOUT)
         if len(request.starts):
             self._all = np.arange(len(request.starts))
         if request.move <= 1:
@@ -31,13 +31,22 @@ class Turns:
         if not request.move:
             return Transitions(*[self._all[:0].astype(np.uint8)] * len(Transitions._fields))
 
+        rivals = np.zeros((2, len(self._all) * (request.role == RIVALS), 7), np.float32)
+
         def propose(worlds: np.ndarray, attempt: int) -> np.ndarray:
             asked = Observations(
                 request.episode, request.weights_version, attempt, monitor.observations.take(worlds, 0)
             )
-            return self._policies[adversary](asked).deltas
+            deltas = self._policies[adversary](asked).deltas
+            if request.role != RIVALS:
+                return deltas
+            pushes = self._policies[ADVERSARY](asked._replace(weights_version=request.rival_version)).deltas
+            rivals[:, worlds] = deltas / monitor.rules.step, pushes / monitor.rules.adversary_step
+            return deltas + pushes
 
         transitions = (monitor.step_adversary if adversary else monitor.step_protagonist)(self._active, propose)
+        if request.role == RIVALS:
+            transitions = transitions._replace(actions=rivals[:, self._active].reshape(-1, 7))
         if request.role != SCOUT:
             self._active = self._active[transitions.outcomes == RUNNING]
         return transitions

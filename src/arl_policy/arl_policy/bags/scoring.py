@@ -78,7 +78,7 @@ def _episode(recording: Recording, rules: Rules, turn: Turn, label: str | None) 
         if not deltas[k].any():  # how the monitor passes on a move that it has refused
             outcomes[k] = BLOCKED
         if step.judged:  # an action costs what was asked for, even where a joint's limit cuts it short
-            deltas[k] = step.judged.actions.astype(float) * rules.step
+            deltas[k] = step.judged.actions[:7].astype(float) * rules.step
     # The reward's clearance is that of the straight line between a move's measured ends, as it is live.
     clearances, numbers = rules.geometry.sweep(poses[:-1], poses[1:]).clearances, np.arange(1, len(poses))
     rewards = rules.settle(outcomes, numbers, deltas, (distances[:-1], distances[1:]), clearances)

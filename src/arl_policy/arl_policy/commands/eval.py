@@ -11,6 +11,7 @@ from rade_sim.process import printable
 
 if TYPE_CHECKING:
     from arl_policy.evaluation import Episode
+    from arl_policy.run import Run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,6 +50,9 @@ def main(given: dict[str, Any]) -> None:
     from rade_sim.task import Rules
 
     run, as_json = Run(given.pop("run")), given.pop("json", False)
+    if run.settings.env:
+        print(_of_environment(run, given, as_json))
+        return
     scene = load_scene(given.pop("scene")) if "scene" in given else run.scene
     name = given.pop("starts", scene.unseen)
     seed = resolve({"seed": given.pop("seed", 0)}).seed
@@ -70,6 +74,20 @@ def main(given: dict[str, Any]) -> None:
         print(json.dumps(result))
     else:
         print(_text(printable(name), result["summary"], episodes) + (f"\n\n{_beside(result)}" if planner else ""))
+
+
+def _of_environment(run: "Run", given: dict[str, Any], as_json: bool) -> str:
+    from arl_policy.commands.train import summary_line
+    from arl_policy.settings import resolve
+    from arl_policy.tasks import GymTask
+
+    for name in given.keys() - {"starts", "seed", "sampled"}:
+        raise InputError(f"--{name.replace('_', '-')}: concerns scenes, but this run was trained on {run.settings.env}")
+    starts = (task := GymTask(run)).starts()
+    if (name := given.get("starts", list(starts)[-1])) not in starts:
+        raise InputError(f"starts: should be one of {', '.join(starts)}, but is {name!r}")
+    summary = task.summary(starts[name], resolve({"seed": given.get("seed", 0)}).seed, given.get("sampled", False))
+    return json.dumps({"starts": name, "summary": summary}) if as_json else summary_line(name, summary)
 
 
 def _beside(result: dict[str, Any]) -> str:

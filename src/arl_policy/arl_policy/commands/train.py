@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from arl_policy.arguments import training_arguments
-from rade_sim.process import INTERRUPTED, StopRequest
+from rade_sim.process import INTERRUPTED, StopRequest, printable
 
 if TYPE_CHECKING:
     from arl_policy.training import Trainer
@@ -43,11 +43,22 @@ def train_aloud(trainer: "Trainer", stopped: Callable[[], bool], resume_with: st
     if trainer.run.settings.backend != "kinematic":
         print("The policy was evaluated on the kinematic simulator.")
     for name, summary in result["starts"].items():
-        print(f"Success on {name} starts: {summary['success']:.1%} ({summary['successes']} of {summary['count']})")
+        print(summary_line(name, summary))
     print(f"Policy: {trainer.run.policy}", flush=True)
     return True
 
 
+def summary_line(name: str, summary: dict[str, Any]) -> str:
+    """Say how a set of starts went: by success, or by return where the task knows no success."""
+    if "success" in summary:
+        return printable(
+            f"Success on {name} starts: {summary['success']:.1%} ({summary['successes']} of {summary['count']})"
+        )
+    return (
+        f"Return of {summary['count']} episodes: {summary['mean_return']:.4g} ± {summary['return_deviation']:.3g} (sd)"
+    )
+
+
 def _remark(row: dict[str, float]) -> str:
-    success = f", {row['success']:.0%} of recent episodes succeed" if row["episodes"] else ""
-    return f"{row['updates']:,} updates{success}"
+    recent = f"; recent episodes: {row['success']:.0%} succeed, return {row['protagonist_return']:.3g}"
+    return f"{row['updates']:,} updates" + (recent if row["episodes"] else "")

@@ -45,7 +45,11 @@ def _of_run(given: dict[str, Any]) -> tuple["Scene", list["Clip"]]:
     name = given.get("starts", scene.unseen)
     episodes = evaluate(run, scene.find_starts(name), scene=scene, **conditions)
     clips = [episode_clip(scene, f"{Path(name).name} {k}", episode) for k, episode in enumerate(episodes)]
-    if not {"starts", "scene"} & set(given) and run.settings.adversary != "none" and run.checkpoint.exists():
+    if (
+        not {"starts", "scene"} & set(given)
+        and run.settings.adversary not in ("none", "rarl")
+        and run.checkpoint.exists()
+    ):
         leads = adversary_paths(run, scene.find_starts("train"))
         episodes = evaluate(run, np.array([lead[-1] for lead in leads]), **conditions)
         led = [episode_clip(scene, f"train {k} and the adversary", episodes[k], lead) for k, lead in enumerate(leads)]

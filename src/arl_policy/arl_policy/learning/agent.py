@@ -1,81 +1,110 @@
-"""An off-policy agent: a learner, its replay buffer, and the updates that it is owed."""
+"""An agent as the schedule sees it, and what the off-policy and on-policy ones have in common."""
 
+import abc
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box
+from torch import Tensor
 
-from arl_policy.learning import sac
 from arl_policy.learning.compiler import compiled
-from arl_policy.learning.networks import NUMPY
-from arl_policy.learning.priorities import RULES
-from arl_policy.learning.replay import Replay
+from arl_policy.learning.networks import Layers
 from arl_policy.learning.settings import FINAL_RATE, LearningSettings
 from arl_policy.learning.state import Stored
 from rade_sim.seeding import generator
 
+State = Any  # a NamedTuple of tensors: all that a learner's updates change
 
-class Agent:
-    """Stores transitions and learns from them. Actions are in [-1, 1]."""
 
-    def __init__(self, name: str, observation_space: Box, action_space: Box, settings: LearningSettings) -> None:
+@dataclass(frozen=True)
+class Learner(abc.ABC):
+    """The shape of an agent's networks, and its updates. It holds no values, so one compilation serves all agents."""
+
+    observation_size: int
+    action_size: int
+    hidden: tuple[int, ...]
+
+    @abc.abstractmethod
+    def initial(self, settings: LearningSettings, rng: np.random.Generator) -> State:
+        """Return an untrained state. Agents that share a critic share the fields named `critics...` and `targets`."""
+
+    @abc.abstractmethod
+    def policy(self, state: State) -> Layers:
+        """Return, in numpy, the layers of `networks.actor_network` with which to act."""
+
+    @abc.abstractmethod
+    def value(self, state: State, observations: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
+        """Return V(s): one sample, given standard normal `noise`, or else the value of the policy's mean action."""
+
+    @abc.abstractmethod
+    def agent(self, name: str, settings: LearningSettings, partner: "Agent | None" = None) -> "Agent":
+        """Return an agent that learns so."""
+
+
+class Agent(abc.ABC):
+    """Stores transitions and learns from them. Actions are in [-1, 1].
+
+    With `shared_critic`, the learner's last input tells the agents apart, and the second one has a `partner`.
+    """
+
+    def __init__(self, name: str, learner: Learner, settings: LearningSettings, partner: "Agent | None") -> None:
         torch.set_num_threads(1)  # faster at these sizes, and a run does not depend on the number of cores
-        self.name, self._settings, self._rng = name, settings, generator(settings.seed, name)
-        self.learner = learner = sac.Sac(observation_space.shape[0], action_space.shape[0], settings.hidden)
-        columns = 2 * learner.observation_size + learner.action_size + 2
-        rule = RULES.get(settings.replay.removesuffix("_w"))
-        self.replay = Replay(settings.buffer, columns, rule, settings.priority_alpha)
-        self._prioritised, self._weighted = rule is not None, settings.replay.endswith("_w")
-        self.updates = self._inherited = self._credit = 0
-        self._beta = settings.priority_beta
-
-        rates = [settings.learning_rate, settings.gamma, settings.tau, settings.target_entropy * learner.action_size]
-        host = sac.Inputs(
-            rates=torch.tensor(rates),
-            rows=torch.zeros(settings.batch, columns),
-            weights=torch.ones(settings.batch),
-            chance=torch.zeros(2, settings.batch, learner.action_size),
-            scores=torch.zeros(2, settings.batch),
-            report=torch.zeros(len(sac.REPORT)),
+        self.name, self.learner, self._settings, self._rng = name, learner, settings, generator(settings.seed, name)
+        self.updates = self._inherited = 0
+        self.report: dict[str, float] = {}  # of the last update
+        self.learning_rate = settings.learning_rate
+        self._mark = (-1.0 if partner else 1.0) if settings.shared_critic else None
+        state = learner.initial(settings, self._rng)
+        own = {field: tensor.to(settings.device) for field, tensor in state._asdict().items()}
+        shared = [field for field in own if field.startswith(("critics", "targets")) and partner]
+        self.tensors: State = type(state)(
+            **own | {field: getattr(partner.tensors, field) for field in shared if partner}
         )
-        self._rates, self._rows, self._weights, self._chance, self._scores, self._report = (t.numpy() for t in host)
-        self.tensors = sac.State(*(t.to(settings.device) for t in learner.initial(settings.temperature, self._rng)))
-        self._update = self._bind(host)
 
-    def _bind(self, host: sac.Inputs) -> Callable[[], object]:
-        """Return a call that makes one update from the arrays of `host`."""
-        inputs = sac.Inputs(*(tensor.to(self._settings.device) for tensor in host))
+    def _bind(self, update: Callable[[State, Any], None], host: Any, outputs: int) -> Callable[[], object]:
+        """Return a call of `update` on the state and on the tensors of `host`, whose last `outputs` it writes."""
+        inputs = [tensor.to(self._settings.device) for tensor in host]
         tensors, split = [*self.tensors, *inputs], len(self.tensors)
 
-        def update(*flat: torch.Tensor) -> None:
-            self.learner.update(sac.State(*flat[:split]), sac.Inputs(*flat[split:]))
+        def flat(*values: Tensor) -> None:
+            update(type(self.tensors)(*values[:split]), type(host)(*values[split:]))
 
-        call = compiled(update, tensors, repr(self.learner)) if self._settings.compile else partial(update, *tensors)
+        kinds = type(self.learner).__mro__
+        name = f"{self.learner!r} {update.__name__}"
+        call = compiled(flat, tensors, name, kinds) if self._settings.compile else partial(flat, *tensors)
 
         def call_with_copies() -> None:
-            torch._foreach_copy_(inputs[:-2], host[:-2])
+            torch._foreach_copy_(inputs[:-outputs], list(host[:-outputs]))
             call()
-            torch._foreach_copy_(host[-2:], inputs[-2:])
+            torch._foreach_copy_(list(host[-outputs:]), inputs[-outputs:])
 
         return call if self._settings.device == "cpu" else call_with_copies
 
     @property
     def version(self) -> int:
-        """The number of updates behind the weights, those of an inherited learner included."""
+        """Rises with each change of the weights. At 0 the agent moves uniformly at random."""
         return self._inherited + self.updates
 
     @property
     def weights(self) -> np.ndarray:
-        """The actor's flat parameters, to be copied before the next update."""
-        return self.tensors.actor.numpy(force=True)
+        """The flat parameters of `networks.actor_network`."""
+        (weights, biases), *rest = self.learner.policy(self.tensors)
+        if self._mark:  # an input that never changes is part of the bias
+            weights, biases = weights[:, :-1], biases + self._mark * weights[:, -1:]
+        return np.concatenate([part.ravel() for layer in ((weights, biases), *rest) for part in layer])
 
-    @property
-    def report(self) -> dict[str, float]:
-        """The losses, entropy and temperature of the last update; NaN before the first."""
-        return dict(zip(sac.REPORT, self._report.tolist() if self.updates else [math.nan] * 4, strict=True))
+    def _seen(self, observations: np.ndarray) -> np.ndarray:
+        return np.pad(observations, ((0, 0), (0, 1)), constant_values=self._mark) if self._mark else observations
+
+    def value(self, observations: np.ndarray, sampled: bool = True) -> np.ndarray:
+        """Return one sample of the state value, or the value of the policy's mean action."""
+        shape = (len(observations), self.learner.action_size)
+        noise = self._rng.standard_normal(shape, np.float32) if sampled else None
+        return self.learner.value(self.tensors, self._seen(observations), noise)
 
     def store(
         self,
@@ -84,86 +113,55 @@ class Agent:
         next_observations: np.ndarray,
         rewards: np.ndarray,
         terminal: np.ndarray,
-        earn_updates: bool,
+        worlds: np.ndarray,
+        learning: bool,
     ) -> None:
-        """Keep a batch of transitions. With `earn_updates`, each one past the warm-up is worth its updates."""
-        parts = (observations, actions, next_observations, rewards[:, None], terminal[:, None])
+        """Take in one transition from each of `worlds`. `learning` tells whether it is this agent's phase."""
+        parts = (self._seen(observations), actions, self._seen(next_observations), rewards[:, None], terminal[:, None])
         rows = np.concatenate(parts, 1, dtype=np.float32)
         if not math.isfinite(rows.sum()):
             names = ("observation", "action", "next observation", "reward")
             bad = [name for name, part in zip(names, parts, strict=False) if not np.isfinite(part).all()]
             raise FloatingPointError(f"the {self.name} was given a non-finite {' and '.join(bad) or 'transition'}")
-        self.replay.add(rows)
-        if earn_updates:
-            self._credit += min(len(rows), max(0, self.replay.added - self._settings.warmup))
+        self._keep(rows, worlds, learning)
+
+    @abc.abstractmethod
+    def _keep(self, rows: np.ndarray, worlds: np.ndarray, learning: bool) -> None:
+        """Keep rows of observation, action, next observation, reward and terminal flag."""
+
+    @abc.abstractmethod
+    def learn(self, round_over: bool = False) -> None:
+        """Make the updates that are due. It is called after each step, and once more when every episode has ended."""
+
+    def _note(self, names: Sequence[str], values: Sequence[float]) -> None:
+        self.report = dict(zip(names, values, strict=True))
+        for source in (name for name, value in self.report.items() if not math.isfinite(value)):
+            raise FloatingPointError(f"the {self.name}'s {source} is not finite in update {self.updates}")
 
     def anneal(self, steps: int, episodes: int) -> None:
-        """Set the learning rate and the importance exponent for this point of the run."""
-        settings = self._settings
-        if settings.decay_steps:
-            self._rates[0] = settings.learning_rate * (1 - (1 - FINAL_RATE) * min(1, steps / settings.decay_steps))
-        self._beta = settings.priority_beta + (1 - settings.priority_beta) * min(1, episodes / settings.beta_episodes)
-
-    def learn(self) -> None:
-        """Make the updates that stored transitions have earned."""
-        count = int(self._credit * self._settings.updates_per_step) - self.updates
-        if count <= 0:
-            return
-        replay, rng, batch = self.replay, self._rng, self._settings.batch
-        torch.set_flush_denormal(True)  # Adam's moments of idle units decay into denormals, which are slow
-        try:
-            for slots in replay.batches(count, batch, rng):
-                replay.rows.take(slots, 0, self._rows, "clip")
-                rng.random(None, np.float32, self._chance)
-                if self._weighted:
-                    self._weights[:] = replay.importance(slots, self._beta)
-                self._update()
-                self.updates += 1
-                if not math.isfinite(sum(self._report.tolist())):
-                    source = next(name for name, value in self.report.items() if not math.isfinite(value))
-                    raise FloatingPointError(f"the {self.name}'s {source} is not finite in update {self.updates}")
-                if self._prioritised:
-                    replay.prioritise(slots, self._scores[0], self._scores[1])
-        finally:
-            torch.set_flush_denormal(False)
-
-    def value(self, observations: np.ndarray, soft: bool = True) -> np.ndarray:
-        """Return one sample of the soft state value, or the critics' lower value of the policy's mean action."""
-        actor = self.learner.actor.layers(self.tensors.actor.numpy(force=True))
-        critics = self.learner.critics.layers(self.tensors.critics.numpy(force=True))
-        shape = (len(observations), self.learner.action_size)
-        noise = self._rng.standard_normal(shape, np.float32) if soft else np.zeros(shape, np.float32)
-        temperature = math.exp(self.tensors.log_temperature.item()) if soft else 0.0
-        values: np.ndarray = sac.soft_value(NUMPY, actor, critics, temperature, observations, noise)[0]
-        return values
+        """Set the learning rate for this point of the run."""
+        if decay := self._settings.decay_steps:
+            self.learning_rate = self._settings.learning_rate * (1 - (1 - FINAL_RATE) * min(1, steps / decay))
 
     def state(self) -> Stored:
-        """Return everything that `restore` needs."""
+        """Return everything that `restore` needs, and the weights with which the agent acts."""
         return {
             "learner": {name: tensor.numpy(force=True) for name, tensor in self.tensors._asdict().items()},
-            "replay": self.replay.state(),
+            "weights": self.weights,
             "rng": self._rng.bit_generator.state,
-            "report": self._report,
+            "report": self.report,
             "updates": self.updates,
             "inherited": self._inherited,
-            "credit": self._credit,
         }
 
     def restore(self, state: Stored) -> None:
         """Go on from a `state`."""
-        self._load_learner(state)
-        self.replay.restore(state["replay"])
-        self._rng.bit_generator.state, self._report[:] = state["rng"], state["report"]
-        self.updates, self._inherited, self._credit = state["updates"], state["inherited"], state["credit"]
+        self.inherit(state, transitions=False)
+        self._rng.bit_generator.state, self.report = state["rng"], state["report"]
+        self.updates, self._inherited = state["updates"], state["inherited"]
 
     def inherit(self, state: Stored, transitions: bool) -> None:
         """Begin with the learner of another agent's `state`, and perhaps with its newest transitions."""
-        self._load_learner(state)
-        self._inherited = state["inherited"] + state["updates"]
-        if transitions:
-            oldest_first = np.roll(state["replay"]["rows"], -state["replay"]["added"], axis=0)
-            self.replay.add(oldest_first[-self._settings.buffer :])
-
-    def _load_learner(self, state: Stored) -> None:
         for name, tensor in self.tensors._asdict().items():
             tensor.copy_(torch.tensor(state["learner"][name]))
+        self._inherited = state["inherited"] + state["updates"]

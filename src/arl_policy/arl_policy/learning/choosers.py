@@ -12,6 +12,7 @@ class Chooser:
 
     moves = False  # whether the adversary takes a turn
     learns = False  # whether it is an agent, paid by `reward`; if not, it moves uniformly at random
+    pushes = False  # whether it is an agent that disturbs each of the protagonist's moves, and is paid the opposite
 
     def __init__(self, problem: Problem, protagonist: Agent, archive: Archive | None) -> None:
         self.problem, self.protagonist, self.archive = problem, protagonist, archive
@@ -27,7 +28,7 @@ class Chooser:
         return np.zeros(len(states))
 
     def least_reward(self) -> float:
-        """Return a lower bound on `reward` that is not positive."""
+        """Return a lower bound on `reward` that is not positive; minus infinity if none is known."""
         return 0.0
 
     def prospects(self, states: np.ndarray, observations: np.ndarray) -> np.ndarray:
@@ -36,7 +37,7 @@ class Chooser:
         Shaping pays more from further back, which would make the hardest states look best, so it is taken out.
         """
         problem, count, worst = self.problem, len(states), self.problem.value_range[0]
-        values = self.protagonist.value(np.vstack([observations, problem.start_observations]), soft=False)
+        values = self.protagonist.value(np.vstack([observations, problem.start_observations]), sampled=False)
         values = values - problem.shaping_left(np.vstack([states, problem.starts]))
         return (values[:count] - worst) / max(values[count:].mean() - worst, 0.1)
 
@@ -72,4 +73,16 @@ class FrontierAdversary(Chooser):
         return np.maximum(4 * p * (1 - p) + 0.5, 0)
 
 
-CHOOSERS = {"none": Chooser, "random": RandomAdversary, "value": ValueAdversary, "frontier": FrontierAdversary}
+class Rarl(Chooser):
+    """Robust adversarial reinforcement learning (Pinto et al., 2017): fixed starts, and a zero-sum game."""
+
+    pushes = True
+
+
+CHOOSERS = {
+    "none": Chooser,
+    "random": RandomAdversary,
+    "value": ValueAdversary,
+    "frontier": FrontierAdversary,
+    "rarl": Rarl,
+}

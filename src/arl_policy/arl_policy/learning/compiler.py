@@ -11,6 +11,7 @@ import math
 import os
 import platform
 import shutil
+import sys
 import tempfile
 import threading
 import warnings
@@ -28,7 +29,7 @@ from rade_sim.cache import CACHE
 logger = logging.getLogger(__name__)
 
 _BUILDING = threading.Lock()
-_TRACED_SOURCES = ("compiler.py", "gradients.py", "networks.py", "sac.py")
+_TRACED_SOURCES = ("compiler.py", "gradients.py", "networks.py")
 _INDUCTOR_OPTIONS = {
     "cpp.threads": 1,
     "compile_threads": 1,
@@ -42,11 +43,19 @@ _INDUCTOR_OPTIONS = {
 }
 
 
-def compiled(function: Callable[..., None], tensors: Sequence[Tensor], name: str) -> Callable[[], object]:
-    """Return a call of `function(*tensors)`, which works in place. `name` must identify the function."""
+def compiled(
+    function: Callable[..., None], tensors: Sequence[Tensor], name: str, kinds: Sequence[type]
+) -> Callable[[], object]:
+    """Return a call of `function(*tensors)`, which works in place.
+
+    `name`, and the files in which the classes `kinds` are written, must identify the function.
+    """
     if tensors[0].is_cuda:
         return functools.partial(torch.compile(_trace(function, tensors), fullgraph=True), *tensors)
     sources = b"".join(Path(__file__).with_name(source).read_bytes() for source in _TRACED_SOURCES)
+    for module in (sys.modules[kind.__module__] for kind in kinds if kind is not object):
+        # A class from a notebook has no file by which to tell that it has changed, so it is compiled afresh.
+        sources += Path(file).read_bytes() if (file := getattr(module, "__file__", None)) else os.urandom(8)
     shapes = [(tensor.shape, tensor.dtype) for tensor in tensors]
     key = hashlib.sha256(repr((name, shapes, torch.__version__, torch.__file__, _processor())).encode() + sources)
     library = CACHE / "updates" / f"{key.hexdigest()[:24]}.so"

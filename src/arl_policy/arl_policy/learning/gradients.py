@@ -34,6 +34,12 @@ def flat_gradient(loss: Callable[[Layers], tuple[Tensor, Any]], layers: Layers) 
     return torch.cat([part.reshape(-1) for layer in gradients for part in layer]), value, extra
 
 
+def with_moments(values: Any) -> tuple[Tensor, Tensor, Tensor]:
+    """Return parameters as a tensor, and Adam's two moments for them."""
+    parameters = torch.tensor(values)
+    return parameters, torch.zeros_like(parameters), torch.zeros_like(parameters)
+
+
 def adam_clock(decays: Tensor, learning_rate: Tensor) -> Tensor:
     """Count a step in `decays`, the betas' running powers. Return the step size and epsilon with bias corrected."""
     decays.copy_(torch.stack([decays[0] * BETAS[0], decays[1] * BETAS[1]]))

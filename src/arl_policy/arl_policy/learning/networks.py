@@ -1,5 +1,6 @@
 """Networks on flat parameter vectors, written once for torch (to learn) and numpy (to act)."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable
@@ -79,9 +80,14 @@ class Mlp:
 
     def layers(self, flat: Array) -> Layers:
         """Return views of `flat`: weights (members, in, out) and biases (members, 1, out)."""
-        ends = itertools.pairwise([0, *itertools.accumulate(map(math.prod, self.shapes))])
-        parts = [flat[begin:end].reshape(shape) for (begin, end), shape in zip(ends, self.shapes, strict=True)]
+        parts = [flat[begin:end].reshape(shape) for begin, end, shape in _places(self)]
         return list(zip(parts[::2], parts[1::2], strict=True))
+
+
+@functools.cache
+def _places(network: Mlp) -> list[tuple[int, int, tuple[int, int, int]]]:
+    ends = itertools.pairwise([0, *itertools.accumulate(map(math.prod, network.shapes))])
+    return [(begin, end, shape) for (begin, end), shape in zip(ends, network.shapes, strict=True)]
 
 
 def forward(ops: Ops, layers: Layers, inputs: Array) -> Array:
@@ -95,6 +101,12 @@ def forward(ops: Ops, layers: Layers, inputs: Array) -> Array:
 def actor_network(observation_size: int, action_size: int, hidden: tuple[int, ...]) -> Mlp:
     """Return the network that gives a Gaussian's mean and log standard deviation."""
     return Mlp((observation_size, *hidden, 2 * action_size))
+
+
+def with_spread(means: Layers, log_stds: np.ndarray) -> Layers:
+    """Return the layers of an `actor_network` that has these means, and the same standard deviations everywhere."""
+    *hidden, (weights, biases) = means
+    return [*hidden, (np.concatenate([weights, 0 * weights], 2), np.concatenate([biases, log_stds[None, None]], 2))]
 
 
 def act(ops: Ops, actor: Layers, observations: Array, noise: Array) -> tuple[Array, Array]:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from arl_policy.learning.plugins import find
+
 EPSILON = 1e-6
 ADVANTAGE_BOUND = 10.0
 
@@ -37,3 +39,9 @@ RULES = {
     "aber": Rule(exponential_advantage),
     "aber_max": Rule(positive_advantage),
 }
+
+
+def rule_named(replay: str) -> Rule | None:
+    """Return the rule of a `replay` setting; None for uniform draws."""
+    name = replay.removesuffix("_w")
+    return None if name == "uniform" else RULES.get(name) or find("replay", name, Rule)

@@ -1,4 +1,4 @@
-"""Algorithm 1 of the thesis: who acts, stores and learns when."""
+"""Algorithms 1 and 2 of the thesis: who acts, stores and learns when."""
 
 import contextlib
 import itertools
@@ -7,16 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arl_policy.learning.agent import Agent
+from arl_policy.learning.agent import Agent, Learner
 from arl_policy.learning.archive import Archive
-from arl_policy.learning.choosers import CHOOSERS
-from arl_policy.learning.settings import LearningSettings
+from arl_policy.learning.choosers import CHOOSERS, Chooser
+from arl_policy.learning.plugins import find
+from arl_policy.learning.priorities import rule_named
+from arl_policy.learning.settings import LEARNERS, LearningSettings
 from arl_policy.learning.state import Stored
 from arl_policy.learning.worlds import Problem, Worlds
 from rade_sim.messages import (
     ADVERSARY,
     BLOCKED,
     PROTAGONIST,
+    RIVALS,
     ROLES,
     RUNNING,
     SCOUT,
@@ -38,28 +41,46 @@ class Round(NamedTuple):
     adversary_moves: np.ndarray  # those that were carried out
 
 
+def chooser_of(settings: LearningSettings) -> type[Chooser]:
+    """Return the settings' way to choose starts."""
+    return CHOOSERS.get(settings.adversary) or find("adversary", settings.adversary, Chooser)
+
+
+def _learner_kind(name: str) -> type[Learner]:
+    return find("learner", f"{__package__}.learners.{name}:{name.title()}" if name in LEARNERS else name, Learner)
+
+
+def learner_of(problem: Problem, settings: LearningSettings) -> Learner:
+    """Return the settings' learner, in the problem's shape."""
+    inputs = problem.observation_space.shape[0] + settings.shared_critic
+    return _learner_kind(settings.learner)(inputs, problem.action_space.shape[0], settings.hidden)
+
+
+def check_plugins(settings: LearningSettings) -> None:
+    """Raise an `InputError` unless the user's own learner, chooser and priority rule can be found."""
+    chooser_of(settings), _learner_kind(settings.learner), rule_named(settings.replay)
+
+
 class Schedule:
     """Alternating phases of K_A and K_P episodes, each rounded up to whole batches of worlds.
 
-    In every episode the adversary moves, then the protagonist goes on from there, and both store their
-    transitions. Only the agent whose phase it is learns, after each of its steps.
+    In every episode the adversary moves, then the protagonist goes on from there, and both are given their
+    transitions. Only the agent whose phase it is learns: off-policy after each of its steps, on-policy between rounds.
     """
 
     def __init__(self, problem: Problem, settings: LearningSettings, worlds: Worlds) -> None:
         self._settings, self._worlds, self._rng = settings, worlds, generator(settings.seed, "starts")
-        kind = CHOOSERS[settings.adversary]
-        own_settings = (settings, settings.model_copy(update={"target_entropy": settings.adversary_entropy}))
-        self.agents = [
-            Agent(ROLES[role], problem.observation_space, problem.action_space, own_settings[role])
-            for role in range(1 + kind.learns)
-        ]
+        kind, learner = chooser_of(settings), learner_of(problem, settings)
+        self.agents: list[Agent] = [learner.agent(ROLES[PROTAGONIST], settings)]
+        if kind.learns or kind.pushes:
+            own = settings.model_copy(update={"target_entropy": settings.adversary_entropy})
+            self.agents.append(learner.agent(ROLES[ADVERSARY], own, self.agents[0] if settings.shared_critic else None))
         self._archive = Archive(problem.starts) if settings.archive and kind.moves else None
         self.chooser = kind(problem, self.agents[PROTAGONIST], self._archive)
         self._adversary_rounds = math.ceil(settings.adversary_episodes / settings.worlds)
         self._cycle = self._adversary_rounds + math.ceil(settings.k / settings.worlds)
-        # Less than any sequence of rewards that the adversary could have earned by going on.
-        longest = (1 - settings.gamma**settings.adversary_horizon) / (1 - settings.gamma)
-        self._refusal_reward = self.chooser.least_reward() * longest - 1
+        self._longest = (1 - settings.gamma**settings.adversary_horizon) / (1 - settings.gamma)
+        self.hand_overs = problem.starts[:0]  # where the protagonist began in the last round
         self._sent = [0, 0]
         self.rounds = self.steps = self.episodes = 0
 
@@ -85,10 +106,13 @@ class Schedule:
                 self._scout(self._archive)
             starts = self.chooser.origins(count, self._rng)
             in_place = self.chooser.moves and self._adversary_turn(starts, result)
+            self.hand_overs = starts
             self._protagonist_turn(starts[:0] if in_place else starts, result)
             if self._archive:
                 self._archive.add(starts[result.success == 0], failed=True)
             self.episodes += count * (self.phase == PROTAGONIST)
+        for agent in self.agents:
+            agent.learn(round_over=True)
         self.rounds += 1
         return result
 
@@ -117,7 +141,9 @@ class Schedule:
             result.adversary_moves[step.worlds] += ~refused
             if self.chooser.learns:
                 earned = self.chooser.reward(step.states, step.next_observations)
-                rewards = np.where(refused, self._refusal_reward, earned)
+                # A refusal pays less than going on could; without a bound on that, less than staying about here would.
+                least = bound if math.isfinite(bound := self.chooser.least_reward()) else np.minimum(earned, 0)
+                rewards = np.where(refused, least * self._longest - 1, earned)
                 result.adversary_return[step.worlds] += rewards
                 self._store(ADVERSARY, step, rewards, refused | (move == horizon))
             if RUNNING not in step.outcomes.tolist():
@@ -127,33 +153,44 @@ class Schedule:
     def _protagonist_turn(self, starts: np.ndarray, result: Round) -> None:
         """Let the protagonist move until every episode has ended."""
         for move in itertools.count(1):
-            step = self._step(PROTAGONIST, move, starts if move == 1 else starts[:0])
-            self.steps += len(step.worlds)
+            step = self._step(RIVALS if self.chooser.pushes else PROTAGONIST, move, starts if move == 1 else starts[:0])
+            self.steps += (count := len(step.worlds))
+            if self.chooser.pushes:
+                result.adversary_return[step.worlds] -= step.rewards
+                self._store(
+                    ADVERSARY, step._replace(actions=step.actions[count:]), -step.rewards, is_terminal(step.outcomes)
+                )
+                step = step._replace(actions=step.actions[:count])
             result.success[step.worlds] = step.outcomes == SUCCESS
             result.protagonist_return[step.worlds] += step.rewards
             self._store(PROTAGONIST, step, step.rewards, is_terminal(step.outcomes))
             if RUNNING not in step.outcomes.tolist():
                 break
-        self._learn()
 
     def _step(self, role: int, move: int, starts: np.ndarray) -> Transitions:
+        version, rival = (
+            (self._publish(PROTAGONIST), self._publish(ADVERSARY)) if role == RIVALS else (self._publish(role), 0)
+        )
+        self._worlds.request(EpisodeRequest(self.rounds, role, move, version, starts, rival))
+        if self._settings.lag:
+            for agent in self.agents:
+                agent.learn()  # from the step before, while the worlds make this one
+        return self._worlds.collect()
+
+    def _publish(self, role: int) -> int:
+        """Give a role's actor the agent's weights, if they are new, and return their version."""
         version = self.agents[role].version if role < len(self.agents) else 0
         if version and version != self._sent[role]:
             self._worlds.set_weights(role, version, self.agents[role].weights)
             self._sent[role] = version
-        self._worlds.request(EpisodeRequest(self.rounds, role, move, version, starts))
-        if self._settings.lag:
-            self._learn()  # from the step before, while the worlds make this one
-        return self._worlds.collect()
+        return version
 
     def _store(self, role: int, step: Transitions, rewards: np.ndarray, terminal: np.ndarray) -> None:
         agent = self.agents[role]
-        agent.store(step.observations, step.actions, step.next_observations, rewards, terminal, role == self.phase)
+        agent.store(
+            step.observations, step.actions, step.next_observations, rewards, terminal, step.worlds, role == self.phase
+        )
         if not self._settings.lag:
-            agent.learn()
-
-    def _learn(self) -> None:
-        for agent in self.agents:
             agent.learn()
 
     def state(self) -> Stored:

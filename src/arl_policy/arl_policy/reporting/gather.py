@@ -93,7 +93,9 @@ def _by_settings(runs: Iterable[Finished]) -> list[Row]:
     scenes: dict[bytes, str] = {}
     for finished in runs:
         run = finished.run
-        if (text := (run.path / "scene.yaml").read_bytes()) not in scenes:
+        if run.settings.env:
+            scenes[text := b""] = "none"
+        elif (text := (run.path / "scene.yaml").read_bytes()) not in scenes:
             namesakes = sum(name.partition(" #")[0] == run.scene.name for name in scenes.values())
             scenes[text] = run.scene.name + (f" #{namesakes + 1}" if namesakes else "")
         values = [(name, as_typed(value)) for name, value in run.settings if name not in _NOT_A_DIFFERENCE]

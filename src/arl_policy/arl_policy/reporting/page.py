@@ -8,6 +8,7 @@ import jinja2
 
 from arl_policy.reporting.figures import curves
 from arl_policy.reporting.gather import Section
+from arl_policy.reporting.maps import maps
 from arl_policy.reporting.tables import runs_csv, summary_csv, tables
 from arl_policy.settings import DATA
 from arl_policy.storage import write_atomically
@@ -25,14 +26,19 @@ def write_report(
     if out.exists() and not page.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"out: {out} exists and holds no report; choose another")
     files: dict[str, bytes | str] = {}
-    shown, markdown, latex = list[tuple[str, list[Table], str]](), [], []
+    shown, markdown, latex = list[tuple[str, list[Table], dict[str, str]]](), [], []
     for number, section in enumerate(sections, 1):
-        figure, made, pdf, svg = curves(section), tables(section), io.BytesIO(), io.BytesIO()
-        figure.savefig(pdf, format="pdf")
-        figure.savefig(svg, format="svg")
-        files[f"curves-{number}.pdf"] = pdf.getvalue()
-        shown.append((section.title, made, base64.b64encode(svg.getvalue()).decode()))
-    shown += [(title, made, "") for title, made in trials]
+        pictures = {}
+        for name, figure in (("curves", curves(section)), ("maps", maps(section))):
+            if figure:
+                figure.savefig(pdf := io.BytesIO(), format="pdf")
+                figure.savefig(svg := io.BytesIO(), format="svg")
+                files[f"{name}-{number}.pdf"], pictures[name] = (
+                    pdf.getvalue(),
+                    base64.b64encode(svg.getvalue()).decode(),
+                )
+        shown.append((section.title, tables(section), pictures))
+    shown += [(title, made, {}) for title, made in trials]
     for title, made, _ in shown:
         markdown += [f"## {markdown_text(title)}\n", *(table.markdown() for table in made)]
         latex += [f"% {' '.join(title.split())}\n", *(table.latex() for table in made)]

@@ -21,6 +21,7 @@ MEASURES = {
     "Training starts": (("starts", "train", "success"), 100),
     "Test starts": (("starts", "test", "success"), 100),
     "Validation starts": (("starts", "validation", "success"), 100),
+    "Final return": (("starts", "train", "mean_return"), 1),
 }
 _BY_START = ["Training starts", "Test starts", "Validation starts"]
 
@@ -79,7 +80,12 @@ def tables(section: Section) -> list[Table]:
             thesis,
             _cell,
         ),
-        ("Success (%) of the deterministic policy, once from each start: mean ± standard error.", _BY_START, _cell),
+        (
+            "The deterministic policy's success (%), once from each start, and its return from the training starts:"
+            " mean ± standard error.",
+            [*_BY_START, "Final return"],
+            _cell,
+        ),
         (
             "Success (%): interquartile mean over seeds, with its 95% bootstrap interval.",
             ["Training", "Test", *_BY_START],

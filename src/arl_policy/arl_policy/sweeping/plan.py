@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from arl_policy.run import Run, checked_scene
+from arl_policy.run import Run, check_device, checked_scene
 from arl_policy.settings import EXECUTION, SWEEPS, Settings, as_typed, beside, over, resolve
 from arl_policy.storage import write_json
 from rade_sim.inputs import Checked, InputError, read_yaml, user_path
@@ -80,6 +80,7 @@ def plan(
     # Check everything before making anything.
     for settings in rows.values():
         require_simulator(settings)
+        check_device(settings)
     scenes = {label: checked_scene(settings) for label, settings in rows.items()}
     wanted = {
         out / _folder_name(label) / f"seed-{seed}": (settings.model_copy(update={"seed": seed}), scenes[label])
@@ -106,14 +107,14 @@ def _folder_name(label: str) -> str:
     return f"{readable}-{hashlib.sha256(label.encode()).hexdigest()[:6]}"
 
 
-def _reopen(path: Path, settings: Settings, scene: Scene) -> Run:
+def _reopen(path: Path, settings: Settings, scene: Scene | None) -> Run:
     run = Run(path)
     for name, value in settings:
         if name not in {"scene", *EXECUTION} and (had := getattr(run.settings, name)) != value:
             raise InputError(
                 f"{path}: was made with {name} {as_typed(had)}, not {as_typed(value)}; choose another --out"
             )
-    if run.scene != scene:
+    if scene and run.scene != scene:
         raise InputError(f"{path}: was made with another scene; choose another --out")
     run.change(run.settings.model_copy(update=settings.model_dump(include=EXECUTION)))
     return run

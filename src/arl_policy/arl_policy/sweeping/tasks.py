@@ -8,12 +8,12 @@ import numpy as np
 from distributed import Event, get_worker
 
 from arl_policy.run import Run
-from arl_policy.settings import Settings
-from rade_sim.task import Rules
+from arl_policy.tasks import task_of
 
-SHAPE = {"hidden", "batch", "observation", "compile", "device"}  # the settings that decide how an update is compiled
+# The settings that decide how an update is compiled.
+SHAPE = {"learner", "shared_critic", "hidden", "batch", "env", "observation", "compile", "device"}
 NEWS_SECONDS = 2.0
-_TIMED_SECONDS = 0.2
+_TIMED_SECONDS, _TIMED_WORLDS = 0.1, 64
 _STEP_SECONDS, _WORLD_SECONDS = 1.5e-4, 2e-5  # rough costs of a step and of each world in it, beside the updates
 
 
@@ -23,24 +23,30 @@ def load() -> None:
 
 
 def seconds_per_update(path: Path) -> float:
-    """Compile a run's update if nobody has yet, and time it."""
-    from arl_policy.learning.agent import Agent
-    from rade_sim.env import spaces
+    """Compile a run's update if nobody has yet, and time what one stored transition costs for each update it earns."""
+    from arl_policy.learning.schedule import learner_of
 
     run = Run(path)
-    observation_space, action_space = spaces(Rules(run.scene, run.settings))
-    settings = Settings(**run.settings.model_dump(include=SHAPE), warmup=1, updates_per_step=10)
-    agent, began = Agent("timed agent", observation_space, action_space, settings), time.monotonic()
-    observations, actions = np.zeros((1, *observation_space.shape)), np.zeros((1, *action_space.shape))
-    while time.monotonic() - began < _TIMED_SECONDS or not agent.updates:
-        agent.store(observations, actions, observations, np.zeros(1), np.ones(1), earn_updates=True)
-        agent.learn()
-    return (time.monotonic() - began) / agent.updates
+    problem, worlds = task_of(run).problem, np.arange(_TIMED_WORLDS)
+    small = {"warmup": 1, "updates_per_step": 1, "rollout": run.settings.batch, "worlds": len(worlds), "buffer": 10_000}
+    settings = run.settings.model_copy(update=small)
+    agent = learner_of(problem, settings).agent("timed agent", settings)
+    observations, actions = (np.zeros((len(worlds), *space.shape), np.float32) for space in problem[:2])
+
+    def seconds() -> float:
+        began, stored, before = time.monotonic(), 0, agent.updates
+        while time.monotonic() - began < _TIMED_SECONDS or agent.updates == before:
+            agent.store(observations, actions, observations, worlds / 100, np.ones(len(worlds)), worlds, learning=True)
+            agent.learn(round_over=True)
+            stored += len(worlds)
+        return (time.monotonic() - began) / stored
+
+    return min(seconds(), seconds())  # the first may include compiling
 
 
 def longest_seconds(run: Run, update_seconds: float) -> float:
     """Estimate how long a run takes if every turn lasts to its horizon."""
-    settings, horizon = run.settings, Rules(run.scene, run.settings).horizon
+    settings, horizon = run.settings, task_of(run).horizon
     ratio = settings.adversary_episodes / settings.k
     episodes = min(settings.episodes or np.inf, (settings.steps or np.inf) / horizon / (1 + ratio))
     adversary = settings.adversary_horizon * (settings.adversary != "none")

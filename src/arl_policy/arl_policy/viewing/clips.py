@@ -58,7 +58,7 @@ def adversary_paths(run: Run, starts: np.ndarray) -> list[np.ndarray]:
         read_arrays(run.checkpoint)["schedule"].get("adversary"),
     )
     if learner:
-        actor.set_weights(learner["learner"]["actor"])
+        actor.set_weights(learner["weights"])
     turns = Turns(Monitor(rules, KinematicSimulator(run.scene, len(starts)), len(starts)), [actor, actor], 0)
     paths = [[start] for start in starts]
     for move in range(1, run.settings.adversary_horizon + 1):

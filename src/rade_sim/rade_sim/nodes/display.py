@@ -11,7 +11,7 @@ from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
 from rade_sim.geometry import CLEAR
-from rade_sim.messages import ADVERSARY, PROTAGONIST, ROLES, SCOUT, EpisodeRequest, Outcome, Transitions
+from rade_sim.messages import ADVERSARY, PROTAGONIST, RIVALS, ROLES, SCOUT, EpisodeRequest, Outcome, Transitions
 from rade_sim.scene import Shape
 from rade_sim.task import Rules
 
@@ -67,6 +67,7 @@ class Display:
         """Take in a step."""
         if request.role == SCOUT or not request.move:
             return
+        request = request._replace(role=PROTAGONIST) if request.role == RIVALS else request
         if len(request.starts):
             self._paths = {role: [] for role in PATH_COLOURS} | {request.role: [request.starts[0]]}
         elif request.move == 1:

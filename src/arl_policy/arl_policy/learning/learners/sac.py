@@ -1,15 +1,16 @@
 """Soft actor-critic (Haarnoja et al., 2018), with twin critics and an automatic temperature."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from arl_policy.learning.gradients import TORCH, adam, adam_clock, flat_gradient, standard_normal
-from arl_policy.learning.networks import Array, Layers, Mlp, Ops, actor_network, forward, sample
+from arl_policy.learning.gradients import TORCH, adam, adam_clock, flat_gradient, standard_normal, with_moments
+from arl_policy.learning.networks import NUMPY, Array, Layers, Mlp, Ops, actor_network, sample
+from arl_policy.learning.off_policy import Inputs, OffPolicy, q_values
+from arl_policy.learning.settings import LearningSettings
 
 
 class State(NamedTuple):
@@ -28,25 +29,6 @@ class State(NamedTuple):
     decays: Tensor
 
 
-class Inputs(NamedTuple):
-    """What an update reads, and where it reports."""
-
-    rates: Tensor  # learning rate, discount, tau, target entropy; as data, so that one compilation serves all
-    rows: Tensor  # (batch, columns) as `Replay` stores them
-    weights: Tensor  # (batch,) importance weights
-    chance: Tensor  # (2, batch, action size), uniform on [0, 1)
-    scores: Tensor  # out: (2, batch) absolute TD errors and advantages
-    report: Tensor  # out: the values that REPORT names
-
-
-REPORT = ("critic loss", "actor loss", "entropy", "temperature")
-
-
-def q_values(ops: Ops, critics: Layers, observations: Array, actions: Array) -> Array:
-    """Return both critics' values (2, n)."""
-    return forward(ops, critics, ops.join([observations, actions], -1))[..., 0]
-
-
 def soft_value(
     ops: Ops, actor: Layers, critics: Layers, temperature: Array, observations: Array, noise: Array
 ) -> tuple[Array, Array]:
@@ -56,13 +38,10 @@ def soft_value(
     return ops.minimum(q[0], q[1]) - temperature * log_densities, log_densities
 
 
-@dataclass(frozen=True)
-class Sac:
-    """The shape of a learner, and its update."""
+class Sac(OffPolicy):
+    """A stochastic actor that climbs its soft value."""
 
-    observation_size: int
-    action_size: int
-    hidden: tuple[int, ...]
+    REPORT = ("critic loss", "actor loss", "entropy", "temperature")
 
     @property
     def actor(self) -> Mlp:
@@ -74,26 +53,35 @@ class Sac:
         """The twin critics' network."""
         return Mlp((self.observation_size + self.action_size, *self.hidden, 1), members=2)
 
-    def initial(self, temperature: float, rng: np.random.Generator) -> State:
+    def initial(self, settings: LearningSettings, rng: np.random.Generator) -> State:
         """Return an untrained state."""
-        actor, critics = torch.tensor(self.actor.initial(rng)), torch.tensor(self.critics.initial(rng))
-
-        def with_moments(values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-            return values, torch.zeros_like(values), torch.zeros_like(values)
-
+        actor, critics = self.actor.initial(rng), self.critics.initial(rng)
         return State(
             *with_moments(actor),
             *with_moments(critics),
-            critics.clone(),
-            *with_moments(torch.tensor(math.log(temperature))),
+            torch.tensor(critics),
+            *with_moments(math.log(settings.temperature)),
             torch.ones(2, dtype=torch.float64),
         )
+
+    def policy(self, state: State) -> Layers:
+        """Return the layers with which to act."""
+        return self.actor.layers(state.actor.numpy(force=True))
+
+    def value(self, state: State, observations: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
+        """Return one sample of the soft value, or the critics' lower value of the mean action."""
+        critics, temperature = (
+            self.critics.layers(state.critics.numpy(force=True)),
+            math.exp(state.log_temperature.item()),
+        )
+        if noise is None:
+            noise, temperature = np.zeros((len(observations), self.action_size), np.float32), 0.0
+        return soft_value(NUMPY, self.policy(state), critics, temperature, observations, noise)[0]
 
     def update(self, state: State, inputs: Inputs) -> None:
         """Make one update in place: the critics, then the actor, the temperature and the targets."""
         learning_rate, gamma, tau, target_entropy = inputs.rates
-        columns = [self.observation_size, self.action_size, self.observation_size, 1, 1]
-        observations, actions, next_observations, rewards, terminal = inputs.rows.split(columns, 1)
+        observations, actions, next_observations, rewards, terminal = self.columns(inputs.rows)
         actor, temperature = self.actor.layers(state.actor), state.log_temperature.exp()
         clock, noise = adam_clock(state.decays, learning_rate), standard_normal(inputs.chance)
 

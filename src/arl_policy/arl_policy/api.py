@@ -1,0 +1,49 @@
+"""Training and acting from Python."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from arl_policy.policy import load_actor
+from arl_policy.run import Run
+from arl_policy.tasks import GymTask
+from arl_policy.training import Trainer
+from rade_sim.messages import Observations
+from rade_sim.task import Rules
+
+__all__ = ["Run", "load_policy", "train"]
+
+
+def train(env: str | None = None, *, out: str | Path | None = None, **settings: str | float | bool | None) -> Run:
+    """Train on a Gymnasium environment's id, or else on a scene, and return the finished run.
+
+    The keywords are the flags of `arl train`, with underscores. A bad one raises a `ValueError` that names it.
+    """
+    run = Run.prepare({name: value for name, value in (("env", env), ("out", out)) if value} | settings)
+    Trainer(run).train()
+    return run
+
+
+def load_policy(run: Run | str | Path) -> Callable[[Any], np.ndarray]:
+    """Return a run's deterministic policy: from its environment's observation, or `Rade-v0`'s, to an action of it."""
+    run = run if isinstance(run, Run) else Run(run)
+    if run.settings.env:
+        task = GymTask(run)
+        actor, space, scaled = task.actor(), task.env.raw_space, task.env.scaled
+    else:
+        rules = Rules(run.scene, run.settings)
+        actor, space = load_actor(run.policy, rules), gymnasium.spaces.Box(-np.inf, np.inf, (rules.observation_size,))
+
+        def scaled(action: np.ndarray) -> np.ndarray:
+            return action / rules.step
+
+    def policy(observation: Any) -> np.ndarray:
+        flat = np.asarray(gymnasium.spaces.flatten(space, observation), np.float32)
+        if flat.shape != (size := gymnasium.spaces.flatdim(space),):
+            raise ValueError(f"the observation should have {size} values, but has {flat.size}")
+        return scaled(actor(Observations(0, 1, 0, flat[None])).deltas[0])
+
+    return policy

@@ -1,0 +1,56 @@
+# What a choice changes in the defaults. Later groups override earlier ones.
+backend:
+  gazebo: &one_world  # these have one world, in which moves take time
+    worlds: 1
+    steps: 5000
+    decay_steps: none
+    k: 20
+    k_adversary: 5
+    warmup: 200
+    buffer: 100000
+    archive: false
+  mock: &cannot_jump
+    <<: *one_world
+    steps: 500
+    pose_error: 0
+    save_seconds: 0  # Ctrl-C stops the arm at once, in the middle of an episode
+  gazebo_control: *cannot_jump
+  real:
+    <<: *cannot_jump
+    speed: 0.1
+    shield: true
+    adversary_step: 0.04
+    adversary_margin: 5
+
+env:
+  any:
+    steps: 100000
+    decay_steps: none
+    worlds: 4
+    lag: 0
+    adversary: value
+    archive: false
+    adversary_horizon: 10
+    adversary_step: 1
+    adversary_entropy: -0.5
+    k: 16
+    k_adversary: 4
+    hidden: 64x64
+    batch: 64
+    updates_per_step: 1
+    warmup: 1000
+    gamma: 0.98
+    learning_rate: 1e-3
+    tau: 0.005
+    temperature: 0.2
+
+learner:
+  ppo: &on_policy
+    noise: 1
+    lag: 0
+    learning_rate: 1e-3
+  trpo: *on_policy
+  npg: *on_policy
+
+adversary:
+  rarl: {archive: false}

@@ -1,0 +1,129 @@
+"""Off-policy learning, as Algorithm 1 has it: a replay buffer, and some updates after each step."""
+
+import abc
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from arl_policy.learning.agent import Agent, Learner, State
+from arl_policy.learning.networks import Array, Layers, Ops, forward
+from arl_policy.learning.priorities import rule_named
+from arl_policy.learning.replay import Replay
+from arl_policy.learning.settings import LearningSettings
+from arl_policy.learning.state import Stored
+
+
+class Inputs(NamedTuple):
+    """What an update reads, and where it reports."""
+
+    rates: Tensor  # learning rate, discount, tau, target entropy; as data, so that one compilation serves all
+    rows: Tensor  # (batch, columns), which `OffPolicy.columns` takes apart
+    weights: Tensor  # (batch,) importance weights
+    chance: Tensor  # (2, batch, action size), uniform on [0, 1)
+    scores: Tensor  # out: (2, batch) absolute TD errors and advantages
+    report: Tensor  # out: the values that the learner's REPORT names
+
+
+def q_values(ops: Ops, critics: Layers, observations: Array, actions: Array) -> Array:
+    """Return each critic's values (critics, n)."""
+    return forward(ops, critics, ops.join([observations, actions], -1))[..., 0]
+
+
+class OffPolicy(Learner):
+    """A learner whose updates are plain torch that works in place. They are traced and compiled."""
+
+    REPORT: tuple[str, ...] = ("critic loss", "actor loss")
+
+    @abc.abstractmethod
+    def update(self, state: State, inputs: Inputs) -> None:
+        """Make one update, and fill in the scores and the report."""
+
+    def cycle(self) -> list[Callable[[State, Inputs], None]]:
+        """Return the updates that are made in turn."""
+        return [self.update]
+
+    def columns(self, rows: Tensor) -> tuple[Tensor, ...]:
+        """Return observations, actions, next observations, rewards (n, 1) and terminal flags (n, 1)."""
+        return tuple(rows.split([self.observation_size, self.action_size, self.observation_size, 1, 1], 1))
+
+    def agent(self, name: str, settings: LearningSettings, partner: Agent | None = None) -> "OffPolicyAgent":
+        """Return an agent that learns so."""
+        return OffPolicyAgent(name, self, settings, partner)
+
+
+class OffPolicyAgent(Agent):
+    """It stores in both phases. Each transition of its own phase, past the warm-up, earns it updates."""
+
+    def __init__(self, name: str, learner: OffPolicy, settings: LearningSettings, partner: Agent | None) -> None:
+        super().__init__(name, learner, settings, partner)
+        columns, rule = 2 * learner.observation_size + learner.action_size + 2, rule_named(settings.replay)
+        self.replay = Replay(settings.buffer, columns, rule, settings.priority_alpha)
+        self._prioritised, self._weighted = rule is not None, settings.replay.endswith("_w")
+        self._credit, self._beta, self._names = 0, settings.priority_beta, learner.REPORT
+
+        rates = [settings.learning_rate, settings.gamma, settings.tau, settings.target_entropy * learner.action_size]
+        host = Inputs(
+            rates=torch.tensor(rates),
+            rows=torch.zeros(settings.batch, columns),
+            weights=torch.ones(settings.batch),
+            chance=torch.zeros(2, settings.batch, learner.action_size),
+            scores=torch.zeros(2, settings.batch),
+            report=torch.zeros(len(learner.REPORT)),
+        )
+        self._rates, self._rows, self._weights, self._chance, self._scores, self._report = (t.numpy() for t in host)
+        self._cycle = [self._bind(update, host, outputs=2) for update in learner.cycle()]
+
+    def _keep(self, rows: np.ndarray, worlds: np.ndarray, learning: bool) -> None:
+        self.replay.add(rows)
+        if learning:
+            self._credit += min(len(rows), max(0, self.replay.added - self._settings.warmup))
+
+    def anneal(self, steps: int, episodes: int) -> None:
+        """Set the learning rate and the importance exponent for this point of the run."""
+        super().anneal(steps, episodes)
+        settings, self._rates[0] = self._settings, self.learning_rate
+        self._beta = settings.priority_beta + (1 - settings.priority_beta) * min(1, episodes / settings.beta_episodes)
+
+    def learn(self, round_over: bool = False) -> None:
+        """Make the updates that stored transitions have earned."""
+        count = int(self._credit * self._settings.updates_per_step) - self.updates
+        if count <= 0:
+            return
+        replay, rng, batch = self.replay, self._rng, self._settings.batch
+        torch.set_flush_denormal(True)  # Adam's moments of idle units decay into denormals, which are slow
+        try:
+            for slots in replay.batches(count, batch, rng):
+                replay.rows.take(slots, 0, self._rows, "clip")
+                rng.random(None, np.float32, self._chance)
+                if self._weighted:
+                    self._weights[:] = replay.importance(slots, self._beta)
+                self._cycle[self.updates % len(self._cycle)]()
+                self.updates += 1
+                if not math.isfinite(sum(self._report.tolist())):
+                    break
+                if self._prioritised:
+                    replay.prioritise(slots, self._scores[0], self._scores[1])
+        finally:
+            torch.set_flush_denormal(False)
+        self._note(self._names, self._report.tolist())
+
+    def state(self) -> Stored:
+        """Return everything that `restore` needs."""
+        return super().state() | {"replay": self.replay.state(), "credit": self._credit}
+
+    def restore(self, state: Stored) -> None:
+        """Go on from a `state`."""
+        super().restore(state)
+        self.replay.restore(state["replay"])
+        self._credit = state["credit"]
+
+    def inherit(self, state: Stored, transitions: bool) -> None:
+        """Begin with the learner of another agent's `state`, and perhaps with its newest transitions."""
+        super().inherit(state, transitions)
+        if transitions:
+            oldest_first = np.roll(state["replay"]["rows"], -state["replay"]["added"], axis=0)
+            self.replay.add(oldest_first[-self._settings.buffer :])
