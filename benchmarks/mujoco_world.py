@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import mujoco
 import numpy as np
 
-from rade_sim.scene import CarriedShape, Scene, Shape
+from rade_sim.scene import Scene
+from rade_sim.shapes import Shape
 
 AXES = ("0 0 1", "0 1 0", "0 0 1", "0 -1 0", "0 0 1", "0 1 0", "0 0 1")
 # Shoulder height, upper arm and forearm; then the radii of the base, upper arm, forearm and wrist.
@@ -23,15 +24,21 @@ def _numbers(values: Sequence[float] | np.ndarray) -> str:
     return " ".join(map(str, values))
 
 
-def _geoms(shapes: Sequence[Shape | CarriedShape], kind: int, avoids: int) -> str:
+def _geoms(shapes: Sequence[Shape], kind: int, avoids: int) -> str:
     text, bits = "", f'contype="{kind}" conaffinity="{avoids}"'
     for shape in shapes:
         if shape.wire:
             for a, b in filter(lambda ends: ends[0] != ends[1], itertools.pairwise(shape.wire.points)):
                 text += f'<geom type="capsule" size="{shape.wire.radius}" fromto="{_numbers([*a, *b])}" {bits}/>'
-        elif isinstance(shape, Shape) and shape.box:
+        elif shape.box:
             half = np.divide(shape.box.size, 2)
-            text += f'<geom type="box" pos="{_numbers(shape.box.centre)}" size="{_numbers(half)}" {bits}/>'
+            text += f'<geom type="box" pos="{_numbers(shape.box.centre)}" size="{_numbers(half)}" '
+            text += f'euler="{_numbers(shape.box.rpy)}" {bits}/>'
+        elif shape.cylinder:
+            ends = _numbers(np.ravel(shape.cylinder.ends))
+            text += f'<geom type="cylinder" size="{shape.cylinder.radius}" fromto="{ends}" {bits}/>'
+        else:
+            raise ValueError("MuJoCo would take a mesh for its convex hull")
     return text
 
 
@@ -53,7 +60,8 @@ class MujocoWorld:
             inertia = '<inertial pos="0 0 0" mass="1" diaginertia="1 1 1"/>'
             chain = f'<body pos="0 0 {height}"><joint axis="{AXES[joint]}"/>{inertia}{link}{chain}</body>'
         self._model = mujoco.MjModel.from_xml_string(
-            f"""<mujoco><option><flag filterparent="disable"/></option><default><geom margin="{margin}"/></default>
+            f"""<mujoco><compiler angle="radian" eulerseq="XYZ"/>
+            <option><flag filterparent="disable"/></option><default><geom margin="{margin}"/></default>
             <worldbody><geom type="plane" size="0 0 1" contype="{WORLD}" conaffinity="0"/>
             {links[0]}{_geoms(scene.obstacles, WORLD, 0)}{chain}
             <body mocap="true">{_geoms(scene.fixed.shapes, WORLD, 0)}</body></worldbody></mujoco>"""

@@ -11,6 +11,7 @@ COMMANDS = {
     "train": "train a policy in one process",
     "eval": "evaluate a run's policy",
     "view": "watch a run's or a bag's episodes in 3D",
+    "scene": "make, check, teach and calibrate scenes",
     "bag": "score a recording again",
     "sweep": "train a grid of settings by seeds, on this machine or a cluster",
     "report": "make a page of tables and figures from runs",

@@ -11,10 +11,11 @@ from arl_policy.storage import read_arrays, write_arrays
 from rade_sim.arms import JOINT_NAMES
 from rade_sim.inputs import InputError
 from rade_sim.messages import PROTAGONIST
+from rade_sim.placement import objection, outline
 from rade_sim.task import Rules
 
 POLICY_FILE = "policy.safetensors"
-_BINDING = ("joint_names", "step", "observation_layout", "scene_identity")
+_BINDING = ("joint_names", "step", "observation_layout")
 
 
 def scene_contract(rules: Rules) -> dict[str, Any]:
@@ -26,6 +27,7 @@ def scene_contract(rules: Rules) -> dict[str, Any]:
         "step": rules.step,
         "observation_layout": [list(feature) for feature in rules.layout],
         "scene_identity": rules.scene.identity,
+        "scene_outline": outline(rules.scene),
     }
 
 
@@ -51,6 +53,13 @@ def read_policy(
 
 
 def load_actor(path: Path, rules: Rules, seed: int = 0, sampled: bool = False) -> Actor:
-    """Return the actor of a policy file, which must have been trained for `rules`."""
+    """Return the actor of a policy file, which must have been trained for `rules`.
+
+    The scene may differ from the policy's own in the poses of the two objects, by up to its trained pose error.
+    """
+    if (stored := read_arrays(path)).get("scene_identity") != rules.scene.identity:
+        trained = stored.get("scene_outline")
+        if reason := objection(trained, rules.scene, stored["pose_error"]) if trained else "its scene_identity differs":
+            raise InputError(f"{path}: was trained on another scene: {reason}")
     contract = {name: value for name, value in scene_contract(rules).items() if name in _BINDING}
     return read_policy(path, contract, (rules.observation_size, len(JOINT_NAMES)), rules.step, seed, sampled)

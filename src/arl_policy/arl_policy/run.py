@@ -5,6 +5,7 @@ import functools
 import importlib.metadata
 import platform
 import secrets
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,7 +17,8 @@ from arl_policy import __version__
 from arl_policy.gym_worlds import checked_environment
 from arl_policy.policy import POLICY_FILE, load_actor
 from arl_policy.settings import EXECUTION, Settings, as_file, as_typed, over, resolve
-from arl_policy.storage import read_arrays, read_json, write_atomically, write_json
+from arl_policy.storage import read_arrays, read_json, write_json
+from rade_sim.files import write_atomically
 from rade_sim.inputs import InputError, read_yaml, user_path, yaml_text
 from rade_sim.scene import Scene, load_scene
 from rade_sim.simulator import require_simulator
@@ -63,6 +65,7 @@ class Run:
             write_atomically(path / "settings.yaml", yaml_text(as_file(settings)))
             write_json(path / "run.json", {"versions": versions})
         except BaseException:  # half a run would bar the folder to the next try
+            shutil.rmtree(path / "meshes", ignore_errors=True)
             for name in ("run.json", "settings.yaml", "scene.yaml"):
                 (path / name).unlink(missing_ok=True)
             raise
@@ -148,7 +151,7 @@ def checked_scene(settings: Settings) -> Scene | None:
         return None
     scene = load_scene(settings.scene)
     rules = Rules(scene, settings)
-    for name in scene.starts:
+    for name in dict.fromkeys(["train", *scene.starts]):
         rules.check_starts(scene.find_starts(name), f"{settings.scene}: starts.{name}")
     if settings.init:
         load_actor(Run(settings.init).policy, rules)

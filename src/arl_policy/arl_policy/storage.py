@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import json
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,24 +12,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from arl_policy.learning.state import Stored
+from rade_sim.files import write_atomically
 from rade_sim.inputs import InputError
 
 FORMAT = 1
-
-
-def write_atomically(path: Path, content: bytes | str) -> None:
-    """Replace `path` with `content`. If that fails, or the process is killed, the old file stays whole."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write_json(path: Path, values: dict[str, Any]) -> None:

@@ -11,8 +11,9 @@ from arl_policy.learning.schedule import Schedule
 from arl_policy.learning.worlds import Worlds
 from arl_policy.metrics import Metrics
 from arl_policy.run import Run
-from arl_policy.storage import read_arrays, write_arrays, write_atomically, write_json
+from arl_policy.storage import read_arrays, write_arrays, write_json
 from arl_policy.tasks import task_of
+from rade_sim.files import write_atomically
 
 REPORT_SECONDS = 0.25
 # The settings that stored actions and rewards depend on.

@@ -13,8 +13,9 @@ import pytest
 
 from arl_policy.run import Run
 from arl_policy.settings import resolve
-from arl_policy.storage import read_arrays, write_atomically
+from arl_policy.storage import read_arrays
 from arl_policy.training import Trainer
+from rade_sim.files import write_atomically
 from rade_sim.inputs import InputError, yaml_text
 
 SMALL_DEFAULT = {"steps": "none", "worlds": 10, "k": 30, "k_adversary": 10, "warmup": 50, "decay_steps": 2000}

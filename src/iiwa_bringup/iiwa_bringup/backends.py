@@ -11,10 +11,10 @@ from xml.etree.ElementTree import tostring
 import numpy as np
 from ament_index_python import get_package_share_path, has_resource
 
-from arl_policy.storage import write_atomically
 from iiwa_bringup.profile import PROFILE_FILE, GripperPort, Profile
 from rade_sim import presence
 from rade_sim.description import robot_description
+from rade_sim.files import write_atomically
 from rade_sim.gazebo.sdf import robot_sdf, world_sdf
 from rade_sim.inputs import InputError, yaml_text
 from rade_sim.scene import Scene

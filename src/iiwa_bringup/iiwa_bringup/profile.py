@@ -9,8 +9,9 @@ from pydantic import Field, field_validator
 
 from rade_sim.arms import JOINT_NAMES
 from rade_sim.inputs import Checked, InputError, read_yaml, user_path
-from rade_sim.parts import robot_parts
-from rade_sim.scene import Length, Scene
+from rade_sim.scene import Scene
+from rade_sim.shapes import Length
+from rade_sim.surfaces import corners
 
 DRIVERS = {path.stem: path for path in sorted((Path(__file__).parent / "data" / "robots").glob("*.yaml"))}
 DEFAULT_DRIVER = "lbr_fri_ros2_stack"
@@ -128,10 +129,8 @@ def _objection(profile: Profile, scene: Scene) -> str | None:
         return f"model: is {profile.model}, but the scene's is {scene.robot.model}"
     if abs(measured.flange - scene.robot.flange) > AGREEMENT:
         return f"measured.flange: is {measured.flange:g} m, but the scene's is {scene.robot.flange:g} m"
-    reaches = [(0.0, 0.0)]
-    for wire in robot_parts(scene)["gripper"][1]:
-        reaches += [(np.hypot(x, y) + wire.radius, z + wire.radius) for x, y, z in wire.points]
-    for name, reach in zip(("gripper_radius", "gripper_length"), np.max(reaches, axis=0), strict=True):
+    x, y, z = np.vstack([np.zeros(3), *(corners(shape.solid) for shape in scene.robot.gripper)]).T
+    for name, reach in zip(("gripper_radius", "gripper_length"), (np.hypot(x, y).max(), z.max()), strict=True):
         if (value := getattr(measured, name)) > reach + AGREEMENT:
             return f"measured.{name}: is {value:g} m, but the scene's robot.gripper encloses only {reach:g} m"
     for name, value in profile.launch.arguments.items() if profile.launch else ():

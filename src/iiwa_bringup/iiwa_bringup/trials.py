@@ -12,9 +12,10 @@ from pydantic import Field
 from arl_policy.evaluation import ABORTED, Episode, episodes_of, results
 from arl_policy.policy import POLICY_FILE, load_actor
 from arl_policy.run import Run, new_folder
-from arl_policy.storage import FORMAT, write_atomically
+from arl_policy.storage import FORMAT
 from arl_policy.tables import csv_text
 from arl_policy.trial_table import trial_table
+from rade_sim.files import write_atomically
 from rade_sim.inputs import Checked, user_path, yaml_text
 from rade_sim.messages import PROTAGONIST, RUNNING, Aborted, EpisodeRequest, Transitions
 from rade_sim.planning import FreeSpace, PlanningError

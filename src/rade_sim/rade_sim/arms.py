@@ -1,6 +1,9 @@
 """Dimensions and limits of the arms, from `data/arms.yaml`."""
 
+import collections
 import functools
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +12,7 @@ from rade_sim.inputs import Checked, read_yaml
 
 DATA = Path(__file__).parent / "data"
 JOINT_NAMES = tuple(f"A{number}" for number in range(1, 8))
+_JOINT = re.compile(r"(?:^|_)(?:a|joint_?a?)([1-7])$", re.IGNORECASE)  # A1, lbr_A1, joint_1, iiwa_joint1, joint_a1
 
 
 class Arm(Checked):
@@ -37,3 +41,15 @@ class Arm(Checked):
 def arms() -> dict[str, Arm]:
     """Return the known arms by name."""
     return {name: Arm(**values) for name, values in read_yaml(DATA / "arms.yaml").items()}
+
+
+def joint_columns(names: Sequence[str], wanted: Sequence[str] | None) -> list[int] | None:
+    """Return where the arm's seven joints stand among `names`, if they all do, and once. `wanted` may name them."""
+    if wanted:
+        return [names.index(name) for name in wanted] if set(wanted) <= set(names) else None
+    families: dict[str, dict[int, int]] = collections.defaultdict(dict)
+    for column, name in enumerate(names):
+        if found := _JOINT.search(name):
+            families[name[: found.start(1)]][int(found[1])] = column
+    whole = [[family[number] for number in range(1, 8)] for family in families.values() if len(family) == 7]
+    return whole[0] if len(whole) == 1 else None

@@ -2,11 +2,22 @@
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from rade_sim.arms import DATA
+from rade_sim.inputs import yaml_text
 from rade_sim.scene import Scene
+from rade_sim.shapes import Shape
+from rade_sim.surfaces import surface_file
 
 XACRO = DATA / "iiwa.urdf.xacro"
+
+
+def _drawn(shapes: list[Shape]) -> list[dict[str, Any]]:
+    """Return the shapes as the xacro file takes them: a wire as it is, and any other as a mesh that is in place."""
+    return [
+        {"wire": s.wire.model_dump(mode="json")} if s.wire else {"mesh": surface_file(s.solid).as_uri()} for s in shapes
+    ]
 
 
 def robot_description(scene: Scene, top: Path = XACRO, **arguments: str) -> str:
@@ -15,6 +26,7 @@ def robot_description(scene: Scene, top: Path = XACRO, **arguments: str) -> str:
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "scene.yaml"
-        path.write_text(scene.as_yaml(), encoding="utf-8")
+        robot = {"model": scene.robot.model, "flange": scene.robot.flange, "gripper": _drawn(scene.robot.gripper)}
+        path.write_text(yaml_text({"robot": robot, "held": {"shapes": _drawn(scene.held.shapes)}}), encoding="utf-8")
         mappings = {"scene": str(path), "description": str(XACRO), **arguments}
         return xacro.process_file(str(top), mappings=mappings).toxml()

@@ -19,6 +19,7 @@ from rade_sim.monitor import Monitor
 from rade_sim.scene import Scene, load_scene
 from rade_sim.settings import TaskSettings
 from rade_sim.simulator import KinematicSimulator
+from rade_sim.surfaces import corners
 from rade_sim.task import Rules
 
 Info = dict[str, Any]
@@ -27,7 +28,7 @@ Info = dict[str, Any]
 def spaces(rules: Rules) -> tuple[Box, Box]:
     """Return the observation and action spaces of one world."""
     reach = sum(rules.scene.robot.arm.lengths) + rules.scene.robot.flange
-    shapes = [[rules.scene.held.centre], *(shape.wire.points for shape in rules.scene.held.shapes)]
+    shapes = [np.array([rules.scene.held.centre]), *(corners(shape.solid) for shape in rules.scene.held.shapes)]
     reach += np.linalg.norm(np.concatenate(shapes), axis=1).max() + np.linalg.norm(rules.fixed_centre)
     high = np.full(rules.observation_size, 8 * reach, np.float32)  # 8 is the largest scale of a length
     high[:7] = rules.limits

@@ -1,24 +1,26 @@
 """A scene's geometry, ready for batched questions: how clear a pose is, and whether a whole move is clear."""
 
-import itertools
-from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from rade_sim.bodies import Bodies, assemble
+from rade_sim.forest import STACK, Interior, grow
 from rade_sim.kernels import measure
-from rade_sim.kernels.distance import BODY, BOX, FLOOR, WIRE
-from rade_sim.kernels.kinematics import BASE, FIXED
+from rade_sim.kernels.kinematics import FIXED, FLANGE
 from rade_sim.kernels.sweep import CLEAR, MOTION, TOUCH, sweep_all
-from rade_sim.parts import FIXED_OBJECT, HELD_OBJECT, KEPT_APART, SURROUNDINGS, robot_parts, world_parts
-from rade_sim.scene import Box, Scene, Wire
+from rade_sim.parts import FIXED_OBJECT, HELD_OBJECT, robot_parts, world_parts
+from rade_sim.scene import Scene
+from rade_sim.shapes import Wire
+from rade_sim.surfaces import corners, triangles
 
 __all__ = ["CLEAR", "NOMINAL", "TOUCH", "Geometry", "Nearest", "Sweep"]
 
 NOMINAL = np.eye(3, 4)[None]  # the fixed object where the scene puts it
-_PIECE_LENGTH = 0.15
 _NO_MARGIN = np.zeros(1)
 _FEATURE_COUNT = sum(width for _, width in measure.FEATURES)
+_assembled: dict[str, Bodies] = {}  # those of the last few scenes, as large meshes take a while
+_KEPT = 3
 
 
 class Sweep(NamedTuple):
@@ -46,52 +48,17 @@ class Geometry:
     def __init__(self, scene: Scene) -> None:
         self._lengths = np.array([*scene.robot.arm.lengths, scene.robot.flange])
         self._centres = np.array([scene.held.centre, scene.fixed.centre])
-        self._names: list[str] = []
-        self._records: list[tuple[object, ...]] = []
-        self._wire_points: list[tuple[float, ...]] = []
-
-        bodies = {
-            part: [self._add(part, frame, piece) for piece in _pieces(wires)]
-            for part, (frame, wires) in robot_parts(scene).items()
-        }
-        fixed, *obstacles = (
-            [self._add(part, FIXED if part == FIXED_OBJECT else BASE, piece) for piece in _pieces(shapes)]
-            for part, shapes in world_parts(scene).items()
-        )
-        bodies[SURROUNDINGS] = [*fixed, *itertools.chain(*obstacles), self._add("floor", BASE, None)]
-        pairs = [
-            (a, b)
-            for mover, others in KEPT_APART.items()
-            for a in bodies[mover]
-            for part in others
-            for b in bodies[part]
-        ]
-        # The held object against the fixed one comes first: features need just those, and they are mostly nearest.
-        self._pairs = np.array(
-            sorted(pairs, key=lambda pair: not (pair[0] in bodies[HELD_OBJECT] and pair[1] in fixed))
-        )
-        self._object_pairs = len(bodies[HELD_OBJECT]) * len(fixed)
-        self._model = (self._lengths, np.array(self._records, BODY), np.array(self._wire_points), self._pairs)
+        if (identity := scene.identity) not in _assembled:
+            if len(_assembled) >= _KEPT:
+                del _assembled[next(iter(_assembled))]
+            _assembled[identity] = assemble(scene, self._lengths)
+        bodies, self._scene = _assembled[identity], scene
+        self._names, self._pairs, self._object_pairs = bodies.names, bodies.pairs, bodies.object_pairs
+        forest = (bodies.nodes, bodies.triangles, np.empty(STACK)) if len(bodies.nodes) else None
+        self._model = (self._lengths, bodies.records, bodies.points, forest, self._pairs)
         self._frames = np.tile(NOMINAL, (9, 1, 1))
         self._nominal_frames = self._frames.copy()
         self._scratch = (self._frames, np.empty(len(self._pairs)), np.empty(len(self._names), MOTION))
-
-    def _add(self, name: str, frame: int, shape: Wire | Box | None) -> int:
-        first, kind, radius, corners = len(self._wire_points), FLOOR, 0.0, np.zeros((1, 3))
-        if isinstance(shape, Wire):
-            kind, radius, corners = WIRE, shape.radius, np.array(shape.points)
-            self._wire_points += shape.points
-        elif isinstance(shape, Box):
-            kind, corners = BOX, np.array(shape.centre) + np.outer([-0.5, 0.5], shape.size)
-        centre, half_size = (corners.max(0) + corners.min(0)) / 2, np.ptp(corners, axis=0) / 2
-        extent = np.linalg.norm(corners - centre, axis=1).max()
-        reach = np.zeros(7)
-        for joint in range(0 if frame == FIXED else frame):
-            between = self._lengths[joint // 2 + 1 : (frame + 1) // 2].sum()
-            reach[joint] = between + np.linalg.norm(corners, axis=1).max()
-        self._names.append(name)
-        self._records.append((kind, frame, first, len(self._wire_points) - 1, radius, centre, half_size, extent, reach))
-        return len(self._names) - 1
 
     def pair_names(self, pair: int) -> tuple[str, str]:
         """Name the two bodies of a pair that `sweep` or `nearest` reported."""
@@ -123,15 +90,55 @@ class Geometry:
 
     def nearest(self, joints: np.ndarray, displacements: np.ndarray = NOMINAL) -> Nearest:
         """Find the closest pair of bodies at each pose."""
+        return self._nearest(joints, displacements, self._pairs)
+
+    def between_objects(
+        self, joints: np.ndarray, displacements: np.ndarray = NOMINAL, gripper: bool = False
+    ) -> Nearest:
+        """Find what of the fixed object is closest to the held one, or to that and the gripper."""
+        parts = [(HELD_OBJECT, FIXED_OBJECT), *[("gripper", FIXED_OBJECT)] * gripper]
+        among = np.flatnonzero([self.pair_names(pair) in parts for pair in range(len(self._pairs))])
+        nearest = self._nearest(joints, displacements, self._pairs[among])
+        return nearest._replace(pairs=among[nearest.pairs])
+
+    def _nearest(self, joints: np.ndarray, displacements: np.ndarray, pairs: np.ndarray) -> Nearest:
         _check_poses(joints, joints)
         result = Nearest(np.empty(len(joints)), np.empty(len(joints), np.int64), np.empty((len(joints), 2, 3)))
-        measure.nearest_all(*self._model, joints, displacements, self._frames, *result)
+        measure.nearest_all(*self._model[:-1], pairs, joints, displacements, self._frames, *result)
         return result
 
-    def frames(self, pose: np.ndarray, displacement: np.ndarray = NOMINAL) -> np.ndarray:
-        """Return the frames (9, 3, 4) of the base, the links and the fixed object, at one pose."""
-        self.held_centres(np.array([pose]))
-        return np.vstack([self._frames[:FIXED], displacement])
+    def swallowed(self, joints: np.ndarray) -> tuple[int, str, str] | None:
+        """Find a pose at which something carried is wholly inside a solid. Meshes are surfaces, so gaps miss that.
+
+        No clear move leads there, so only starts need the test.
+        """
+        if self._model[3] is None:
+            return None
+        flanges = self.frames(joints)[:, FLANGE]
+        carried = [
+            (part, corners(solid)) for part in (HELD_OBJECT, "gripper") for solid in robot_parts(self._scene)[part][1]
+        ]
+        for other, solids in world_parts(self._scene).items():
+            for surface in (triangles(solid) for solid in solids if not isinstance(solid, Wire)):
+                low, high = surface.min((0, 1)), surface.max((0, 1))
+                for part, points in carried:
+                    placed = flanges[:, None, :, 3] + points[:: 1 + len(points) // 200] @ flanges[:, :, :3].transpose(
+                        0, 2, 1
+                    )
+                    boxed = np.flatnonzero(((placed >= low) & (placed <= high)).all((1, 2)))
+                    interior = Interior(grow(surface)) if len(boxed) else None
+                    for pose in boxed:
+                        if interior and interior.count_within(placed[pose, 0]):
+                            return int(pose), part, other
+        return None
+
+    def frames(self, joints: np.ndarray, displacements: np.ndarray = NOMINAL) -> np.ndarray:
+        """Return the frames (n, 9, 3, 4) of the base, the links and the fixed object."""
+        _check_poses(joints, joints)
+        frames = np.tile(NOMINAL, (len(joints), 9, 1, 1))
+        frames[:, FIXED] = displacements
+        measure.frames_all(self._lengths, joints, frames)
+        return frames
 
     def held_centres(self, joints: np.ndarray) -> np.ndarray:
         """Return the held object's centre (n, 3) at each pose."""
@@ -144,18 +151,6 @@ class Geometry:
         features = np.empty((len(joints), _FEATURE_COUNT), np.float32)
         measure.features_all(*self._model, self._object_pairs, self._centres, joints, self._nominal_frames, features)
         return features
-
-
-def _pieces(shapes: Sequence[Wire | Box]) -> Iterator[Wire | Box]:
-    """Cut wires into short runs of segments, most of which a bounding volume can then rule out."""
-    for shape in shapes:
-        if isinstance(shape, Box):
-            yield shape
-            continue
-        lengths = np.linalg.norm(np.diff(shape.points, axis=0), axis=1)
-        firsts = np.unique((np.cumsum(lengths) - lengths) // _PIECE_LENGTH, return_index=True)[1]
-        for first, last in itertools.pairwise([*firsts, len(lengths)]):
-            yield Wire(radius=shape.radius, points=shape.points[first : last + 1])
 
 
 def _check_poses(starts: np.ndarray, ends: np.ndarray) -> None:

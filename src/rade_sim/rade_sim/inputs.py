@@ -3,6 +3,7 @@
 import difflib
 import io
 import os
+import re
 import reprlib
 import textwrap
 from pathlib import Path
@@ -13,6 +14,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 MAX_YAML_BYTES = 4_000_000
+DECIMAL_HINT = " (write decimals with a point, not a comma)"
 
 
 class InputError(ValueError):
@@ -31,16 +33,19 @@ class Checked(BaseModel):
             if key not in cls.model_fields:
                 close = difflib.get_close_matches(str(key), cls.model_fields, n=1)
                 hint = f"did you mean {close[0]!r}?" if close else f"allowed: {', '.join(cls.model_fields)}"
-                raise ValueError(f"unknown key {key!r}; {hint}")
+                raise ValueError(f"unknown key {key!r}" + (DECIMAL_HINT if str(key).isdecimal() else f"; {hint}"))
             if isinstance(values[key], bool) and cls.model_fields[key].annotation is not bool:
                 raise ValueError(f"{key}: cannot be {str(values[key]).lower()}")
         return values
 
     @classmethod
-    def parse(cls, values: object, source: object) -> Self:
-        """Validate `values`, or raise an `InputError` that names `source` and the field."""
+    def parse(cls, values: object, source: object, folder: Path | None = None) -> Self:
+        """Validate `values`, or raise an `InputError` that names `source` and the field.
+
+        Files that the values name are looked for in `folder`.
+        """
         try:
-            return cls.model_validate(values)
+            return cls.model_validate(values, context={"folder": folder or ""})
         except ValidationError as errors:
             error = errors.errors()[0]
         field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"]).lstrip(".")
@@ -51,6 +56,7 @@ class Checked(BaseModel):
         else:
             expected = "should hold keys and values" if error["type"] == "model_type" else error["msg"]
             problem = f"{expected.removeprefix('Input ')}, but is {reprlib.repr(error['input'])}"
+            problem += DECIMAL_HINT * bool(re.fullmatch(r"[-+]?\d+,\d+", reprlib.repr(error["input"]).strip("'")))
         raise InputError(": ".join(filter(None, (str(source), field, problem))))
 
 
@@ -81,7 +87,7 @@ def yaml_text(values: dict[str, Any] | list[Any]) -> str:
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     nested = isinstance(values, dict) and any(isinstance(value, dict) for value in values.values())
     yaml.default_flow_style = None if nested else False
-    yaml.representer.ignore_aliases = lambda _: True  # ROS's readers know no anchors
     yaml.width, yaml.sort_base_mapping_type_on_output = 200, False  # type: ignore[assignment]
+    yaml.representer.ignore_aliases = lambda _: True  # ROS's readers know no anchors
     yaml.dump(values, text)
     return text.getvalue()

@@ -39,7 +39,8 @@ class FreeSpace:
         self.scene, self.geometry, arm = scene, Geometry(scene), scene.robot.arm
         self.limits = (arm.limits + arm.driven_limits) / 2  # so that a path can begin where a policy has left the arm
 
-    def _inside(self, poses: np.ndarray) -> np.ndarray:
+    def inside(self, poses: np.ndarray) -> np.ndarray:
+        """Tell at which poses the held centre is in the workspace."""
         centres, workspace = self.geometry.held_centres(poses), self.scene.task.workspace
         return np.logical_and.reduce((centres >= workspace.min) & (centres <= workspace.max), axis=1)
 
@@ -51,7 +52,7 @@ class FreeSpace:
         contacts = self.geometry.sweep(path[:-1], path[1:], margins=np.array([margin])).contacts
         if contacts.max() != CLEAR:
             return "the {} touches the {}".format(*self.geometry.pair_names(contacts.max()))
-        if not self._inside(subdivided(path, _WORKSPACE_STEP)).all():
+        if not self.inside(subdivided(path, _WORKSPACE_STEP)).all():
             return "the held centre is outside task.workspace"
         return None
 
@@ -76,7 +77,7 @@ class FreeSpace:
         poses = near + rng.normal(size=(GOAL_DRAWS, 7)) * rng.uniform(0.1, 1.2, (GOAL_DRAWS, 1))
         poses = poses[(np.abs(poses) <= self.limits).all(1)]
         apart = np.linalg.norm(self.geometry.held_centres(poses) - self.scene.fixed.centre, axis=1)
-        poses = poses[(apart >= far) & self._inside(poses)]
+        poses = poses[(apart >= far) & self.inside(poses)]
         for pose in poses[np.linalg.norm(poses - near, axis=1).argsort()]:
             if self.geometry.nearest(pose[None]).clearances[0] >= GOAL_CLEARANCE:
                 return np.array(pose)

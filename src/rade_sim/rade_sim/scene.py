@@ -1,74 +1,28 @@
 """The scene file: the robot, the two objects, obstacles, the task and its starts. Metres and radians."""
 
+import base64
 import hashlib
+import json
+import zlib
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, BeforeValidator, Field, Strict, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from rade_sim.arms import DATA, JOINT_NAMES, Arm, arms
+from rade_sim.cache import cached_file
+from rade_sim.files import write_atomically
 from rade_sim.inputs import Checked, InputError, read_yaml, user_path, yaml_text
+from rade_sim.mesh_files import MAX_BYTES, MeshFile, stl_bytes
+from rade_sim.shapes import Length, Number, Point, Shape, count
 
-MAX_METRES = 20.0
-MAX_WIRE_POINTS = 2000
 MAX_SHAPES = 200
+PACKAGED = {path.stem: path for path in sorted((DATA / "scenes").glob("*.yaml"))}
 
-
-def _count(size: int) -> BeforeValidator:
-    def check(values: Any) -> Any:
-        if isinstance(values, list | tuple) and len(values) != size:
-            hint = " (write decimals with a point, not a comma)" if len(values) > size else ""
-            raise ValueError(f"needs {size} numbers, but has {len(values)}{hint}")
-        return values
-
-    return BeforeValidator(check)
-
-
-def _metres(value: float) -> float:
-    if abs(value) > MAX_METRES:
-        raise ValueError(f"{value:g} is beyond {MAX_METRES:g} m; lengths are in metres, not millimetres")
-    return value
-
-
-Number = Annotated[float, Strict()]
-Metres = Annotated[Number, AfterValidator(_metres)]
-Length = Annotated[Number, Field(gt=0), AfterValidator(_metres)]
-Point = Annotated[tuple[Metres, ...], _count(3)]
-Starts = Annotated[list[Annotated[tuple[Number, ...], _count(7)]], Field(min_length=1)]
-
-
-class Wire(Checked):
-    """A chain of capsules through its points."""
-
-    radius: Length
-    points: list[Point] = Field(min_length=2, max_length=MAX_WIRE_POINTS)
-
-
-class Box(Checked):
-    """A box whose edges lie along the axes."""
-
-    centre: Point
-    size: Annotated[tuple[Length, ...], _count(3)]
-
-
-class CarriedShape(Checked):
-    """A shape in the flange frame."""
-
-    wire: Wire
-
-
-class Shape(Checked):
-    """A shape in the base frame."""
-
-    wire: Wire | None = None
-    box: Box | None = None
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        if (self.wire is None) == (self.box is None):
-            raise ValueError("a shape is either one 'wire' or one 'box'")
-        return self
+Pose = Annotated[tuple[Number, ...], count(7)]
+Starts = Annotated[list[Pose], Field(min_length=1)]
 
 
 class Robot(Checked):
@@ -76,7 +30,7 @@ class Robot(Checked):
 
     model: str
     flange: Length
-    gripper: list[CarriedShape] = Field(max_length=MAX_SHAPES)
+    gripper: list[Shape] = Field(max_length=MAX_SHAPES)
 
     @field_validator("model")
     @classmethod
@@ -91,15 +45,8 @@ class Robot(Checked):
         return arms()[self.model]
 
 
-class Held(Checked):
-    """The object in the gripper."""
-
-    centre: Point
-    shapes: list[CarriedShape] = Field(min_length=1, max_length=MAX_SHAPES)
-
-
-class Fixed(Checked):
-    """The object from which the held one is to be freed."""
+class Part(Checked):
+    """One of the two objects: the held one in the flange frame, or the fixed one in the base frame."""
 
     centre: Point
     shapes: list[Shape] = Field(min_length=1, max_length=MAX_SHAPES)
@@ -133,47 +80,68 @@ class Scene(Checked):
     format: Literal[1]
     name: str = Field(coerce_numbers_to_str=True)
     robot: Robot
-    held: Held
-    fixed: Fixed
+    held: Part
+    fixed: Part
     obstacles: list[Shape] = Field(default=[], max_length=MAX_SHAPES)
     task: Task
-    starts: dict[str, Starts]
+    starts: dict[str, Starts] = {}
 
     @model_validator(mode="after")
     def _usable_starts(self) -> Self:
-        if "train" not in self.starts:
-            raise ValueError("starts.train: is required")
         for name, starts in self.starts.items():
-            _check_limits(starts, self.robot.arm, f"starts.{name}")
+            check_limits(starts, self.robot.arm, f"starts.{name}")
         return self
+
+    def geometry_values(self) -> dict[str, Any]:
+        """Return the geometry and the task, with each mesh named by its triangles; not the name or the starts."""
+        context = {"mesh": lambda content: content.digest}
+        return self.model_dump(
+            mode="json", exclude={"format", "name", "starts"}, exclude_defaults=True, context=context
+        )
 
     @property
     def identity(self) -> str:
-        """A digest of the geometry and the task. The name and the starts are no part of it."""
-        text = self.model_dump_json(exclude={"format", "name", "starts"}, exclude_defaults=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
+        """A digest of `geometry_values`."""
+        return hashlib.sha256(json.dumps(self.geometry_values(), separators=(",", ":")).encode()).hexdigest()[:16]
 
     @property
     def unseen(self) -> str:
         """The name of the starts that best stand for new ones."""
-        return next(name for name in ("validation", "test", "train") if name in self.starts)
+        return next((name for name in ("validation", "test") if name in self.starts), "train")
 
-    def as_yaml(self) -> str:
-        """Return the text of a scene file that loads as this scene."""
-        return yaml_text(self.model_dump(mode="json", exclude_none=True))
+    def _values(self, keep: Callable[[MeshFile], str]) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_defaults=True, context={"mesh": keep})
 
     def save(self, path: Path) -> None:
-        """Write a scene file."""
-        path.write_text(self.as_yaml(), encoding="utf-8")
+        """Write a scene file, and its own copies of the meshes into the folder `meshes` beside it."""
+
+        def copy(content: MeshFile) -> str:
+            (path.parent / "meshes").mkdir(exist_ok=True)
+            write_atomically(path.parent / (name := f"meshes/{content.digest}.stl"), stl_bytes(content.triangles))
+            return name
+
+        write_atomically(path, yaml_text(self._values(copy)))
 
     def packed(self) -> dict[str, Any]:
-        """Return the whole scene as values that JSON holds."""
-        return self.model_dump(mode="json", exclude_none=True)
+        """Return the whole scene as values that JSON holds, with each mesh's triangles in place of its file's name."""
+        return self._values(lambda content: base64.b64encode(zlib.compress(stl_bytes(content.triangles), 1)).decode())
 
     @classmethod
-    def unpack(cls, values: dict[str, Any], source: object) -> Self:
-        """Return a scene that was `packed`."""
-        return cls.parse(values, source)
+    def unpack(cls, values: Any, source: object) -> Self:
+        """Return a scene that was `packed`. Whatever the values say, it reads no file of the user's."""
+
+        def restored(value: Any) -> Any:
+            if isinstance(value, dict) and isinstance(text := value.get("file"), str):
+                try:
+                    data = zlib.decompressobj().decompress(base64.b64decode(text), MAX_BYTES)
+                except (ValueError, zlib.error):
+                    raise InputError(f"{source}: a mesh of its scene is damaged") from None
+                return value | {"file": str(cached_file(text, ".stl", lambda: data))}
+            if isinstance(value, dict):
+                return {key: restored(item) for key, item in value.items()}
+            return list(map(restored, value)) if isinstance(value, list) else value
+
+        return cls.parse(restored(values), source)
 
     def with_starts(self, starts: dict[str, np.ndarray]) -> Self:
         """Return the same scene with other starts."""
@@ -183,11 +151,13 @@ class Scene(Checked):
         """Return the starts (n, 7) of that name in the scene, or those of a starts file."""
         if name_or_file in self.starts:
             return np.array(self.starts[name_or_file])
+        if name_or_file == "train":
+            raise InputError(f"starts.train: is required; arl scene starts makes some for the scene {self.name}")
         path = user_path(name_or_file)
         if not path.is_file():
             raise InputError(f"starts: {name_or_file!r} is neither a file nor one of {', '.join(self.starts)}")
         starts = _StartsFile.parse(read_yaml(path), path).starts
-        _check_limits(starts, self.robot.arm, f"{path}: starts")
+        check_limits(starts, self.robot.arm, f"{path}: starts")
         return np.array(starts)
 
 
@@ -195,8 +165,9 @@ class _StartsFile(Checked):
     starts: Starts
 
 
-def _check_limits(starts: list[tuple[float, ...]], arm: Arm, field: str) -> None:
-    for index, joint in np.argwhere(np.abs(starts) > arm.limits)[:1]:
+def check_limits(starts: Sequence[tuple[float, ...]], arm: Arm, field: str) -> None:
+    """Raise an `InputError` that names the first angle beyond its joint's limit."""
+    for index, joint in np.argwhere(np.abs(starts).reshape(-1, 7) > arm.limits)[:1]:
         hint = "; angles are in radians, not degrees" if np.abs(starts[index]).max() > 2 * np.pi else ""
         raise InputError(
             f"{field}[{index}]: {JOINT_NAMES[joint]} is {starts[index][joint]:g}, "
@@ -206,8 +177,7 @@ def _check_limits(starts: list[tuple[float, ...]], arm: Arm, field: str) -> None
 
 def load_scene(name_or_file: str | Path = "s_hook") -> Scene:
     """Load a packaged scene by its name, or a scene file."""
-    packaged = {path.stem: path for path in (DATA / "scenes").glob("*.yaml")}
-    path = packaged.get(str(name_or_file), user_path(name_or_file))
+    path = PACKAGED.get(str(name_or_file), user_path(name_or_file))
     if not path.is_file():
-        raise InputError(f"scene: {str(name_or_file)!r} is neither a file nor one of {', '.join(sorted(packaged))}")
-    return Scene.parse(read_yaml(path), path)
+        raise InputError(f"scene: {str(name_or_file)!r} is neither a file nor one of {', '.join(PACKAGED)}")
+    return Scene.parse(read_yaml(path), path, path.parent)

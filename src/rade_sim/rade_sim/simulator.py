@@ -29,7 +29,7 @@ class KinematicSimulator:
     """A batch of arms that go exactly where they are sent. The sweep decides collisions."""
 
     def __init__(self, scene: Scene, worlds: int) -> None:
-        self.joints = np.tile(scene.starts["train"][0], (worlds, 1))
+        self.joints = np.tile(scene.starts.get("train", [np.zeros(7)])[0], (worlds, 1))
         self._geometry = Geometry(scene)
         self._centre = np.array(scene.fixed.centre)
         self._displacements = np.tile(NOMINAL, (worlds, 1, 1))

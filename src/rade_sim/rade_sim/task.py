@@ -126,16 +126,25 @@ class Rules:
         _, distances = self.judge(joints, np.full(len(joints), CLEAR), self.fixed_centre)
         return self.settings.progress_reward * (1 - distances / self.scene.task.success_distance)
 
-    def check_starts(self, starts: np.ndarray, field: str) -> None:
-        """Raise an `InputError` unless an episode can begin at each of `starts`."""
-        if starts.shape[1:] != (7,) or not (np.abs(starts) <= self.limits).all():
-            raise InputError(f"{field}: a start is seven angles within the joint limits, in radians")
+    def start_problem(self, starts: np.ndarray) -> tuple[int, str] | None:
+        """Return a start at which no episode can begin, and why."""
+        for index, joint in np.argwhere(~(np.abs(starts) <= self.limits))[:1]:
+            return int(index), f"A{joint + 1} is beyond its limit of ±{self.limits[joint]:.4f} radians"
         nearest = self.geometry.nearest(starts)
         outcomes, _ = self.judge(starts, np.where(nearest.clearances < TOUCH, nearest.pairs, CLEAR), self.fixed_centre)
         for index in np.flatnonzero(outcomes)[:1]:
-            problem = {
+            return int(index), {
                 COLLISION: "the {} touches the {}".format(*self.geometry.pair_names(nearest.pairs[index])),
                 WORKSPACE: "the held centre is outside task.workspace",
                 SUCCESS: "the objects are already task.success_distance apart",
             }[outcomes[index]]
-            raise InputError(f"{field}[{index}]: {problem}; a start must be clear, in the workspace and not yet free")
+        inside = self.geometry.swallowed(starts)
+        return inside and (inside[0], "the {} is inside the {}".format(*inside[1:]))
+
+    def check_starts(self, starts: np.ndarray, field: str) -> None:
+        """Raise an `InputError` unless an episode can begin at each of `starts`."""
+        if starts.shape[1:] != (7,):
+            raise InputError(f"{field}: a start is seven angles within the joint limits, in radians")
+        if problem := self.start_problem(starts):
+            rule = "a start must be within the joint limits, clear, in the workspace and not yet free"
+            raise InputError(f"{field}[{problem[0]}]: {problem[1]}; {rule}")

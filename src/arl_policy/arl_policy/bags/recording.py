@@ -3,7 +3,6 @@
 import array
 import collections
 import posixpath
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,9 +14,9 @@ from rosbags.serde import SerdeError
 from arl_policy.bags.definitions import JOINT_STATE, STRING, typestore
 from arl_policy.bags.files import BagFiles, Topic
 from arl_policy.bags.info import INFO_TOPIC, Info, parse_info
+from rade_sim.arms import joint_columns
 from rade_sim.inputs import InputError, user_path
 
-_JOINT = re.compile(r"(?:^|_)(?:a|joint_?a?)([1-7])$", re.IGNORECASE)  # A1, lbr_A1, joint_1, iiwa_joint1, joint_a1
 _OURS = {f"arl_interfaces/msg/{name}": name for name in ("Moves", "MoveResults", "Transitions", "ArmStatus")}
 TOPICS_LISTED = 30
 
@@ -96,18 +95,6 @@ def _same(first: str, second: str) -> bool:
     return first.strip("/") == second.strip("/")
 
 
-def _columns(names: tuple[str, ...], wanted: Sequence[str] | None) -> list[int] | None:
-    """Return where the arm's seven joints stand among `names`, if they all do, and once."""
-    if wanted:
-        return [names.index(name) for name in wanted] if set(wanted) <= set(names) else None
-    families: dict[str, dict[int, int]] = collections.defaultdict(dict)
-    for column, name in enumerate(names):
-        if found := _JOINT.search(name):
-            families[name[: found.start(1)]][int(found[1])] = column
-    whole = [[family[number] for number in range(1, 8)] for family in families.values() if len(family) == 7]
-    return whole[0] if len(whole) == 1 else None
-
-
 def _arm_rows(
     bag: BagFiles,
     tracks: dict[tuple[str, tuple[str, ...]], "array.array[float]"],
@@ -115,7 +102,9 @@ def _arm_rows(
     wanted: Sequence[str] | None,
 ) -> np.ndarray:
     """Return a row of the stamp and seven angles for each of the arm's joint states."""
-    usable = {key: at for key in tracks if (not topic or _same(key[0], topic)) and (at := _columns(key[1], wanted))}
+    usable = {
+        key: at for key in tracks if (not topic or _same(key[0], topic)) and (at := joint_columns(key[1], wanted))
+    }
     if len(names := sorted({name for name, _ in usable})) > 1:
         raise InputError(f"{bag.path}: has an arm's joints on {', '.join(names)}; choose one with --topic")
     parts = [

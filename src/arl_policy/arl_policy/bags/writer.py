@@ -6,7 +6,7 @@ from typing import Any
 from mcap.writer import Writer
 
 from arl_policy.bags.definitions import typestore
-from arl_policy.storage import write_atomically
+from rade_sim.files import write_atomically
 from rade_sim.inputs import yaml_text
 
 _FOREVER = {"sec": 9223372036, "nsec": 854775807}

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--starts", metavar="NAME|FILE", help="the scene's starts of that name, or a starts file (default: unseen ones)"
     )
-    add("--scene", metavar="FILE", help="take the starts from this scene, which must have the run's geometry and task")
+    add("--scene", metavar="FILE", help="use this scene, which may differ from the run's by its trained pose error")
     add("--backend", metavar="B", help="kinematic (default) or gazebo")
     add("--pose-error", metavar="MM", help="displace the fixed object by up to MM per axis and 0.4 degrees per mm")
     add("--shield", action="store_true", help="make no move that comes nearer than the margin")

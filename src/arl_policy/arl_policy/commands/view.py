@@ -75,8 +75,8 @@ def _of_bag(given: dict[str, Any]) -> tuple["Scene", list["Clip"]]:
 
 def main(given: dict[str, Any]) -> None:
     """Serve the page, or write the animation."""
-    from arl_policy.storage import write_atomically
     from arl_policy.terminal import progress_bar
+    from rade_sim.files import write_atomically
 
     count, gif = given.get("episodes", IN_A_GIF if "gif" in given else None), given.get("gif")
     if (count is not None and count < 1) or not 0 <= given["port"] < 2**16:

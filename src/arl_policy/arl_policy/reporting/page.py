@@ -11,8 +11,8 @@ from arl_policy.reporting.gather import Section
 from arl_policy.reporting.maps import maps
 from arl_policy.reporting.tables import runs_csv, summary_csv, tables
 from arl_policy.settings import DATA
-from arl_policy.storage import write_atomically
 from arl_policy.tables import Table, csv_text, markdown_text
+from rade_sim.files import write_atomically
 from rade_sim.inputs import InputError
 
 TEMPLATE = DATA / "report.html"

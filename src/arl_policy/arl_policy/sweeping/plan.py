@@ -114,7 +114,7 @@ def _reopen(path: Path, settings: Settings, scene: Scene | None) -> Run:
             raise InputError(
                 f"{path}: was made with {name} {as_typed(had)}, not {as_typed(value)}; choose another --out"
             )
-    if scene and run.scene != scene:
+    if scene and (run.scene.identity, run.scene.starts) != (scene.identity, scene.starts):
         raise InputError(f"{path}: was made with another scene; choose another --out")
     run.change(run.settings.model_copy(update=settings.model_dump(include=EXECUTION)))
     return run

@@ -81,7 +81,9 @@ def close_up(stage: Stage, clip: Clip) -> bytes:
         if solid.frame == FLANGE
     ]
     fixed = [solid.mesh.bounds for solid in stage.solids if solid.frame > FLANGE]
-    Camera(stage, np.vstack(carried + fixed), 0.06).picture(clip, 0).save(file := io.BytesIO(), "PNG")
+    Camera(stage, np.vstack(carried + fixed), 0.06).picture(clip, 0).quantize(64, Image.Quantize.FASTOCTREE).save(
+        file := io.BytesIO(), "PNG"
+    )
     return file.getvalue()
 
 

@@ -6,11 +6,12 @@ import numpy as np
 import trimesh
 
 from arl_policy.viewing.clips import Clip
+from rade_sim import shapes
 from rade_sim.geometry import Geometry
 from rade_sim.kernels.kinematics import BASE, FIXED
 from rade_sim.parts import FIXED_OBJECT, HELD_OBJECT, robot_parts, world_parts
-from rade_sim.scene import Scene, Wire
-from rade_sim.surfaces import surface
+from rade_sim.scene import Scene
+from rade_sim.surfaces import triangles
 
 Colour = tuple[int, int, int]
 COLOURS: dict[str, Colour] = {FIXED_OBJECT: (50, 170, 80), HELD_OBJECT: (40, 80, 200), "gripper": (60, 60, 66)}
@@ -35,22 +36,26 @@ class Moment(NamedTuple):
     caption: str
 
 
+def _surface(solid: shapes.Solid) -> trimesh.Trimesh:
+    return trimesh.Trimesh(**trimesh.triangles.to_kwargs(triangles(solid)), process=False)
+
+
 class Stage:
     """A scene, ready to be drawn."""
 
     def __init__(self, scene: Scene) -> None:
         self.scene, self._geometry, self.solids = scene, Geometry(scene), list[Solid]()
-        for part, (frame, shapes) in robot_parts(scene).items():
+        for part, (frame, solids) in robot_parts(scene).items():
             if part in COLOURS:
-                self.solids += [Solid(frame, surface(shape), COLOURS[part]) for shape in shapes]
-            elif isinstance(link := shapes[0], Wire):
+                self.solids += [Solid(frame, _surface(shape), COLOURS[part]) for shape in solids]
+            elif isinstance(link := solids[0], shapes.Wire):
                 thin = 0.75 if part == "wrist" else 1
-                tube = Wire(radius=thin * TUBE, points=link.points)
-                joint = Wire(radius=1.15 * TUBE, points=[(0, -0.02, 0), (0, 0.02, 0)])
-                self.solids += [Solid(frame, surface(tube), SILVER), Solid(frame, surface(joint), ORANGE)]
-        for part, shapes in world_parts(scene).items():
+                tube = shapes.Wire(radius=thin * TUBE, points=link.points)
+                joint = shapes.Wire(radius=1.15 * TUBE, points=[(0, -0.02, 0), (0, 0.02, 0)])
+                self.solids += [Solid(frame, _surface(tube), SILVER), Solid(frame, _surface(joint), ORANGE)]
+        for part, solids in world_parts(scene).items():
             frame = FIXED if part == FIXED_OBJECT else BASE
-            self.solids += [Solid(frame, surface(shape), COLOURS.get(part, OBSTACLE)) for shape in shapes]
+            self.solids += [Solid(frame, _surface(shape), COLOURS.get(part, OBSTACLE)) for shape in solids]
 
     def paths(self, clip: Clip) -> list[tuple[np.ndarray, Colour]]:
         """Return the held centre's path under the adversary, then under the protagonist."""
@@ -60,6 +65,6 @@ class Stage:
     def moment(self, clip: Clip, index: int) -> Moment:
         """Return one frame."""
         [clearance], [pair], [points] = self._geometry.nearest(clip.poses[index][None], clip.displacement)
-        mover = "adversary" if index < clip.hand_over else "protagonist"
-        caption = f"{mover}; {max(0, clearance) * 1000:.1f} mm from " + " to ".join(self._geometry.pair_names(pair))
-        return Moment(self._geometry.frames(clip.poses[index], clip.displacement), points, caption)
+        mover = "The adversary moves. " * (index < clip.hand_over)
+        caption = f"{mover}{max(0, clearance) * 1000:.1f} mm from " + " to ".join(self._geometry.pair_names(pair))
+        return Moment(self._geometry.frames(clip.poses[index][None], clip.displacement)[0], points, caption)

@@ -11,24 +11,26 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import trimesh
 from ament_index_python import get_package_share_path
 from geometry_msgs.msg import Point, Pose, Quaternion
 from moveit.planning import MoveItPy
 from moveit_msgs.msg import AttachedCollisionObject, CollisionObject
 from scipy.spatial.transform import Rotation
-from shape_msgs.msg import SolidPrimitive
+from shape_msgs.msg import Mesh, MeshTriangle, SolidPrimitive
 
 from rade_sim.arms import JOINT_NAMES
 from rade_sim.description import robot_description
 from rade_sim.inputs import read_yaml
-from rade_sim.parts import HELD_OBJECT, robot_parts, world_parts
+from rade_sim.parts import FLOOR, HELD_OBJECT, robot_parts, world_parts
 from rade_sim.planning import FreeSpace
 from rade_sim.process import LOOPBACK
-from rade_sim.scene import Box, Scene, Wire
+from rade_sim.scene import Scene
+from rade_sim.shapes import UNTURNED, Box, Solid, Wire
+from rade_sim.surfaces import triangles
 
 GROUP = "arm"
 SURPLUS = 0.002  # metres more than is asked for, as MoveIt looks only at some poses of a move
-WALL = 1.0  # metres of thickness of the floor
 
 
 def _pose(centre: Sequence[float] | np.ndarray, axis: np.ndarray | None = None) -> Pose:
@@ -54,12 +56,25 @@ def _primitives(shape: Wire | Box, margin: float) -> Iterator[tuple[SolidPrimiti
             yield SolidPrimitive(type=SolidPrimitive.CYLINDER, dimensions=sizes), _pose((a + b) / 2, b - a)
 
 
-def _object(name: str, frame: str, shapes: Sequence[Wire | Box], margin: float) -> CollisionObject:
+def _mesh(shape: Solid, margin: float) -> Mesh:
+    mesh = trimesh.Trimesh(**trimesh.triangles.to_kwargs(triangles(shape)))
+    return Mesh(
+        vertices=[_pose(vertex).position for vertex in mesh.vertices + margin * mesh.vertex_normals],
+        triangles=[MeshTriangle(vertex_indices=face) for face in mesh.faces.tolist()],
+    )
+
+
+def _object(name: str, frame: str, shapes: Sequence[Solid], margin: float) -> CollisionObject:
     solid = CollisionObject(id=name, operation=CollisionObject.ADD)
     solid.header.frame_id = frame
-    for primitive, pose in itertools.chain.from_iterable(_primitives(shape, margin) for shape in shapes):
-        solid.primitives.append(primitive)
-        solid.primitive_poses.append(pose)
+    for shape in shapes:
+        if isinstance(shape, Wire) or (isinstance(shape, Box) and shape.rpy == UNTURNED):
+            for primitive, pose in _primitives(shape, margin):
+                solid.primitives.append(primitive)
+                solid.primitive_poses.append(pose)
+        else:
+            solid.meshes.append(_mesh(shape, margin))
+            solid.mesh_poses.append(Pose())
     return solid
 
 
@@ -110,10 +125,9 @@ class MoveItPlanner:
 
     def _set_scene(self, margin: float, *poses: np.ndarray) -> list[Any]:
         """Return the poses as states that carry the held object. A state made afresh would not."""
-        floor = Box(centre=(0, 0, -WALL / 2), size=(20, 20, WALL))
         held = _object("held", "gripper", robot_parts(self._scene)[HELD_OBJECT][1], 0)
         with self._moveit.get_planning_scene_monitor().read_write() as world:
-            for name, shapes in (world_parts(self._scene) | {"floor": [floor]}).items():
+            for name, shapes in (world_parts(self._scene) | {"floor": [FLOOR]}).items():
                 world.apply_collision_object(_object(name, "world", shapes, margin))
                 world.allowed_collision_matrix.set_entry(name, "link_0", True)
             touching = ["gripper", "link_6"]

@@ -1,5 +1,5 @@
 <?xml version="1.0"?>
-<!-- The arm, the gripper and the held object of the scene file `scene`. The link frames are those of
+<!-- The arm, the gripper and the held object of `scene`, a file that rade_sim.description writes. The link frames are those of
      rade_sim.kernels.kinematics, and the collision shapes are the capsules that the sweep uses.
      With held:=false the held object has none, for a planner that attaches it itself. -->
 <robot name="iiwa" xmlns:xacro="http://www.ros.org/wiki/xacro">
@@ -44,13 +44,18 @@
     </xacro:if>
   </xacro:macro>
 
-  <xacro:macro name="wires" params="shapes tag colour:=blue">
+  <xacro:macro name="solids" params="shapes tag colour:=blue">
     <xacro:if value="${len(shapes) == 1}">
-      <xacro:wire points="${shapes[0]['wire']['points']}" radius="${shapes[0]['wire']['radius']}"/>
+      <xacro:if value="${'wire' in shapes[0]}">
+        <xacro:wire points="${shapes[0]['wire']['points']}" radius="${shapes[0]['wire']['radius']}"/>
+      </xacro:if>
+      <xacro:if value="${'mesh' in shapes[0]}">
+        <xacro:part xyz="${[0, 0, 0]}"><mesh filename="${shapes[0]['mesh']}"/></xacro:part>
+      </xacro:if>
     </xacro:if>
     <xacro:if value="${len(shapes) > 1}">
-      <xacro:wires shapes="${shapes[:len(shapes) // 2]}" tag="${tag}"/>
-      <xacro:wires shapes="${shapes[len(shapes) // 2:]}" tag="${tag}"/>
+      <xacro:solids shapes="${shapes[:len(shapes) // 2]}" tag="${tag}"/>
+      <xacro:solids shapes="${shapes[len(shapes) // 2:]}" tag="${tag}"/>
     </xacro:if>
   </xacro:macro>
 
@@ -129,12 +134,12 @@
     <xacro:part xyz="${[0, 0, 0.0435]}" colour="dark"><box size="0.082 0.075 0.087"/></xacro:part>
     <xacro:wire points="${[[0.03, 0, 0.08], [0.033, 0, 0.13], [0.014, 0, 0.174]]}" radius="0.009" colour="dark"/>
     <xacro:wire points="${[[-0.03, 0, 0.08], [-0.033, 0, 0.13], [-0.014, 0, 0.174]]}" radius="0.009" colour="dark"/>
-    <xacro:wires shapes="${scene.robot.gripper}" tag="collision"/>
+    <xacro:solids shapes="${scene.robot.gripper}" tag="collision"/>
   </link>
 
   <joint name="grasp" type="fixed"><parent link="gripper"/><child link="held_object"/></joint>
   <link name="held_object">
-    <xacro:wires shapes="${scene.held.shapes}" tag="visual"/>
-    <xacro:if value="$(arg held)"><xacro:wires shapes="${scene.held.shapes}" tag="collision"/></xacro:if>
+    <xacro:solids shapes="${scene.held.shapes}" tag="visual"/>
+    <xacro:if value="$(arg held)"><xacro:solids shapes="${scene.held.shapes}" tag="collision"/></xacro:if>
   </link>
 </robot>

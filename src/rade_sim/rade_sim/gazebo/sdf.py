@@ -1,4 +1,4 @@
-"""A scene as SDF. Every wire becomes capsules, so a ring keeps its hole."""
+"""A scene as SDF. A wire becomes capsules and a mesh stays triangles, so a ring keeps its hole."""
 
 import itertools
 import re
@@ -7,17 +7,19 @@ import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
+from xml.sax.saxutils import escape
 
 import numpy as np
 
 from rade_sim.inputs import InputError
-from rade_sim.parts import FIXED_OBJECT, KEPT_APART, SURROUNDINGS, robot_parts, world_parts
-from rade_sim.scene import Box, Scene, Wire
+from rade_sim.parts import FIXED_OBJECT, FLOOR, KEPT_APART, SURROUNDINGS, robot_parts, world_parts
+from rade_sim.scene import Scene
+from rade_sim.shapes import Box, Solid, Wire
+from rade_sim.surfaces import surface_file
 
 STEP_SECONDS = 0.004
 ROBOT, FIXED_MODEL = "iiwa", "fixed"
 _COLOURS = {FIXED_OBJECT: "0.2 0.7 0.3 1", "floor": "0.8 0.8 0.8 1"}
-_FLOOR = Box(centre=(0, 0, -0.5), size=(20, 20, 1))
 _HIDDEN = """<gz-gui><property key="state" type="string">floating</property>
     <property key="width" type="double">1</property><property key="height" type="double">1</property>
     <property key="showTitleBar" type="bool">false</property></gz-gui>"""
@@ -30,11 +32,14 @@ def _numbers(values: Iterable[float]) -> str:
     return " ".join(f"{value:.12g}" for value in values)
 
 
-def _primitives(shape: Wire | Box) -> Iterator[str]:
-    """Give the pose and geometry of each convex piece."""
+def _primitives(shape: Solid) -> Iterator[str]:
+    """Give the pose and geometry of each piece."""
     if isinstance(shape, Box):
         box = f"<box><size>{_numbers(shape.size)}</size></box>"
-        yield f"<pose>{_numbers(shape.centre)} 0 0 0</pose><geometry>{box}</geometry>"
+        yield f"<pose>{_numbers([*shape.centre, *shape.rpy])}</pose><geometry>{box}</geometry>"
+        return
+    if not isinstance(shape, Wire):
+        yield f"<geometry><mesh><uri>file://{escape(str(surface_file(shape)))}</uri></mesh></geometry>"
         return
     for a, b in itertools.pairwise(np.array(shape.points)):
         x, y, z = b - a
@@ -43,7 +48,7 @@ def _primitives(shape: Wire | Box) -> Iterator[str]:
         yield f"<pose>{pose}</pose><geometry><capsule>{capsule}</capsule></geometry>"
 
 
-def _add_collisions(link: Element, part: str, group: str, shapes: Sequence[Wire | Box]) -> None:
+def _add_collisions(link: Element, part: str, group: str, shapes: Sequence[Solid]) -> None:
     mask = sum(1 << bit for bit, pair in enumerate(_PAIRS) if group in pair)
     surface = f"<surface><contact><collide_bitmask>{mask}</collide_bitmask></contact></surface>"
     for index, primitive in enumerate(itertools.chain.from_iterable(map(_primitives, shapes))):
@@ -56,7 +61,7 @@ def part_of(collision: str) -> str:
 
 
 def robot_sdf(scene: Scene, urdf: str, contacts_topic: str) -> Element:
-    """Convert the robot description, with capsules for its collision shapes and a contact sensor on each."""
+    """Convert the robot description, with the sweep's collision shapes and a contact sensor on each."""
     if not shutil.which("gz"):
         raise InputError("backend: Gazebo Harmonic's gz command is not installed")
     with tempfile.NamedTemporaryFile("w", suffix=".urdf", encoding="utf-8") as file:
@@ -69,9 +74,9 @@ def robot_sdf(scene: Scene, urdf: str, contacts_topic: str) -> Element:
         # The conversion renames shapes, and a sensor with a stale name is silent. So the names here are our own.
         for collision in link.findall("collision"):
             link.remove(collision)
-        for part, (frame, wires) in robot_parts(scene).items():
+        for part, (frame, solids) in robot_parts(scene).items():
             if link.get("name") == f"link_{frame}":
-                _add_collisions(link, part, part, wires)
+                _add_collisions(link, part, part, solids)
         if names := "".join(f"<collision>{shape.get('name')}</collision>" for shape in link.findall("collision")):
             contact = f"<contact>{names}<topic>{contacts_topic}</topic></contact>"
             link.append(fromstring(f'<sensor name="contacts" type="contact">{contact}</sensor>'))
@@ -101,7 +106,7 @@ def world_sdf(scene: Scene, name: str, robot: Element | None, *, shown: bool, re
         </gui>
         </world></sdf>"""
     )
-    for part, shapes in (world_parts(scene) | {"floor": [_FLOOR]}).items():
+    for part, shapes in (world_parts(scene) | {"floor": [FLOOR]}).items():
         model = SubElement(root[0], "model", name=FIXED_MODEL if part == FIXED_OBJECT else part.replace(" ", "_"))
         SubElement(model, "static").text = "true"
         link, colour = SubElement(model, "link", name="link"), _COLOURS.get(part, "0.55 0.45 0.35 1")

@@ -1,15 +1,27 @@
-"""Exact distances between bodies: chains of capsules, boxes and the floor."""
+"""Distances between bodies. Those of chains of capsules, boxes and the floor are exact."""
 
 from typing import Any
 
 import numpy as np
 
 from rade_sim.jit import kernel
-from rade_sim.kernels.vectors import Vector, along, dot, minus, norm, to_local, to_world, vector
+from rade_sim.kernels.meshes import tree_distance
+from rade_sim.kernels.vectors import (
+    Vector,
+    along,
+    clamp,
+    dot,
+    minus,
+    nearest_on_segments,
+    norm,
+    to_local,
+    to_world,
+    vector,
+)
 
-WIRE, BOX, FLOOR = 0, 1, 2
+WIRE, BOX, FLOOR, TRIANGLES = 0, 1, 2, 3
 
-# One shape, in the coordinates of its frame. Its core (a wire's centre line, or the box) lies within
+# One shape, in the coordinates of its frame. Its core (a wire's centre line, or the solid) lies within
 # `extent` of `centre`. `reach[j]` bounds the core's distance from joint j, and is 0 if j does not move it.
 BODY = np.dtype(
     [
@@ -17,6 +29,8 @@ BODY = np.dtype(
         ("frame", "i8"),
         ("first", "i8"),  # a wire's points are points[first : last + 1]
         ("last", "i8"),
+        ("root", "i8"),  # where its tree's nodes and triangles begin, in a scene that has meshes
+        ("first_triangle", "i8"),
         ("radius", "f8"),
         ("centre", "f8", 3),
         ("half_size", "f8", 3),
@@ -25,31 +39,15 @@ BODY = np.dtype(
     ]
 )
 Body = Any  # one element of an array of BODY
-
-
-@kernel
-def _clamp(x: float, low: float, high: float) -> float:
-    x = x if x > low else low  # unlike min and max, these become single instructions
-    return x if x < high else high
-
-
-@kernel
-def _nearest_to_segment(a: Vector, u: Vector, b: Vector, v: Vector) -> tuple[Vector, Vector]:
-    """Return the closest points of the segments a + s u and b + t v, for s and t in [0, 1]."""
-    w = minus(a, b)
-    uu, vv, uv, uw, vw = dot(u, u), dot(v, v), dot(u, v), dot(u, w), dot(v, w)
-    s = _clamp((uv * vw - uw * vv) / max(uu * vv - uv * uv, 1e-30), 0.0, 1.0)
-    t = _clamp((uv * s + vw) * (1 / max(vv, 1e-30)), 0.0, 1.0)
-    s = _clamp((uv * t - uw) * (1 / max(uu, 1e-30)), 0.0, 1.0)
-    return along(a, u, s), along(b, v, t)
+Forest = Any  # the trees' nodes and triangles, and room to search them in; None in a scene without meshes
 
 
 @kernel
 def _into_box(p: Vector, centre: Vector, half: Vector) -> Vector:
     return (
-        _clamp(p[0], centre[0] - half[0], centre[0] + half[0]),
-        _clamp(p[1], centre[1] - half[1], centre[1] + half[1]),
-        _clamp(p[2], centre[2] - half[2], centre[2] + half[2]),
+        clamp(p[0], centre[0] - half[0], centre[0] + half[0]),
+        clamp(p[1], centre[1] - half[1], centre[1] + half[1]),
+        clamp(p[2], centre[2] - half[2], centre[2] + half[2]),
     )
 
 
@@ -93,7 +91,7 @@ def _nearest_to_core(a: Vector, b: Vector, body: Body, points: np.ndarray) -> tu
         least, mine, theirs = np.inf, a, a
         for index in range(body.first, body.last):
             begin = vector(points[index])
-            p, q = _nearest_to_segment(a, u, begin, minus(vector(points[index + 1]), begin))
+            p, q = nearest_on_segments(a, u, begin, minus(vector(points[index + 1]), begin))
             squared = dot(minus(p, q), minus(p, q))
             if squared < least:
                 least, mine, theirs = squared, p, q
@@ -107,9 +105,19 @@ def _nearest_to_core(a: Vector, b: Vector, body: Body, points: np.ndarray) -> tu
 
 
 @kernel
-def gap(wire: Body, other: Body, points: np.ndarray, frames: np.ndarray) -> tuple[float, Vector, Vector]:
-    """Return the gap between the surfaces of a wire and another body, and the closest points of their cores."""
+def gap(
+    wire: Body, other: Body, points: np.ndarray, forest: Forest, frames: np.ndarray, enough: float
+) -> tuple[float, Vector, Vector]:
+    """Return the gap between the surfaces of a moving body and another, and the closest points of their cores.
+
+    With a mesh, a gap of `enough` or more is only bounded from below, and has no points.
+    """
     own, theirs = frames[wire.frame], frames[other.frame]
+    if forest is not None:  # noqa: SIM102 (numba leaves out what follows this test, where it fails)
+        if wire.kind == TRIANGLES or other.kind == TRIANGLES:
+            roots, firsts = (wire.root, other.root), (wire.first_triangle, other.first_triangle)
+            apart, p, q = tree_distance(*forest, roots, firsts, own, theirs, wire.radius + other.radius, enough)
+            return apart, to_world(theirs, p), to_world(theirs, q)
     a = to_local(theirs, to_world(own, vector(points[wire.first])))
     least, on_wire, on_other = np.inf, a, a
     for index in range(wire.first + 1, wire.last + 1):
@@ -132,14 +140,14 @@ def gap_at_least(wire: Body, other: Body, frames: np.ndarray) -> float:
 
 @kernel
 def closest_pair(
-    bodies: np.ndarray, points: np.ndarray, pairs: np.ndarray, frames: np.ndarray, least: float
+    bodies: np.ndarray, points: np.ndarray, forest: Forest, pairs: np.ndarray, frames: np.ndarray, least: float
 ) -> tuple[float, int, Vector, Vector]:
     """Return the least gap among `pairs` and `least`, that pair's index, and the closest points of its cores."""
     which, here, there = -1, (0.0, 0.0, 0.0), (0.0, 0.0, 0.0)
     for pair in range(len(pairs)):
         wire, other = bodies[pairs[pair, 0]], bodies[pairs[pair, 1]]
         if gap_at_least(wire, other, frames) < least:
-            distance, p, q = gap(wire, other, points, frames)
+            distance, p, q = gap(wire, other, points, forest, frames, least)
             if distance < least:
                 least, which, here, there = distance, pair, p, q
     return least, which, here, there

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rade_sim.jit import kernel
-from rade_sim.kernels.distance import closest_pair
+from rade_sim.kernels.distance import Forest, closest_pair
 from rade_sim.kernels.kinematics import FLANGE, forward, place_fixed, velocity
 from rade_sim.kernels.vectors import along, column, dot, minus, store, to_local, to_world, unit, vector
 
@@ -34,10 +34,18 @@ def held_centres(
 
 
 @kernel
+def frames_all(lengths: np.ndarray, joints: np.ndarray, frames: np.ndarray) -> None:
+    """Fill in the links' frames for each pose."""
+    for pose in range(len(joints)):
+        forward(lengths, joints[pose], joints[pose], 0.0, frames[pose])
+
+
+@kernel
 def nearest_all(
     lengths: np.ndarray,
     bodies: np.ndarray,
     points: np.ndarray,
+    forest: Forest,
     pairs: np.ndarray,
     joints: np.ndarray,
     displacements: np.ndarray,
@@ -50,7 +58,7 @@ def nearest_all(
     for pose in range(len(joints)):
         place_fixed(frames, displacements[pose % len(displacements)])
         forward(lengths, joints[pose], joints[pose], 0.0, frames)
-        clearances[pose], pair, here, there = closest_pair(bodies, points, pairs, frames, np.inf)
+        clearances[pose], pair, here, there = closest_pair(bodies, points, forest, pairs, frames, np.inf)
         closest[pose], towards = pair, unit(minus(there, here))
         store(witnesses[pose, 0], 0, along(here, towards, bodies[pairs[pair, 0]].radius), 1.0)
         store(witnesses[pose, 1], 0, along(there, towards, -bodies[pairs[pair, 1]].radius), 1.0)
@@ -61,6 +69,7 @@ def features_all(
     lengths: np.ndarray,
     bodies: np.ndarray,
     points: np.ndarray,
+    forest: Forest,
     pairs: np.ndarray,
     object_pairs: int,
     centres: np.ndarray,
@@ -72,8 +81,8 @@ def features_all(
     for pose in range(len(joints)):
         forward(lengths, joints[pose], joints[pose], 0.0, frames)
         flange, row = frames[FLANGE], out[pose]
-        gap, _, here, there = closest_pair(bodies, points, pairs[:object_pairs], frames, np.inf)
-        clearance = closest_pair(bodies, points, pairs[object_pairs:], frames, gap)[0]
+        gap, _, here, there = closest_pair(bodies, points, forest, pairs[:object_pairs], frames, np.inf)
+        clearance = closest_pair(bodies, points, forest, pairs[object_pairs:], frames, gap)[0]
         held = to_world(flange, vector(centres[0]))
         apart, away = minus(held, vector(centres[1])), unit(minus(here, there))
         store(row, 7, apart, 8.0)

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from rade_sim.jit import kernel
-from rade_sim.kernels.distance import Body, closest_pair, gap, gap_at_least
+from rade_sim.kernels.distance import Body, Forest, closest_pair, gap, gap_at_least
 from rade_sim.kernels.kinematics import BASE, FIXED, axis, forward, place_fixed, velocity
 from rade_sim.kernels.vectors import along, norm, to_world, vector
 
@@ -53,6 +53,7 @@ def _sweep(
     lengths: np.ndarray,
     bodies: np.ndarray,
     points: np.ndarray,
+    forest: Forest,
     pairs: np.ndarray,
     start: np.ndarray,
     end: np.ndarray,
@@ -69,7 +70,7 @@ def _sweep(
         moving |= end[joint] != start[joint]
     if not moving:
         forward(lengths, start, end, 0.0, frames)
-        least, pair, _, _ = closest_pair(bodies, points, pairs, frames, np.inf)
+        least, pair, _, _ = closest_pair(bodies, points, forest, pairs, frames, np.inf)
         return pair if least < margin + TOUCH else CLEAR, least
     due[:] = 0.0
     for body in range(len(bodies)):
@@ -91,7 +92,8 @@ def _sweep(
                 if distance - remaining_travel > max(margin + TOUCH, least - accuracy) and distance > least:
                     due[pair] = np.inf
                     continue
-                distance = gap(wire, other, points, frames)[0]
+                enough = max(least, margin + TOUCH + min(remaining_travel, 2 * least))
+                distance = gap(wire, other, points, forest, frames, enough)[0]
                 least = min(least, distance)
                 if distance < margin + TOUCH:
                     return pair, least
@@ -105,11 +107,13 @@ def _sweep(
         if t == 1.0 or following > 1.0:
             if t < 1.0:
                 forward(lengths, start, end, 1.0, frames)
-                least = closest_pair(bodies, points, pairs, frames, least)[0]
+                least = closest_pair(bodies, points, forest, pairs, frames, least)[0]
             return CLEAR, least
         if suspect >= 0:  # advancing creeps up on a contact in ever smaller steps; a look ahead finds most at once
             forward(lengths, start, end, min(t + _LOOK_AHEAD * (due[suspect] - t), 1.0), frames)
-            distance = gap(bodies[pairs[suspect, 0]], bodies[pairs[suspect, 1]], points, frames)[0]
+            distance = gap(
+                bodies[pairs[suspect, 0]], bodies[pairs[suspect, 1]], points, forest, frames, margin + TOUCH
+            )[0]
             if distance < margin + TOUCH:
                 return suspect, min(least, distance)
         t = following
@@ -120,6 +124,7 @@ def sweep_all(
     lengths: np.ndarray,
     bodies: np.ndarray,
     points: np.ndarray,
+    forest: Forest,
     pairs: np.ndarray,
     starts: np.ndarray,
     ends: np.ndarray,
@@ -137,5 +142,5 @@ def sweep_all(
         place_fixed(frames, displacements[move % len(displacements)])
         margin = margins[move % len(margins)]
         contacts[move], clearances[move] = _sweep(
-            lengths, bodies, points, pairs, starts[move], ends[move], margin, accuracy, frames, due, motion
+            lengths, bodies, points, forest, pairs, starts[move], ends[move], margin, accuracy, frames, due, motion
         )

@@ -74,3 +74,21 @@ def to_local(frame: np.ndarray, p: Vector) -> Vector:
     """Return the point `p` of the base frame in `frame`."""
     offset = minus(p, column(frame, 3))
     return dot(offset, column(frame, 0)), dot(offset, column(frame, 1)), dot(offset, column(frame, 2))
+
+
+@kernel
+def clamp(x: float, low: float, high: float) -> float:
+    """Return the nearest value from `low` to `high`."""
+    x = x if x > low else low  # unlike min and max, these become single instructions
+    return x if x < high else high
+
+
+@kernel
+def nearest_on_segments(a: Vector, u: Vector, b: Vector, v: Vector) -> tuple[Vector, Vector]:
+    """Return the closest points of the segments a + s u and b + t v, for s and t in [0, 1]."""
+    w = minus(a, b)
+    uu, vv, uv, uw, vw = dot(u, u), dot(v, v), dot(u, v), dot(u, w), dot(v, w)
+    s = clamp((uv * vw - uw * vv) / max(uu * vv - uv * uv, 1e-30), 0.0, 1.0)
+    t = clamp((uv * s + vw) * (1 / max(vv, 1e-30)), 0.0, 1.0)
+    s = clamp((uv * t - uw) * (1 / max(uu, 1e-30)), 0.0, 1.0)
+    return along(a, u, s), along(b, v, t)

@@ -12,7 +12,8 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from rade_sim.geometry import CLEAR
 from rade_sim.messages import ADVERSARY, PROTAGONIST, RIVALS, ROLES, SCOUT, EpisodeRequest, Outcome, Transitions
-from rade_sim.scene import Shape
+from rade_sim.shapes import UNTURNED, Shape
+from rade_sim.surfaces import surface_file
 from rade_sim.task import Rules
 
 FRAME = "world"
@@ -44,8 +45,11 @@ def _shapes(name: str, shapes: list[Shape], colour: Colour) -> Iterator[Marker]:
             yield _marker(
                 name, Marker.LINE_STRIP, [2 * wire.radius, 0, 0], colour, id=index, points=_points(wire.points)
             )
-        elif box := shape.box:
+        elif (box := shape.box) and box.rpy == UNTURNED:
             yield _at(_marker(name, Marker.CUBE, box.size, colour, id=index), box.centre)
+        else:
+            file = surface_file(shape.solid).as_uri()
+            yield _marker(name, Marker.MESH_RESOURCE, [1, 1, 1], colour, id=index, mesh_resource=file)
 
 
 class Display:

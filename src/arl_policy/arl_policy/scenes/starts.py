@@ -1,0 +1,55 @@
+"""`arl scene starts`: fill up a scene's sets of starts."""
+
+import shlex
+from typing import Any
+
+import numpy as np
+
+from arl_policy.scenes.editing import add_poses, own_scene_file
+from arl_policy.terminal import progress_bar
+from rade_sim.inputs import InputError
+from rade_sim.planners import OmplPlanner, choose_planner
+from rade_sim.planning import FreeSpace
+from rade_sim.process import printable
+from rade_sim.scene import load_scene
+from rade_sim.seeding import generator
+from rade_sim.settings import TaskSettings
+from rade_sim.starts import ENTANGLED, StartMaker, free_shares
+from rade_sim.task import Rules
+
+SETS = ("train", "test", "validation")
+PLANNER_SECONDS = 10.0
+MOST = 10_000
+
+
+def main(given: dict[str, Any]) -> None:
+    """Add starts until each set has its number. Those that it has are kept, and the training ones are the examples."""
+    scene = load_scene(path := own_scene_file(given["scene"]))
+    if not (given["train"] >= 1 and given["seed"] >= 0 and all(0 <= given[name] <= MOST for name in SETS)):
+        raise InputError(f"--train should be at least 1, --seed at least 0, and no set over {MOST:,}")
+    space, sets = (
+        FreeSpace(scene),
+        {name: np.array(scene.starts.get(name, [])).reshape(-1, 7) for name in (*SETS, *scene.starts)},
+    )
+    maker, added = StartMaker(space, generator(given["seed"], "starts")), {}
+    with progress_bar("Making starts", brief=True) as show:
+        if len(examples := sets["train"]):
+            Rules(scene, TaskSettings()).check_starts(examples, f"{path}: starts.train")
+            shares = free_shares(scene, examples)
+            for k in np.flatnonzero(shares >= ENTANGLED)[:1]:
+                raise InputError(
+                    f"{path}: starts.train[{k}]: is not entangled, as {shares[k]:.0%} of straight pulls free it"
+                )
+        else:
+            choose_planner("ompl")
+            roots = maker.roots(given["train"], OmplPlanner(scene, PLANNER_SECONDS), lambda share: show(share / 2, ""))
+            sets["train"] = added["train"] = roots.round(4)
+        for number, name in enumerate(SETS):
+            show((3 + number) / 6, name)
+            if (missing := given[name] - len(sets[name])) > 0:
+                made = maker.like(sets["train"], missing, np.vstack(list(sets.values())))
+                sets[name], added[name] = (np.vstack([old, made]) for old in (sets[name], added.get(name, made[:0])))
+    if added:
+        add_poses(path, added, "starts")
+    print(", ".join(f"{name}: {len(sets[name])} starts ({len(added.get(name, ()))} new)" for name in SETS))
+    print(printable(f"Next: arl scene check {shlex.quote(given['scene'])}"))

@@ -1,0 +1,126 @@
+"""A scene as the arrays for the kernels: its bodies, their points and trees, and the pairs that must not touch."""
+
+import hashlib
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from rade_sim.cache import cached
+from rade_sim.forest import Tree, grow
+from rade_sim.jit import SHARED_DIGEST
+from rade_sim.kernels import trees
+from rade_sim.kernels.distance import BODY, BOX, FLOOR, TRIANGLES, WIRE
+from rade_sim.kernels.kinematics import BASE, FIXED
+from rade_sim.parts import FIXED_OBJECT, HELD_OBJECT, KEPT_APART, SURROUNDINGS, robot_parts, world_parts
+from rade_sim.scene import Scene
+from rade_sim.shapes import UNTURNED, Box, Solid, Wire
+from rade_sim.surfaces import solid_key, triangles
+
+_PIECE_LENGTH = 0.15
+_FEW = 100  # triangles, among which no rods are looked for
+_RODS_DIGEST = hashlib.sha256(Path(__file__).with_name("rods.py").read_bytes()).hexdigest()
+_GROUND = 50.0 * np.array([[[-1, -1, 0], [3, -1, 0], [-1, 3, 0]]])
+
+
+class Bodies(NamedTuple):
+    """Nothing changes these, so all the `Geometry` of one scene share them."""
+
+    names: list[str]
+    records: np.ndarray
+    points: np.ndarray
+    nodes: np.ndarray
+    triangles: np.ndarray
+    pairs: np.ndarray
+    object_pairs: int  # how many of the first pairs are the held object against the fixed one
+
+
+def _pieces(solids: Sequence[Solid]) -> Iterator[Solid]:
+    """Cut wires into short runs of segments, most of which a bounding volume can then rule out."""
+    for solid in solids:
+        if not isinstance(solid, Wire):
+            yield solid
+            continue
+        lengths = np.linalg.norm(np.diff(solid.points, axis=0), axis=1)
+        firsts = np.unique((np.cumsum(lengths) - lengths) // _PIECE_LENGTH, return_index=True)[1]
+        for first, last in itertools.pairwise([*firsts, len(lengths)]):
+            yield Wire(radius=solid.radius, points=solid.points[first : last + 1])
+
+
+def _kind(solid: Solid | None, frame: int) -> int:
+    if isinstance(solid, Box) and solid.rpy == UNTURNED and frame in (BASE, FIXED):
+        return BOX
+    return WIRE if isinstance(solid, Wire) else TRIANGLES if solid else FLOOR
+
+
+def _tree(solid: Solid | None) -> Tree:
+    if isinstance(solid, Wire):
+        return grow(np.array([(a, b, b) for a, b in itertools.pairwise(solid.points)]))
+    if not solid:
+        return grow(_GROUND)
+
+    def grown() -> Tree:
+        from rade_sim import rods
+
+        return rods.with_rods(tree) if len((tree := grow(triangles(solid))).triangles) > _FEW else tree
+
+    return Tree(*cached(f"tree {SHARED_DIGEST} {_RODS_DIGEST} {solid_key(solid)}", grown))
+
+
+def _record(solid: Solid | None, frame: int, lengths: np.ndarray, tree: Tree) -> np.void:
+    """Return a body, but for where its points, nodes and triangles begin."""
+    body, corners, growth = np.zeros(1, BODY)[0], np.zeros((1, 3)), 0.0
+    body["kind"], body["frame"] = _kind(solid, frame), frame
+    if isinstance(solid, Wire):
+        body["radius"], corners = solid.radius, np.array(solid.points)
+    elif isinstance(solid, Box) and body["kind"] == BOX:
+        corners = np.array(solid.centre) + np.outer([-0.5, 0.5], solid.size)
+    elif solid:
+        corners, growth = tree.triangles[:, :9].reshape(-1, 3), float(tree.triangles[:, trees.GROWTH].max())
+    low, high = np.array([(corners[:, axis].min(), corners[:, axis].max()) for axis in range(3)], float).T
+    body["centre"], body["half_size"] = (high + low) / 2, (high - low) / 2 + growth
+    if frame not in (BASE, FIXED):
+        body["extent"], furthest = (
+            np.linalg.norm(corners - point, axis=1).max() + growth for point in (body["centre"], np.zeros(3))
+        )
+        for joint in range(frame):
+            body["reach"][joint] = lengths[joint // 2 + 1 : (frame + 1) // 2].sum() + furthest
+    return body
+
+
+def assemble(scene: Scene, lengths: np.ndarray) -> Bodies:
+    """Return the bodies of a scene whose arm has these lengths."""
+    parts = [(part, frame, solids) for part, (frame, solids) in robot_parts(scene).items()]
+    parts += [(part, FIXED if part == FIXED_OBJECT else BASE, solids) for part, solids in world_parts(scene).items()]
+    pieces: list[tuple[str, int, Solid | None]] = [
+        (part, frame, p) for part, frame, solids in parts for p in _pieces(solids)
+    ]
+    pieces.append(("floor", BASE, None))
+    # A mesh is measured against the other body's tree, so with one mesh in the scene every body needs one.
+    meshed = any(_kind(solid, frame) == TRIANGLES for _, frame, solid in pieces)
+    empty = Tree(np.zeros((0, trees.COLUMNS), np.float32), np.zeros((0, 10), np.float32))
+    forest = [_tree(solid) if meshed else empty for *_, solid in pieces]
+    records = np.array(
+        [_record(solid, frame, lengths, tree) for (_, frame, solid), tree in zip(pieces, forest, strict=True)]
+    )
+    points = [np.array(solid.points if isinstance(solid, Wire) else []).reshape(-1, 3) for *_, solid in pieces]
+    for field, arrays in zip(("first", "root", "first_triangle"), (points, *zip(*forest, strict=True)), strict=True):
+        records[field] = np.cumsum([0, *map(len, arrays)])[:-1]
+    records["last"] = records["first"] + list(map(len, points)) - 1
+
+    names = [part for part, *_ in pieces]
+    groups = [part if part in robot_parts(scene) else SURROUNDINGS for part in names]
+    pairs = [
+        (a, b)
+        for mover, others in KEPT_APART.items()
+        for a in np.flatnonzero(np.equal(groups, mover))
+        for other in others
+        for b in np.flatnonzero(np.equal(groups, other))
+    ]
+    # The held object against the fixed one comes first: features need just those, and they are mostly nearest.
+    pairs.sort(key=lambda pair: (names[pair[0]], names[pair[1]]) != (HELD_OBJECT, FIXED_OBJECT))
+    nodes, faces = (np.concatenate(arrays) for arrays in zip(*forest, strict=True))
+    count = names.count(HELD_OBJECT) * names.count(FIXED_OBJECT)
+    return Bodies(names, records, np.concatenate(points), nodes, faces, np.array(pairs), count)

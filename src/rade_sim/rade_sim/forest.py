@@ -1,0 +1,36 @@
+"""Growing the trees of `kernels.trees`, and asking what is inside one."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rade_sim.kernels import trees
+from rade_sim.kernels.inside import first_outside
+
+STACK = (256, 3)  # room to search the deepest two trees
+
+
+class Tree(NamedTuple):
+    """Nodes, and in their order the triangles (n, 10): three corners, and a radius by which each is grown."""
+
+    nodes: np.ndarray
+    triangles: np.ndarray
+
+
+def grow(surface: np.ndarray, radii: np.ndarray | float = 0.0) -> Tree:
+    """Return the tree of triangles (n, 3, 3)."""
+    tree = Tree(np.zeros((2 * len(surface) - 1, trees.COLUMNS), np.float32), np.empty((len(surface), 10), np.float32))
+    tree.triangles[:, :9], tree.triangles[:, trees.GROWTH] = surface.reshape(-1, 9), radii
+    trees.build(tree.triangles, tree.nodes, np.empty((128, 4), np.int64))
+    return tree
+
+
+class Interior:
+    """What a surface encloses."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._arrays = (*(np.vstack([part, 0 * part[:1]]) for part in tree), np.empty(STACK), np.eye(3, 4))
+
+    def count_within(self, points: np.ndarray, slack: float = 0.0) -> int:
+        """Return how many of the points, from the first on, are inside or within `slack` of the surface."""
+        return first_outside(*self._arrays, np.ascontiguousarray(points.reshape(-1, 3), float), slack)

@@ -1,0 +1,42 @@
+"""Listen to joint states for a moment, and print them as JSON. `arl scene teach` runs this; it publishes nothing."""
+
+import collections
+import contextlib
+import functools
+import json
+import sys
+import time
+
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import JointState
+
+from rade_sim.nodes.link import Link
+
+DISCOVERY_SECONDS, LISTENING_SECONDS, LONGEST_SECONDS = 2.0, 0.5, 15.0
+
+
+def listen(topic: str | None) -> dict[str, list[tuple[list[str], list[float]]]]:
+    """Return the names and positions of each message on `topic`, or on every topic of joint states."""
+    heard, topics = collections.defaultdict(list), set[str]()
+
+    def note(name: str, state: JointState) -> None:
+        heard[name].append((list(state.name), list(state.position)))
+
+    with contextlib.closing(Link("snapshot")) as link:
+        began = time.monotonic()
+        end = began + LONGEST_SECONDS
+        while (now := time.monotonic()) < end:
+            known = [
+                name for name, kinds in link.node.get_topic_names_and_types() if "sensor_msgs/msg/JointState" in kinds
+            ]
+            for name in set([topic] if topic else known) - topics:
+                link.node.create_subscription(JointState, name, functools.partial(note, name), qos_profile_sensor_data)
+                topics.add(name)
+            link.spin(0.05)
+            if heard:
+                end = min(end, max(now + LISTENING_SECONDS, began + DISCOVERY_SECONDS * (not topic)))
+    return heard
+
+
+if __name__ == "__main__":
+    print(json.dumps(listen(next(iter(sys.argv[1:]), None))))
