@@ -18,7 +18,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 # The base image's user `ubuntu` has the number 1000, as the first user of most hosts does.
-RUN install -d -o ubuntu -g ubuntu /opt/venv /opt/arl /home/ubuntu/runs /home/ubuntu/.cache \
+RUN install -d -o ubuntu -g ubuntu /opt/venv /opt/arl /home/ubuntu/runs /home/ubuntu/.cache /home/ubuntu/.local \
     && chown -R ubuntu:ubuntu /opt/arl
 USER 1000:1000
 ENV PATH=/opt/venv/bin:$PATH
@@ -29,7 +29,7 @@ RUN python3 -m venv --system-site-packages /opt/venv \
 # pip installs only what the project needs; the project itself is colcon's to install.
 COPY --chown=ubuntu:ubuntu . .
 # hadolint ignore=DL3013
-RUN pip install --no-cache-dir ".[robot,sweep,report,test]" \
+RUN pip install --no-cache-dir ".[robot,sweep,report,bags,view,test]" \
     && pip uninstall --yes arl-disentangle \
     && . /opt/ros/jazzy/setup.bash \
     && python -m colcon build

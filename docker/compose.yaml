@@ -1,4 +1,4 @@
-# From the project's root: mkdir -p runs && docker compose -f docker/compose.yaml run --rm train
+# From the project's root: mkdir -p runs trials && docker compose -f docker/compose.yaml run --rm train
 x-shared: &shared
   image: arl-disentangle
   build: {context: .., dockerfile: docker/Dockerfile}
@@ -20,18 +20,23 @@ services:
     environment: [DISPLAY]
     volumes: [../runs:/home/ubuntu/runs, cache:/home/ubuntu/.cache, /tmp/.X11-unix:/tmp/.X11-unix:ro]
 
-  # A shell with what a robot's driver needs: the host's network, real-time priority and the gripper's port.
+  # On the host's network, with the gripper's port: POLICY=runs/mine ROBOT=runs/lab.yaml docker compose ... run deploy
   deploy:
     <<: *shared
     profiles: [robot]
     network_mode: host
-    command: [bash]
+    command: [ros2, launch, iiwa_bringup, deploy_real.launch.py, "policy:=${POLICY:-}", "robot:=${ROBOT:-}"]
     stdin_open: true
     tty: true
     ulimits: {rtprio: 99, memlock: -1}
     devices: ["${GRIPPER_PORT:-/dev/ttyUSB0}"]
     group_add: [dialout]
-    volumes: [../runs:/home/ubuntu/runs, cache:/home/ubuntu/.cache]
+    volumes:
+      - ../runs:/home/ubuntu/runs
+      - ../trials:/home/ubuntu/trials
+      - cache:/home/ubuntu/.cache
+      - state:/home/ubuntu/.local  # the gripper's calibration
 
 volumes:
   cache:
+  state:

@@ -5,24 +5,36 @@ import subprocess
 import sys
 from pathlib import Path
 
+from ament_index_python import get_package_prefix
+
 from arl_policy.storage import read_arrays
 
+PROGRAMS = f"{get_package_prefix('iiwa_bringup')}/lib/iiwa_bringup"
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-def follow(page, folder):
-    """Write the blocks that name a file, run the others in order, and return what they printed."""
+def follow(page, folder, *shortcuts):
+    """Write the blocks that name a file, run the others in order, and return what they printed.
+
+    The tests are in the environment already, so `./run` is left out.
+    """
     printed = ""
-    for language, name, text in re.findall(r"^```(\w+) ?(\S*)\n(.*?)^```", (DOCS / page).read_text(), re.M | re.S):
+    page = (
+        (DOCS / page)
+        .read_text()
+        .replace("./run ", "")
+        .replace("\ntrain ", f"\n{PROGRAMS}/train ")
+        .replace("\ndeploy ", f"\n{PROGRAMS}/deploy ")
+    )
+    for written, shorter in shortcuts:
+        assert written in page
+        page = page.replace(written, shorter)
+    for language, name, text in re.findall(r"^```(\w+) ?(\S*)\n(.*?)^```", page, re.M | re.S):
         if name:
             with (folder / name).open("a") as file:
                 file.write(text)
         elif language != "text":
-            command = (
-                [sys.executable, "-c", text]
-                if language == "python"
-                else ["bash", "-ec", text.replace("./run ", f"{DOCS.parent}/run ")]
-            )
+            command = [sys.executable, "-c", text] if language == "python" else ["bash", "-ec", text]
             done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=1200)
             assert done.returncode == 0, text + done.stdout + done.stderr
             printed += done.stdout
@@ -37,3 +49,14 @@ def test_extending(tmp_path):
     assert pendulum["protagonist"]["updates"] > 0
     assert slider["protagonist"]["replay"]["weights"].std() > 0
     assert slider["adversary"]["replay"]["rows"][:, -2].max() > 0.1  # paid for its distance
+
+
+def test_the_tutorial_goes_from_cad_to_a_rehearsal(tmp_path):
+    shortcuts = (
+        ("--validation 100", "--train 2 --test 1 --validation 2"),
+        ("out:=runs/mine", "out:=runs/mine steps:=8000"),
+    )
+    printed = follow("tutorial.md", tmp_path, *shortcuts)
+    assert "Trial 1 of 1, from test 0" in printed
+    assert "The recording agrees with its joint states." in printed
+    assert len(list((tmp_path / "runs" / "mine" / "meshes").glob("*.stl"))) == 2

@@ -67,7 +67,11 @@ class Calibration:
 
         Objects that overlap have no closest points, so they are first drawn apart in whichever way is shortest.
         """
-        (fixed, grasp), flanges, found = self._transforms(offsets), self._flanges(self._touches), []
+        (fixed, grasp), flanges, found = (
+            self._transforms(offsets),
+            self._flanges(self._touches),
+            list[tuple[np.ndarray, ...]](),
+        )
         for pose, flange in zip(self._touches, flanges, strict=True):
             relative = flange @ np.linalg.inv(flange @ grasp) @ fixed  # both changes, as one of the fixed object
             for distance in BACK_OFF:

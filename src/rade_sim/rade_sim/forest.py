@@ -29,8 +29,9 @@ class Interior:
     """What a surface encloses."""
 
     def __init__(self, tree: Tree) -> None:
-        self._arrays = (*(np.vstack([part, 0 * part[:1]]) for part in tree), np.empty(STACK), np.eye(3, 4))
+        self._nodes, self._triangles = (np.vstack([part, 0 * part[:1]]) for part in tree)
 
     def count_within(self, points: np.ndarray, slack: float = 0.0) -> int:
         """Return how many of the points, from the first on, are inside or within `slack` of the surface."""
-        return first_outside(*self._arrays, np.ascontiguousarray(points.reshape(-1, 3), float), slack)
+        points = np.ascontiguousarray(points.reshape(-1, 3), float)
+        return first_outside(self._nodes, self._triangles, np.empty(STACK), np.eye(3, 4), points, slack)

@@ -83,7 +83,7 @@ def objection(trained: Outline, scene: Scene, millimetres: float) -> str | None:
         if (offset := _offset(trained[name], present[name])) is None:
             return f"{name}.shapes or {name}.centre differs by more than a change of pose"
         offsets[title] = np.abs(offset).reshape(2, 3).max(1) / (0.001, RADIANS_PER_MM)
-    if sum(offsets.values()).max() <= millimetres + 0.01:
+    if np.sum(list(offsets.values()), axis=0).max() <= millimetres + 0.01:
         return None
     moves = [
         f"{title} has moved by up to {shift:.1f} mm and {np.degrees(turn * RADIANS_PER_MM):.2f} degrees"

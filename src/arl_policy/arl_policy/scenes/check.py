@@ -63,7 +63,7 @@ class Checker:
 
 def main(given: dict[str, Any]) -> int:
     """Print a verdict for each set and each bad start, write the page of pictures, and fail if any start is bad."""
-    scene, verdicts, pictures = load_scene(given["scene"]), [], []
+    scene, verdicts, pictures = load_scene(given["scene"]), list[dict[str, Any]](), []
     choose_planner("ompl")
     page = user_path(given.get("out") or f"{user_path(given['scene']).stem}-starts.html")
     if page.suffix.lower() != ".html":

@@ -28,7 +28,7 @@ def live_pose(topic: str | None, joints: list[str] | None) -> np.ndarray:
     command = [sys.executable, "-m", "rade_sim.nodes.snapshot", *filter(None, [topic])]
     if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
         raise InputError(f"cannot listen: {done.stderr.strip().splitlines()[-1]}")
-    heard, arms = json.loads(done.stdout), {}
+    heard, arms = json.loads(done.stdout), dict[str, np.ndarray]()
     for name, states in heard.items():
         poses = [
             np.take(values, at)

@@ -116,7 +116,9 @@ def gap(
     if forest is not None:  # noqa: SIM102 (numba leaves out what follows this test, where it fails)
         if wire.kind == TRIANGLES or other.kind == TRIANGLES:
             roots, firsts = (wire.root, other.root), (wire.first_triangle, other.first_triangle)
-            apart, p, q = tree_distance(*forest, roots, firsts, own, theirs, wire.radius + other.radius, enough)
+            apart, p, q = tree_distance(
+                forest[0], forest[1], forest[2], roots, firsts, own, theirs, wire.radius + other.radius, enough
+            )
             return apart, to_world(theirs, p), to_world(theirs, q)
     a = to_local(theirs, to_world(own, vector(points[wire.first])))
     least, on_wire, on_other = np.inf, a, a
