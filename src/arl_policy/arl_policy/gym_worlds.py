@@ -44,17 +44,20 @@ class Environment:
             raise InputError(f"env: {name} has the actions {actions}, but ARL needs a bounded Box of floats")
         if not self._env.observation_space.is_np_flattenable:
             raise InputError(f"env: {name}'s observations cannot be made a vector")
-        if not isinstance(seen := self._env.observation_space, Box) or len(seen.shape) != 1:
+        self.raw_space = self._env.observation_space
+        if not isinstance(self.raw_space, Box) or len(self.raw_space.shape) != 1:
             self._env = FlattenObservation(self._env)
         assert self.offers.spec
         self.time_limit = gymnasium.spec(self.offers.spec.id).max_episode_steps
-        self.raw_space, self._actions = self.offers.observation_space, actions
+        self._actions = actions
         self.observation_size, self.action_size = (
             gymnasium.spaces.flatdim(self._env.observation_space),
             actions.low.size,
         )
         self._middle, self._half = (actions.high + actions.low) / 2, (actions.high - actions.low) / 2
         self.starts = np.asarray(getattr(self.offers, "starts", [[]]), float)  # of no width, where it chooses its own
+        if self.starts.ndim != 2:
+            raise InputError(f"env: {name}'s starts should be a list of states, each a list of numbers")
 
     def scaled(self, action: np.ndarray) -> np.ndarray:
         """Return an action in the environment's own units."""
@@ -83,7 +86,14 @@ class Environment:
         observations = np.array([self.reset(start, 0) for start in self.starts], np.float32)
         spaces = Box(-np.inf, np.inf, (self.observation_size,)), Box(-1, 1, (self.action_size,))
         bounds = getattr(self.offers, "value_range", (-math.inf, math.inf))
-        return Problem(*spaces, self.starts, observations, bounds, lambda states: np.zeros(len(states)))
+        return Problem(
+            *spaces,
+            self.starts,
+            observations,
+            bounds,
+            lambda states: np.zeros(len(states)),
+            lambda step: step.distances == 0,
+        )
 
     def close(self) -> None:
         """Release what it holds."""
@@ -149,7 +159,8 @@ class GymWorlds:
             outcomes[outcomes == RUNNING] = TIMEOUT
         self._active = worlds if request.role == SCOUT else worlds[outcomes == RUNNING]
         after, states, nothing = self._observations.take(worlds, 0), self._states.take(worlds, 0), rewards[:0]
-        self._step = Transitions(worlds, before, actions, rewards, after, outcomes, states, nothing, nothing, nothing)
+        unsolved = np.array([not self.copies[world].info.get("is_success") for world in worlds.tolist()])
+        self._step = Transitions(worlds, before, actions, rewards, after, outcomes, states, nothing, nothing, unsolved)
 
     def collect(self) -> Transitions:
         """Return that step's transitions."""

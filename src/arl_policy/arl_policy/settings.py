@@ -20,8 +20,9 @@ _SCENE_ONLY = {"scene", *TaskSettings.model_fields} - {"gamma", "horizon", "adve
 # An environment's defaults that depend on the adversary: one that does not learn needs no phase.
 _WITH_ENV: dict[str, dict[str, Any]] = {
     "none": {"k_adversary": 0},
-    "random": {"k_adversary": 0},
-    "rarl": {"adversary_step": 0.25},
+    "random": {"k_adversary": 0, "adversary_step": 1},
+    "rarl": {"k_adversary": 4, "adversary_step": 0.25},
+    "value": {"k_adversary": 4, "adversary_step": 1},
 }
 
 
@@ -108,13 +109,17 @@ def _layered(given: dict[str, Any]) -> Settings:
         if not isinstance(preset, str) or preset not in PRESETS:
             raise InputError(f"preset: should be one of default, {', '.join(PRESETS)}, but is {preset!r}")
         given = over(read_yaml(PRESETS[preset]), given)
-    values, typed = _inherited(given), given | {"env": "any" if str(given.get("env")).lower() != "none" else None}
+    values = earlier = _inherited(given)
+    on_env = str(given.get("env", earlier.get("env"))).lower() != "none"
+    changed = {name: str(value) for name, value in given.items() if str(earlier.get(name)) != str(value)}
+    changed["env"] = "any" if on_env and not earlier else ""
     for name, choices in read_yaml(DATA / "defaults.yaml").items():
-        values = over(values, choices.get(str(typed.get(name)), {}))
-    if typed["env"]:
+        values = over(values, choices.get(changed.get(name), {}))
+    if on_env:
         for name in (name for name in given if name in _SCENE_ONLY):
             raise InputError(f"{name}: concerns scenes, so it cannot be given with env")
-        values |= _WITH_ENV.get(str(given.get("adversary")), {})
+        if "adversary" in changed:
+            values = values | _WITH_ENV.get(changed["adversary"], _WITH_ENV["value"])
     return Settings.parse(over(values, given), "")
 
 

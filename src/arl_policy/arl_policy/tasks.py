@@ -139,11 +139,12 @@ class GymTask:
                 generator(seed, "test episodes").choice(starts["test"], TEST_EPISODES), seed, True
             )
         if (survey := getattr(self.env.offers, "survey", None)) is not None:
+            survey = np.asarray(survey, float)
             successes = [int(bool(success)) for _, success in self.play(survey.reshape(-1, 2))]
             result["map"] = {
                 "corners": [survey[0, 0].tolist(), survey[-1, -1].tolist()],
                 "success": np.reshape(successes, survey.shape[:2]).tolist(),
-                "walls": getattr(self.env.offers, "walls", []),
+                "walls": np.asarray(getattr(self.env.offers, "walls", [])).tolist(),
                 "starts": starts["train"].tolist(),
             }
         return result

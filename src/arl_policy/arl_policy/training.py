@@ -83,6 +83,8 @@ class Trainer:
         row = {
             name: None if math.isnan(value) else value for name, value in self._metrics.latest(self._seconds).items()
         }
+        for agent in (agent for agent in self.schedule.agents if not agent.updates):
+            logging.getLogger(__name__).info("The %s made no update: the run was too short for it.", agent.name)
         result = {"training": row, **self._task.judge()}
         write_json(self.run.result, result | {"hand_overs": self._metrics.hand_overs()})
         return result

@@ -120,9 +120,8 @@ def test_a_bag_of_joint_states_alone_is_scored_with_a_scene(tmp_path, messages, 
         scores(path)
     episodes, flags = scores(path, scene)
     assert "each departure from a start is an episode" in flags[0]
-    for start, outcome, total, clearance, _ in scores(TRIALS)[0]:
-        first = next(episode for episode in episodes if episode[0] == start)
-        assert first[1:4] == (outcome, pytest.approx(total, abs=0.001), pytest.approx(clearance, abs=1e-4))
+    for episode, (start, outcome, total, clearance, _) in zip(episodes, scores(TRIALS)[0], strict=True):
+        assert episode[:4] == (start, outcome, pytest.approx(total, abs=0.001), pytest.approx(clearance, abs=1e-4))
     two = write(tmp_path / "two", [*states, *(("/right", *rest) for _, *rest in states)])
     with pytest.raises(InputError, match="has an arm's joints on /lab/left/joint_states, /right; choose one"):
         scores(two, scene)

@@ -204,8 +204,9 @@ def test_advantages_follow_each_world_and_bootstrap_only_at_time_outs():
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_every_learner_learns_the_maze_from_its_training_starts(tmp_path, learner, adversary):
     steps = 40_000 if learner in ("ppo", "trpo", "npg") else 15_000
-    policy = load_policy(train(**MAZE, learner=learner, adversary=adversary, steps=steps, out=tmp_path))
-    env = gymnasium.make("Maze-v0")
+    run = train(**MAZE, learner=learner, adversary=adversary, steps=steps, out=tmp_path)
+    assert adversary == "none" or read_arrays(run.checkpoint)["schedule"]["adversary"]["updates"] > 10
+    policy, env = load_policy(run), gymnasium.make("Maze-v0")
     for start in Maze.starts:
         observation, over = env.reset(options={"start": start})[0], False
         while not over:
@@ -232,6 +233,15 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, learned, given):
     assert learned(tmp_path / "whole")["schedule/protagonist/updates"] > 0
 
 
+def test_init_keeps_an_environments_settings_and_obeys_new_ones(tmp_path):
+    first = train(**MAZE, learner="td3", adversary="none", gamma=0.9, episodes=4, out=tmp_path / "first").path
+    run = train(**MAZE, init=first, noise=0.01, adversary="rarl", episodes=4, out=tmp_path / "second")
+    assert (run.settings.gamma, run.settings.adversary_step, run.settings.k_adversary) == (0.9, 0.25, 4)
+    np.testing.assert_allclose(read_arrays(run.policy)["weights"][-2:], np.log(0.01), rtol=1e-6)
+    with pytest.raises(InputError, match="scene: concerns scenes"):
+        train(init=first, scene="ring_on_peg", out=tmp_path / "third")
+
+
 @pytest.mark.parametrize("learner", ["sac", "td3", "trpo"])
 def test_a_shared_critic_is_one_network_that_tells_the_agents_apart(tmp_path, learner):
     given = {
@@ -240,6 +250,7 @@ def test_a_shared_critic_is_one_network_that_tells_the_agents_apart(tmp_path, le
         "warmup": 30,
         "updates_per_step": 0.05,
         "rollout": 64,
+        "adversary_rollout": 64,
         "epochs": 1,
     }
     trainer = Trainer(Run.prepare(MAZE | given | {"learner": learner, "episodes": 32, "out": tmp_path}))

@@ -3,6 +3,7 @@
 import importlib
 import json
 import os
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -106,7 +107,10 @@ def arm_nodes(place: Place, profile: Profile, watched: list[str], record: bool, 
     if profile.gripper:
         nodes.append(NodeSpec("sake_gripper_driver", "gripper", "gripper", profile.gripper.model_dump()))
     if profile.launch:
-        nodes.append(NodeSpec(None, "ros2", "driver", arguments=("launch", *profile.launch_words())))
+        wrapper = ("-m", "iiwa_bringup.outlive", str(place.folder / presence.FOLDER / "arm"))
+        nodes.append(
+            NodeSpec(None, sys.executable, "driver", arguments=(*wrapper, "ros2", "launch", *profile.launch_words()))
+        )
     return nodes
 
 

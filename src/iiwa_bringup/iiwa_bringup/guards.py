@@ -13,6 +13,7 @@ FROZEN_SECONDS = 0.1
 GRIPPER_SILENCE = 1.0  # its line is slow, and a reply that is lost is asked for again
 LONGEST_LOOK = 0.03  # time for which this process was held up is no silence of others
 JOINTS, TORQUE, SESSION, GRIPPER = "joint_states", "the external torque", "the FRI session's state", "the gripper"
+FROZEN = f"{JOINTS} is frozen under fresh stamps"
 
 
 class Guards:
@@ -35,6 +36,7 @@ class Guards:
         self.gripper, self.must_hold = "", False
         self.bias: np.ndarray | None = None
         self.jitters = False  # whether the angles of the arm at rest were seen to differ from message to message
+        self.doubted = False  # whether they have not changed since the arm failed to follow
         sources = {JOINTS: True, TORQUE: profile.torque, SESSION: profile.session, GRIPPER: profile.gripper}
         self._silences = {name: 0.0 for name, source in sources.items() if source}
         self._unheard, self._seen = set(self._silences), set[str]()
@@ -48,9 +50,9 @@ class Guards:
         return self.stamp + self.clock() - self._arrived
 
     @property
-    def frozen(self) -> bool:
-        """Whether the angles have stayed the same to the last bit for a while, under fresh stamps."""
-        return self.stamp - self._changed >= FROZEN_SECONDS
+    def unchanged(self) -> float:
+        """For how many seconds the angles have stayed the same to the last bit, under fresh stamps."""
+        return self.stamp - self._changed
 
     def _heard(self, source: str, fault: str | None = None) -> None:
         self._silences[source], self._fault = 0.0, self._fault or fault
@@ -70,7 +72,8 @@ class Guards:
         if set(names).isdisjoint(self.profile.joints):
             self._foreign = list(names)
         elif (joints := self._by_name(JOINTS, names, positions)) is not None and stamp > self.stamp:
-            self._changed = self._changed if (joints == self.joints).all() else stamp
+            if (joints != self.joints).any():
+                self._changed, self.doubted = stamp, False
             self.stamp, self.joints, self._arrived = stamp, joints, self.clock()
             self._heard(JOINTS)
 
@@ -117,4 +120,4 @@ class Guards:
             if self._silences[source] > limit:
                 fault = fault or f"{source} has been silent for {limit:g} s"
             self._silences[source] += waited
-        return fault or (f"{JOINTS} is frozen under fresh stamps" if self.jitters and self.frozen else None)
+        return fault or (FROZEN if self.jitters and self.unchanged >= FROZEN_SECONDS else None)

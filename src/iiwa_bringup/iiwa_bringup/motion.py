@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from iiwa_bringup.guards import JOINTS, Guards
+from iiwa_bringup.guards import FROZEN, FROZEN_SECONDS, Guards
 from iiwa_bringup.operator import MOVING, PAUSED, Operator
 from rade_sim.geometry import CLEAR, Geometry
 from rade_sim.messages import Aborted
@@ -60,11 +60,13 @@ class _Line:
         foot = nearest_on_line(joints, self.start, self.end)
         if (error := np.abs(joints - foot)).max() > limits.tracking:
             return f"tracking error: A{error.argmax() + 1} strayed {error.max():.4f} rad from the swept line"
-        if guards.frozen and np.abs(joints - self.rests).max(1).min() > ARRIVED:
-            return f"{JOINTS} is frozen under fresh stamps"
+        if guards.unchanged >= FROZEN_SECONDS and np.abs(joints - self.rests).max(1).min() > ARRIVED:
+            guards.doubted = True
+            return FROZEN
         while self.milestones and self.milestones[0][0] + limits.lag < guards.stamp:
             short = self.milestones.popleft()[1] - foot
             if short @ (self.end - self.start) > 0 and np.abs(short).max() > DISPLACED:
+                guards.doubted = True
                 return f"tracking error: the arm is more than {limits.lag:g} s behind its trajectory"
         return None
 
@@ -106,14 +108,18 @@ class Motion:
             return
         line = _Line(self.pose, there)
         while (self.pose != there).any() and not guards.touched:
-            self.operator.show(PAUSED if self.operator.paused else MOVING)
-            if self.operator.paused:
-                self._follow(line)
-            else:
-                self._stream(Trajectory(self._arm, self.pose, there, self._speed, BRAKING), line)
+            while self.operator.paused:
+                self.operator.show(PAUSED)
+                self.watch_at_rest()
+            self.operator.show(MOVING)
+            self._stream(Trajectory(self._arm, self.pose, there, self._speed, BRAKING), line)
+            self._arrive(line)
+
+    def _arrive(self, line: _Line) -> None:
+        guards = self.guards
         while (error := np.abs(guards.joints - self.pose)).max() > ARRIVED and not guards.touched:
             if guards.stamp > self._rest_time + (lag := guards.profile.limits.lag):
-                name = f"A{error.argmax() + 1}"
+                name, guards.doubted = f"A{error.argmax() + 1}", True
                 raise Aborted(f"tracking error: {name} is still {error.max():.4f} rad from its target after {lag:g} s")
             self._follow(line)
 
@@ -146,6 +152,8 @@ class Motion:
         """Send the earliest stop that can still arrive in time. The topic cannot cancel, so this is one more piece."""
         now = self.guards.now
         if self.guards.stamp >= self._rest_time:
+            if np.abs(self.guards.joints - self.pose).max() > DISPLACED:
+                return  # nothing of ours moves it, and if something else has, an old command would pull it back
             self._trajectory = Trajectory(self._arm, self.pose, self.pose, self._speed)
             self._begin, self._reach = now, 0.0
         # The controller drops a trajectory that ends in the past, so this one rests on for a while.

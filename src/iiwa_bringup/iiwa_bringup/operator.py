@@ -63,4 +63,4 @@ class Operator:
     def stop(self) -> Reply:
         """Bring the arm to rest on its line, and abort the trial."""
         self._stopping, self._confirmed = True, False
-        return True, "stopping; nothing moves until you confirm"
+        return True, "stopping the arm until you confirm; a command that the gripper has begun is finished"

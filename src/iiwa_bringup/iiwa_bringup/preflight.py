@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from iiwa_bringup.guards import FROZEN_SECONDS
 from iiwa_bringup.motion import ARRIVED, Motion
 from iiwa_bringup.operator import NOT_READY
 from rade_sim.messages import Aborted
@@ -14,6 +15,10 @@ from sake_gripper_driver.gripper import EMPTY, HOLDING, UNCALIBRATED
 STILL_SECONDS = 0.5
 START_SECONDS = 120.0  # how long an unattended arm waits for the graph and its controller
 MOST_BIAS = 3  # times the torque limit
+_NO_JITTER = (
+    "the angles at rest are the same to the last bit, so they are frozen or are echoed commands;"
+    " set open_loop to false in the driver's system configuration"
+)
 _LOADING = {
     "release": "take hold of anything in the fingers, then confirm to open them",
     "calibrate": "keep the fingers empty, then confirm to calibrate them; they will close and open",
@@ -26,6 +31,7 @@ class Preflight:
 
     def __init__(self, motion: Motion) -> None:
         self._motion, self._guards, self._operator = motion, motion.guards, motion.operator
+        self._bias: np.ndarray | None = None
 
     def __call__(self, plan: Callable[[np.ndarray], np.ndarray], goal: str) -> np.ndarray:
         """Try until all is well. Only a signal, or any fault of an unattended arm, raises `Aborted`."""
@@ -33,12 +39,14 @@ class Preflight:
             try:
                 self._await_graph()
                 self._load()
+                self._guards.bias = self._bias
                 pose = self._motion.pose = self._resting_pose()
                 self._operator.show(NOT_READY, "planning")
                 path = plan(pose)
                 turn = np.abs(np.diff(path, axis=0)).max(1).sum()
                 question = f"confirm to move {goal}, along {len(path) - 1} swept lines ({turn:.2f} rad), and go on"
                 self._operator.ask(question, self._motion.watch_at_rest)
+                self._bias = self._guards.bias  # from now on: after a stop, the arm may be pressing on something
                 return path
             except (Aborted, PlanningError) as refusal:
                 if self._guards.ending() or not self._operator.attended:
@@ -93,16 +101,22 @@ class Preflight:
     def _resting_pose(self) -> np.ndarray:
         """Watch the arm for a moment. Learn how its sensors behave at rest, and return where it is."""
         guards, samples = self._guards, {}
+        guards.trouble()  # what is still wrong will be heard again
         self._motion.watch()
-        first = guards.stamp
+        first, jitters = guards.stamp, True
         while guards.stamp < first + STILL_SECONDS:
             self._motion.watch()
             samples[guards.stamp] = guards.joints, guards.torques
+            jitters &= guards.unchanged < FROZEN_SECONDS / 2
         joints, torques = np.array(list(samples.values())).transpose(1, 0, 2)
         if np.ptp(joints, axis=0).max() > ARRIVED:
             raise Aborted("the arm is not at rest")
-        guards.jitters |= len(joints) > 10 and np.diff(joints, axis=0).any(1).mean() > 0.9
-        if guards.bias is None:  # only once: after a stop, the arm may be pressing on something
+        if guards.doubted:
+            raise Aborted("the angles have not changed since the arm failed to follow; move it by hand, or relaunch")
+        if guards.profile.limits.jitter and not jitters:
+            raise Aborted(_NO_JITTER)
+        guards.jitters = jitters and guards.profile.limits.jitter
+        if guards.bias is None:
             if np.abs(bias := torques.mean(0)).max() > MOST_BIAS * guards.profile.limits.torque:
                 name = f"A{np.abs(bias).argmax() + 1}"
                 raise Aborted(f"the external torque on {name} is too large to be a bias; check the tool's load data")

@@ -60,6 +60,7 @@ class Limits(Checked):
     tracking: float = Field(0.005, gt=0, le=0.1)  # radians from the swept line
     lag: float = Field(3.0, gt=0, le=60)  # seconds behind on that line
     torque: float = Field(5.0, gt=0, le=100)  # Nm of external torque on any joint, less its bias
+    jitter: bool = True  # whether the angles must jitter at rest, as measured ones do and echoed or frozen ones do not
 
 
 class Profile(Checked):
@@ -75,7 +76,7 @@ class Profile(Checked):
     torque: Source | None = None
     gripper: GripperPort | None = None
     measured: Measured | None = None
-    limits: Limits = Field(default_factory=lambda: Limits(silence=5.0, tracking=0.02))
+    limits: Limits = Field(default_factory=lambda: Limits(silence=5.0, tracking=0.02, jitter=False))
 
     @field_validator("joints")
     @classmethod

@@ -36,6 +36,7 @@ def _spawn(graph: Graph, node: NodeSpec) -> subprocess.Popen[bytes]:
 def start(graph: Graph) -> int:
     """Run the graph until its leader exits, a node fails or a signal comes. Leave no process behind."""
     stop = StopRequest()
+    signal.signal(signal.SIGTSTP, stop.make)  # Ctrl-Z would suspend only this process, and an arm would move on
     children: list[tuple[NodeSpec, subprocess.Popen[bytes]]] = []
     try:
         children.extend((node, _spawn(graph, node)) for node in graph.nodes)

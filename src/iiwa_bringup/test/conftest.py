@@ -36,7 +36,7 @@ class Rig(STAND_IN["StandIn"]):
         )
         self.confirms, self.questions, self.each_step = True, [], lambda: None
         sources = {"session": SOURCE, "torque": SOURCE, "gripper": {"port": "any"}}
-        profile = Profile(model=scene.robot.model, joints=STAND_IN["NAMES"], limits={}, **sources)
+        profile = Profile(model=scene.robot.model, joints=STAND_IN["NAMES"], limits={"jitter": jitter > 0}, **sources)
         self.guards = Guards(profile, lambda: self.alive, lambda: self.signalled, lambda: self.time)
         self.operator = Operator(attended=True)
         self.arm = Arm(scene, Motion(scene, self, self.guards, self.operator, speed), OmplPlanner(scene, 600))

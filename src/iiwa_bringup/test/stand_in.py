@@ -96,8 +96,12 @@ def serve(namespace, folder, pose):
             for _ in range(2):
                 arm.step()
                 print(*arm.joints, file=path)
-            # In another order, with a joint more, and without velocities.
-            state = JointState(name=["finger", *NAMES[::-1]], position=[0.0, *arm.joints[::-1]], velocity=[np.nan] * 8)
+            # In another order, with a joint more, without velocities, and never twice the same.
+            state = JointState(
+                name=["finger", *NAMES[::-1]],
+                position=[0.0, *arm.joints[::-1] + 1e-12 * (len(arm.commands) % 9973)],
+                velocity=[np.nan] * 8,
+            )
             state.header.stamp = Time(nanoseconds=round(arm.time * 1e9)).to_msg()
             states.publish(state)
             if len(arm.commands) % 10 == 0:

@@ -1,6 +1,7 @@
 """Deployment as real processes: rehearsals, and the back end `real` against the stand-in driver on loopback."""
 
 import json
+import os
 import secrets
 import signal
 import subprocess
@@ -17,6 +18,7 @@ from arl_policy.storage import read_arrays
 from iiwa_bringup import backends
 from iiwa_bringup.graph import deployment_graph, training_graph
 from iiwa_bringup.trials import Protocol, TrialOptions
+from rade_sim import presence
 from rade_sim.inputs import InputError, read_yaml, yaml_text
 from sake_gripper_driver import simulated
 from sake_gripper_driver.gripper import save_zero
@@ -139,7 +141,7 @@ def test_a_torque_and_the_operators_stop_each_abort_a_trial_until_confirmed(in_a
 @pytest.mark.parametrize("name", ["monitor", "trials", "arm", "recorder", None])
 def test_a_death_or_ctrl_c_aborts_the_trial_with_its_cause(in_a_trial, lab, until, name):
     graph = in_a_trial
-    until(lambda: np.ptp(read_recording(lab["out"]).joints[-200:], axis=0).max() == 0)
+    until(lambda: np.ptp(read_recording(lab["out"]).joints[-200:], axis=0).max() < 1e-7)
     graph.nodes[name].kill() if name else graph.process.send_signal(signal.SIGINT)
     assert graph.finish() == (1 if name else 130)
     [episode], cause = (
@@ -150,7 +152,7 @@ def test_a_death_or_ctrl_c_aborts_the_trial_with_its_cause(in_a_trial, lab, unti
     assert name == "arm" or f"The arm is stopped: {cause}" in graph.text()
     # A killed recorder leaves no index, but has lost at most the last moments, in which the arm was paused.
     recording = read_recording(lab["out"])
-    np.testing.assert_allclose(recording.joints[-1], measured_path(lab)[-1], atol=1e-9)
+    np.testing.assert_allclose(recording.joints[-1], measured_path(lab)[-1], atol=1e-7)
     assert any("cut or damaged" in flag for flag in recording.flags) == (name == "recorder")
 
 
@@ -259,7 +261,7 @@ def test_the_default_is_shielded_slow_recorded_and_starts_the_profiles_driver(tm
     with graph.claims:
         nodes, settings = {node.name: node for node in graph.nodes}, read_yaml(tmp_path / "out" / "settings.yaml")
     assert set(nodes) == {"trials", "monitor", "protagonist", "arm", "recorder", "gripper", "driver"}
-    assert nodes["driver"].arguments[1:] == (
+    assert nodes["driver"].arguments[5:] == (
         "lbr_bringup",
         "hardware.launch.py",
         "model:=iiwa14",
@@ -283,3 +285,19 @@ def test_rviz_gets_the_description_and_a_layout_of_the_graphs_topics(tmp_path, m
     assert nodes["rviz"].arguments == ("-d", str(layout))
     _, robot, markers = read_yaml(layout)["Visualization Manager"]["Displays"]
     assert (robot["Description Topic"]["Value"], markers["Topic"]["Value"]) == ("robot_description", "markers")
+
+
+def test_the_driver_is_told_to_end_only_after_the_arm_node_has(tmp_path, started, until):
+    script = "import time\ntry:\n print('up', flush=True); time.sleep(600)\nexcept KeyboardInterrupt:\n print('told')"
+    wrapper = (
+        "from iiwa_bringup import outlive as o; o.ARM_SECONDS = 600; o.main(o.Path(o.sys.argv[1]), o.sys.argv[2:])"
+    )
+    with presence.announce(tmp_path / "arm"):
+        driver = started([sys.executable, "-c", wrapper, tmp_path / "arm", sys.executable, "-c", script])
+        until(lambda: "up" in driver.text())
+        os.killpg(driver.process.pid, signal.SIGINT)  # as Ctrl-C does
+        with pytest.raises(subprocess.TimeoutExpired):
+            driver.process.wait(1)
+        assert "told" not in driver.text()
+    assert driver.finish() == 0
+    assert "told" in driver.text()

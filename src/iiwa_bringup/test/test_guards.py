@@ -151,6 +151,54 @@ def test_an_arm_whose_readings_jitter_is_seen_to_freeze_even_at_rest(rig):
     assert rig.pieces[-1][0] <= began + 0.2
 
 
+def test_angles_that_never_jitter_are_taken_for_echoes_unless_the_profile_says_otherwise(rig):
+    rig = rig(jitter=1e-6)
+    rig.jitter, shown = 0, []
+    rig.operator._tell = lambda: shown.append(rig.operator.detail)
+    rig.for_seconds(3, lambda: reset(rig.arm, rig.starts[0]))
+    assert any("set open_loop to false" in text for text in shown)
+    assert not rig.questions
+
+
+def test_nothing_is_planned_from_angles_that_may_still_be_frozen(rig):
+    rig = rig(speed=0.1)
+    reset(rig.arm, rig.starts[0])
+    rig.frozen = rig.measured
+    with pytest.raises(Aborted, match="behind"):
+        move(rig.arm, rig.starts[0] + 0.4 * np.eye(7)[6])
+    assert rig.for_seconds(3, lambda: reset(rig.arm, rig.starts[0]))[0] == "not ready"
+    rig.frozen = None
+    reset(rig.arm, rig.starts[0])  # the stand-in asserts that no command jumps
+    assert len(rig.questions) == 2
+
+
+@pytest.mark.parametrize("paused", [False, True])
+def test_an_arm_that_something_else_has_moved_is_not_pulled_back(rig, paused):
+    rig, twist = rig(speed=0.3), 0.4 * np.eye(7)[6]
+    reset(rig.arm, rig.starts[0])
+
+    def interfere():
+        if paused and len(rig.pieces) == 5:
+            rig.operator.pause()
+        if rig.operator.state == ("paused" if paused else "idle"):
+            rig.spline, rig.commands, rig.each_step = None, [rig.starts[0] + twist * 0.9] * 2, rig.operator.resume
+
+    rig.each_step = interfere
+    with pytest.raises(Aborted, match="from where it should rest"):
+        move(rig.arm, rig.starts[0] + twist)
+    assert rig.spline is None
+
+
+def test_a_bias_measured_under_the_operators_hand_is_measured_again(rig):
+    rig = rig()
+    began, rig.confirms = rig.time, False
+    rig.each_step = lambda: vars(rig).update(
+        torques=np.full(7, 8.0 * (rig.time < began + 2)), confirms=rig.time > began + 5
+    )
+    reset(rig.arm, rig.starts[0])
+    assert not rig.guards.bias.any()
+
+
 def test_a_stop_on_the_way_to_a_start_costs_no_trial(scene, rig, trained, tmp_path):
     bench = Bench(rig, trained, tmp_path / "out", speed=0.5)
     rig = bench.rig

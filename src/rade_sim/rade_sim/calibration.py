@@ -134,6 +134,9 @@ class Calibration:
         for name in old.starts:
             poses = old.find_starts(name)
             flanges = fixed @ self._flanges(poses) @ np.linalg.inv(grasp)
-            starts[name] = reach.solve(self._geometry, flanges, poses, old.robot.arm.limits - 1e-4)[0].round(4).tolist()
+            poses, reached = reach.solve(self._geometry, flanges, poses, old.robot.arm.driven_limits - 1e-4)
+            if not reached.all():
+                raise InputError(f"starts.{name}[{reached.argmin()}]: the arm cannot reach it where the object now is")
+            starts[name] = poses.round(4).tolist()
         values = {"fixed": moved(old.fixed, fixed), "held": moved(old.held, grasp), "starts": starts}
         return Scene.parse(dict(old) | values, old.name)

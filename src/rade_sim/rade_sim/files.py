@@ -1,6 +1,7 @@
 """Writing a file whole, or not at all."""
 
 import os
+import shutil
 from pathlib import Path
 
 
@@ -15,6 +16,8 @@ def write_atomically(path: Path, content: bytes | str, shared: bool = False) -> 
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, partial)
         partial.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None

@@ -1,5 +1,6 @@
 """A scene's geometry, ready for batched questions: how clear a pose is, and whether a whole move is clear."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -108,28 +109,26 @@ class Geometry:
         return result
 
     def swallowed(self, joints: np.ndarray) -> tuple[int, str, str] | None:
-        """Find a pose at which something carried is wholly inside a solid. Meshes are surfaces, so gaps miss that.
+        """Find a pose at which one solid is wholly inside another. Meshes are surfaces, so gaps miss that.
 
         No clear move leads there, so only starts need the test.
         """
         if self._model[3] is None:
             return None
-        flanges = self.frames(joints)[:, FLANGE]
-        carried = [
-            (part, corners(solid)) for part in (HELD_OBJECT, "gripper") for solid in robot_parts(self._scene)[part][1]
-        ]
-        for other, solids in world_parts(self._scene).items():
-            for surface in (triangles(solid) for solid in solids if not isinstance(solid, Wire)):
-                low, high = surface.min((0, 1)), surface.max((0, 1))
-                for part, points in carried:
-                    placed = flanges[:, None, :, 3] + points[:: 1 + len(points) // 200] @ flanges[:, :, :3].transpose(
-                        0, 2, 1
-                    )
-                    boxed = np.flatnonzero(((placed >= low) & (placed <= high)).all((1, 2)))
-                    interior = Interior(grow(surface)) if len(boxed) else None
-                    for pose in boxed:
-                        if interior and interior.count_within(placed[pose, 0]):
-                            return int(pose), part, other
+        flanges, robot = self.frames(joints)[:, FLANGE], robot_parts(self._scene)
+        turns, origins = flanges[:, :, :3], flanges[:, None, :, 3]
+        carried = [(part, solid) for part in (HELD_OBJECT, "gripper") for solid in robot[part][1]]
+        world = [(part, solid) for part, solids in world_parts(self._scene).items() for solid in solids]
+        points = {id(solid): corners(solid) for _, solid in carried + world}
+        bounds = {key: (np.min(corner, axis=0), np.max(corner, axis=0)) for key, corner in points.items()}
+        for (part, inner), (other, outer) in (*itertools.product(carried, world), *itertools.product(world, carried)):
+            if not isinstance(outer, Wire):
+                some, (low, high) = points[id(inner)][:: 1 + len(points[id(inner)]) // 200], bounds[id(outer)]
+                placed = origins + some @ turns.transpose(0, 2, 1) if part in robot else (some - origins) @ turns
+                if len(boxed := np.flatnonzero(((placed >= low) & (placed <= high)).all((1, 2)))):
+                    interior = Interior(grow(triangles(outer)))
+                    for pose in (pose for pose in boxed if interior.count_within(placed[pose, 0])):
+                        return int(pose), part, other
         return None
 
     def frames(self, joints: np.ndarray, displacements: np.ndarray = NOMINAL) -> np.ndarray:

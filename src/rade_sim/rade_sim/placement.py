@@ -82,7 +82,9 @@ def objection(trained: Outline, scene: Scene, millimetres: float) -> str | None:
     for name, title in _OBJECTS.items():
         if (offset := _offset(trained[name], present[name])) is None:
             return f"{name}.shapes or {name}.centre differs by more than a change of pose"
-        offsets[title] = np.abs(offset).reshape(2, 3).max(1) / (0.001, RADIANS_PER_MM)
+        # The grasp's axes turn with the flange, so its whole change may fall on one of the base's.
+        sizes = np.linalg.norm(offset.reshape(2, 3), np.inf if name == "fixed" else 2, axis=1)
+        offsets[title] = sizes / (0.001, RADIANS_PER_MM)
     if np.sum(list(offsets.values()), axis=0).max() <= millimetres + 0.01:
         return None
     moves = [

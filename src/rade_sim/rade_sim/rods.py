@@ -11,12 +11,10 @@ from rade_sim.forest import Interior, Tree, grow
 from rade_sim.trajectory import nearest_on_line
 
 SLACK, GROWTH = 0.00015, 0.00025  # metres
-RADII = (0.001, 0.05)  # of the rods that are looked for
+RADII = (0.001, 0.03)  # of the rods that are looked for
 SAMPLES, PATCH = 40_000, 150
 FEWEST, MOST, PATIENCE = 4, 2000, 40  # triangles that a capsule must replace; capsules; failures in a row
-_AROUND = np.linspace(0, 2 * np.pi, 16, endpoint=False)
-_DOME = np.array([0.15, 0.4, 0.7, 1.0, 1.3, np.pi / 2])
-_STEP = 0.001  # between the rings of probes
+_STEP = 0.001  # between probes, so no wider slot is overlooked
 
 Capsule = tuple[np.ndarray, np.ndarray, float]
 
@@ -71,10 +69,19 @@ class _Finder:
 
     def _extent(self, centre: np.ndarray, frame: np.ndarray, way: np.ndarray, radius: float) -> float:
         """Return how far a capsule can reach from its centre, dome and all; negative if it fits nowhere."""
-        ring = radius * (np.outer(np.cos(_AROUND), frame[1]) + np.outer(np.sin(_AROUND), frame[2]))
+        quarter = max(4, int(np.ceil(np.pi / 2 * radius / _STEP)))
+        around, rise = (
+            np.arange(4 * quarter) * (np.pi / 2 / quarter),
+            np.linspace(np.pi / 2, 0, quarter, endpoint=False),
+        )
+        ring = radius * (np.outer(np.cos(around), frame[1]) + np.outer(np.sin(around), frame[2]))
         places = np.arange(400)[:, None, None] * _STEP * way + centre
-        dome = np.cos(_DOME)[:, None, None] * ring + np.sin(_DOME)[:, None, None] * radius * way
-        for count in range(self._interior.count_within(places + ring, SLACK) // len(ring), 0, -1):
+        dome = np.cos(rise)[:, None, None] * ring + np.sin(rise)[:, None, None] * radius * way
+        rings = next(
+            (k for k, place in enumerate(places) if self._interior.count_within(place + ring, SLACK) < len(ring)),
+            len(places),
+        )
+        for count in range(rings, 0, -1):
             if self._interior.count_within(places[count - 1] + dome, SLACK) == dome.size // 3:
                 return (count - 1) * _STEP
         return -1.0

@@ -17,6 +17,7 @@ from rade_sim.files import write_atomically
 from rade_sim.inputs import Checked, InputError, read_yaml, user_path, yaml_text
 from rade_sim.mesh_files import MAX_BYTES, MeshFile, stl_bytes
 from rade_sim.shapes import Length, Number, Point, Shape, count
+from rade_sim.surfaces import corners
 
 MAX_SHAPES = 200
 PACKAGED = {path.stem: path for path in sorted((DATA / "scenes").glob("*.yaml"))}
@@ -48,8 +49,15 @@ class Robot(Checked):
 class Part(Checked):
     """One of the two objects: the held one in the flange frame, or the fixed one in the base frame."""
 
-    centre: Point
+    centre: Point = ()
     shapes: list[Shape] = Field(min_length=1, max_length=MAX_SHAPES)
+
+    @model_validator(mode="after")
+    def _centred(self) -> Self:
+        if not self.centre:
+            points = np.vstack([corners(shape.solid) for shape in self.shapes])
+            vars(self)["centre"] = tuple(((points.min(0) + points.max(0)) / 2).round(5).tolist())
+        return self
 
 
 class Workspace(Checked):

@@ -39,12 +39,14 @@ def free_shares(scene: Scene, poses: np.ndarray, pulls: int = PULLS) -> np.ndarr
     across = np.sqrt(1 - heights**2)
     ways = np.tile(np.column_stack([across * np.cos(turns), across * np.sin(turns), heights]), (len(poses), 1))
     joints, gone, going = poses.repeat(pulls, 0), np.zeros(len(ways)), np.arange(len(ways))
+    least = np.minimum(SHORTEST_ADVANCE, geometry.between_objects(poses, gripper=True).clearances).repeat(pulls)
     while len(going):
         moved = np.tile(NOMINAL, (len(going), 1, 1))
         moved[:, :, 3] = -ways[going] * gone[going, None]
         gaps = geometry.between_objects(joints[going], moved, gripper=True).clearances
-        gone[going] += np.maximum(gaps, SHORTEST_ADVANCE) * (gaps > SHORTEST_ADVANCE / 2)
-        going = going[(gaps > SHORTEST_ADVANCE / 2) & (gone[going] < distance)]
+        clear = gaps > np.maximum(least[going], TOUCH) / 2
+        gone[going] += np.maximum(gaps, least[going]) * clear
+        going = going[clear & (gone[going] < distance)]
     return (gone >= distance).reshape(-1, pulls).mean(1)
 
 
@@ -118,8 +120,6 @@ class StartMaker:
         """Return `count` starts that walks from `roots` end at, APART from each other and from `taken`."""
         made = np.empty((0, 7))
         for _ in range(ROUNDS):
-            if len(made) >= count:
-                return made[:count].round(4)
             origins = roots[(len(made) + np.arange(count - len(made) + 4)) % len(roots)]
             poses = origins.copy()
             for _ in range(LEGS):
@@ -129,6 +129,8 @@ class StartMaker:
             for pose in poses[self._usable(poses) & self._entangled(poses, PULLS)]:
                 if _distances(pose[None], np.vstack([taken, made]))[0] > APART:
                     made = np.vstack([made, pose])
+            if len(made) >= count:
+                return made[:count]
         raise InputError(
             f"found only {len(made)} of {count} starts that are entangled and {CLEARANCE * 1000:g} mm clear"
         )

@@ -168,6 +168,24 @@ def test_a_bore_stays_a_hole_and_a_start_inside_a_solid_is_refused(scene, tmp_pa
     )
     with pytest.raises(InputError, match="the held object is inside the fixed object"):
         Rules(solid, TaskSettings()).check_starts(pose, "starts")
+    speck = [{"wire": {"radius": 0.001, "points": [centre.tolist()] * 2}}]
+    block = changed(scene, held=[{"box": {"centre": [0, 0, 0.26], "size": [0.06] * 3}}], fixed=speck)
+    with pytest.raises(InputError, match="the fixed object is inside the held object"):
+        Rules(block, TaskSettings()).check_starts(pose, "starts")
+
+
+def test_a_slot_in_a_round_post_stays_open(scene, tmp_path):
+    pose, half = scene.find_starts("train")[:1], np.arcsin(0.003 / 0.02)
+    [centre] = Geometry(scene).held_centres(pose)
+    outline = [(0.02 * np.cos(a), 0.02 * np.sin(a)) for a in np.linspace(half, 2 * np.pi - half, 120)]
+    outline += [(0.008, -0.003), (0.008, 0.003), outline[0]]
+    grid = np.array([[(x, y, z) for x, y in outline] for z in np.linspace(-0.1, 0.1, 40)])
+    a, b, c, d = grid[:-1, :-1], grid[:-1, 1:], grid[1:, 1:], grid[1:, :-1]
+    post = np.concatenate([np.stack([a, b, c], axis=2), np.stack([a, c, d], axis=2)]).reshape(-1, 3, 3)
+    (tmp_path / "post.stl").write_bytes(mesh_files.stl_bytes(post))
+    pin = [{"wire": {"radius": 0.001, "points": [[0, 0, 0.25], [0, 0, 0.27]]}}]
+    fixed = [{"mesh": {"file": str(tmp_path / "post.stl"), "position": (centre - (0.015, 0, 0)).tolist()}}]
+    assert Geometry(changed(scene, held=pin, fixed=fixed)).between_objects(pose).clearances[0] > 0.0013
 
 
 def test_a_saved_or_packed_scene_needs_none_of_the_users_files(tmp_path):

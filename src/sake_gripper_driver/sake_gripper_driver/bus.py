@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import os
 import select
 import termios
 from collections.abc import Iterator
@@ -36,6 +37,7 @@ class Bus:
 
     def __init__(self, device: str, servo_id: int) -> None:
         self._device, self._id, self._port = device, servo_id, _Port(device)
+        self._claim: int | None = None
         try:
             with self._line():
                 self.protocol = self._identify()
@@ -44,8 +46,10 @@ class Bus:
             raise
 
     def _identify(self) -> int:
+        # Before the SDK opens the port, which would change the baud rate under whoever has it.
+        self._claim = os.open(self._device, os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK)
+        fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
         self._port.openPort()
-        fcntl.flock(self._port.ser, fcntl.LOCK_EX | fcntl.LOCK_NB)
         for protocol, baud in _LINES:
             self._port.ser.baudrate, self._packets = baud, PacketHandler(float(protocol))
             model, result, _ = self._packets.ping(self._port, self._id)
@@ -94,3 +98,6 @@ class Bus:
         """Let go of the port. The servo goes on as it was."""
         if self._port.is_open:
             self._port.closePort()
+        if self._claim is not None:
+            os.close(self._claim)
+        self._claim = None

@@ -94,8 +94,8 @@ class Gripper:
             if {OVERLOAD, OVERHEATING} & set(status.errors) and status.celsius < WARM_CELSIUS:
                 self.remark = f"recovered from a shutdown for {' and '.join(status.errors)}"
                 self._servo.recover()
-            elif not self._busy and status.squeeze > HOLDING_EFFORT + 0.01:  # left so by an operation that was cut off
-                self._servo.squeeze(HOLDING_EFFORT)
+            elif not self._busy and status.effort > HOLDING_EFFORT + 0.01:  # left so by an operation that was cut off
+                self._servo.allow(HOLDING_EFFORT)
         except ConnectionError as error:
             self.close()
             self.remark = str(error)
@@ -104,7 +104,7 @@ class Gripper:
             self._follow_grip(status)
 
     def _follow_grip(self, status: Status) -> None:
-        holding = status.squeeze and not status.errors and self.opening > THINNEST
+        holding = status.squeezing and not status.errors and self.opening > THINNEST
         if self._gripped_at is not None and not (holding and abs(self.opening - self._gripped_at) <= SLIPPED):
             self._gripped_at, self._lost = None, True  # until the next grip, as the object is no longer where it was
         elif self._gripped_at is None and holding and not self._lost:
@@ -113,7 +113,7 @@ class Gripper:
     def calibrate(self) -> Steps:
         """Close the empty fingers gently, keep that position as the zero, and open them."""
         self._begin(calibrated=False)
-        if self.status and self.status.squeeze and (self._zero is None or self.opening > THINNEST):
+        if self.status and self.status.squeezing and (self._zero is None or self.opening > THINNEST):
             raise GripperError("the fingers may hold something; release it first")
         self._servo.count_turns()
         self._servo.squeeze(CALIBRATING_EFFORT)

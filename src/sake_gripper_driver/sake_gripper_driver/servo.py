@@ -16,7 +16,8 @@ class Status(NamedTuple):
     """One look at the servo."""
 
     position: int
-    squeeze: float  # the effort with which it is closing; 0 if it is not
+    effort: float  # the most with which it may push now
+    squeezing: bool  # whether it is closing as far as it can, not heading for a position
     celsius: int
     volts: float
     errors: tuple[str, ...]
@@ -33,6 +34,9 @@ class Servo(Protocol):
 
     def squeeze(self, effort: float) -> None:
         """Close until something is in the way, and press on."""
+
+    def allow(self, effort: float) -> None:
+        """Change the effort, and nothing else."""
 
     def count_turns(self) -> None:
         """Count positions beyond one turn. This lets the fingers go limp."""
@@ -69,22 +73,28 @@ class Protocol1:
         table, error = self._bus.read(self._GOAL_TORQUE + 2)
         limit, position = struct.unpack_from("<Hh", table, self._TORQUE_LIMIT)
         by_torque, torque = struct.unpack_from("<BH", table, self._TORQUE_MODE)
-        squeeze = max(0, min(limit, torque - self._CLOSING)) / self._FULL * by_torque * table[self._ENABLE]
+        effort = (max(0, min(limit, torque - self._CLOSING)) if by_torque else limit) / self._FULL * table[self._ENABLE]
         errors = _named(error, {1: "voltage", 4: OVERHEATING, 32: OVERLOAD})
-        return Status(position, squeeze, table[self._VOLTS + 1], table[self._VOLTS] / 10, errors)
+        return Status(
+            position, effort, bool(by_torque and effort), table[self._VOLTS + 1], table[self._VOLTS] / 10, errors
+        )
 
     def go_to(self, position: int, effort: float) -> None:
         """Head for a position. The goal is set before the mode, so that an old goal is never followed."""
         self._bus.write(self._GOAL, 2, position)
-        self._bus.write(self._TORQUE_LIMIT, 2, round(effort * self._FULL))
+        self.allow(effort)
         self._bus.write(self._TORQUE_MODE, 1, 0)
 
     def squeeze(self, effort: float) -> None:
         """Close until something is in the way, and press on."""
+        self.allow(effort)  # first, as the limit caps the goal
         self._bus.write(self._GOAL_TORQUE, 2, self._CLOSING + round(effort * self._FULL))
         self._bus.write(self._TORQUE_MODE, 1, 1)
-        self._bus.write(self._TORQUE_LIMIT, 2, round(effort * self._FULL))
         self._bus.write(self._ENABLE, 1, 1)
+
+    def allow(self, effort: float) -> None:
+        """Set the torque limit, which holds in both modes."""
+        self._bus.write(self._TORQUE_LIMIT, 2, round(effort * self._FULL))
 
     def count_turns(self) -> None:
         """Choose multi-turn mode, with no offset or divider. The EEPROM is written only where it differs."""
@@ -121,17 +131,20 @@ class Protocol2:
             struct.unpack_from("<i", table, self._POSITION),
             struct.unpack_from("<HB", table, self._VOLTS),
         )
-        squeezing = table[self._ENABLE] and position - goal > TURN * 3 / 4  # further than the fingers ever travel
+        effort = abs(current) / self._FULL * table[self._ENABLE]
+        squeezing = effort > 0 and position - goal > TURN * 3 / 4  # further than the fingers ever travel
         names = {1: "voltage", 4: OVERHEATING, 8: "encoder", 16: "electrical fault", 32: OVERLOAD}
-        return Status(
-            position, abs(current) / self._FULL * squeezing, celsius, volts / 10, _named(table[self._ERRORS], names)
-        )
+        return Status(position, effort, squeezing, celsius, volts / 10, _named(table[self._ERRORS], names))
 
     def go_to(self, position: int, effort: float) -> None:
         """Head for a position."""
         self._bus.write(self._ENABLE, 1, 1)
-        self._bus.write(self._GOAL_CURRENT, 2, round(effort * self._FULL))
+        self.allow(effort)
         self._bus.write(self._GOAL, 4, position)
+
+    def allow(self, effort: float) -> None:
+        """Set the current's limit."""
+        self._bus.write(self._GOAL_CURRENT, 2, round(effort * self._FULL))
 
     def squeeze(self, effort: float) -> None:
         """Close until something is in the way, and press on."""

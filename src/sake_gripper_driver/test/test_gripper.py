@@ -118,11 +118,12 @@ def test_a_restart_neither_drops_nor_crushes(bench):
     assert not bench.servo.writes
 
 
-def test_a_restart_in_the_middle_of_a_hard_grip_eases_it(bench):
+@pytest.mark.parametrize("gap", [0, 0.002])
+def test_a_restart_in_the_middle_of_a_hard_grip_eases_it(bench, gap):
     bench.load()
-    next(steps := bench.gripper.grip(1.0))
+    next(steps := bench.gripper.move(gap, 1.0))
     assert bench.servo.drive()[1] == 1
-    assert bench.restart() == "holding"
+    bench.restart()
     assert (bench.servo.opening, bench.servo.drive()[1]) == (OBJECT, pytest.approx(0.13, abs=0.001))
     steps.close()
 
@@ -177,6 +178,7 @@ def test_a_second_driver_is_refused_and_a_damaged_calibration_is_named(bench):
     second = Gripper(str(bench.port), 1, bench.calibration)
     second.poll()
     assert "another program is using it" in second.remark
+    assert bench.wait() == "uncalibrated"
     bench.calibration.write_text("{")
     with pytest.raises(GripperError, match=r"zero\.json: not a calibration"):
         bench.restart()

@@ -56,7 +56,8 @@ class BagFiles:
             raise InputError(f"{path}: no such file or folder")
         self.path = path / "bag" if (path / "bag").is_dir() else path
         self.topics: set[Topic] = set()
-        self.flags: list[str] = []
+        later = sorted(path.glob("bag-*")) if self.path != path else []
+        self.flags = [f"{other} is a later bag of this run, and is not scored with this one" for other in later]
         found = {file for file in (self.path.iterdir() if path.is_dir() else [path]) if is_bag_file(file)}
         found -= {file.with_name(f"{file.name}.zstd") for file in found}  # a compression that was cut off
         if not found:

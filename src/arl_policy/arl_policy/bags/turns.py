@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from arl_policy.bags.recording import Recording, Step
-from arl_policy.trial_table import start_labels
+from arl_policy.trial_table import AT_A_START, start_labels
 from rade_sim.geometry import CLEAR
 from rade_sim.messages import PROTAGONIST, RUNNING
 from rade_sim.task import Rules
@@ -105,6 +105,11 @@ def _by_rests(recording: Recording, rules: Rules) -> Iterator[Turn]:
     begins = [k for k, label in enumerate(start_labels(rules.scene, recording.joints[marks])) if label]
     if not begins and rules.judge(recording.joints[:1].copy(), np.array([CLEAR]), rules.fixed_centre)[0][0] == RUNNING:
         begins = [0]
+    retraced = False
     for first, end in itertools.pairwise([*begins, len(marks) - 1]):
-        if end > first:
+        poses = recording.joints[marks[first : end + 1]]
+        # An arm that retraces its episodes leaves a start for good only to travel to another, or home.
+        travels = retraced and np.abs(poses[-1] - poses[0]).max() > AT_A_START
+        retraced = len(poses) > 2 and np.abs(poses - poses[::-1]).max() < AT_A_START
+        if end > first and not travels:
             yield Turn(marks[first : end + 1].tolist(), marks[first], whole=end in begins)

@@ -73,6 +73,8 @@ class Agent(abc.ABC):
         def flat(*values: Tensor) -> None:
             update(type(self.tensors)(*values[:split]), type(host)(*values[split:]))
 
+        if not getattr(update, "__name__", "<").isidentifier():
+            raise TypeError("an update must be a method with a name of its own, by which its compiled form is kept")
         kinds = type(self.learner).__mro__
         name = f"{self.learner!r} {update.__name__}"
         call = compiled(flat, tensors, name, kinds) if self._settings.compile else partial(flat, *tensors)
@@ -156,12 +158,15 @@ class Agent(abc.ABC):
 
     def restore(self, state: Stored) -> None:
         """Go on from a `state`."""
-        self.inherit(state, transitions=False)
+        self._load(state["learner"])
         self._rng.bit_generator.state, self.report = state["rng"], state["report"]
         self.updates, self._inherited = state["updates"], state["inherited"]
 
     def inherit(self, state: Stored, transitions: bool) -> None:
         """Begin with the learner of another agent's `state`, and perhaps with its newest transitions."""
-        for name, tensor in self.tensors._asdict().items():
-            tensor.copy_(torch.tensor(state["learner"][name]))
+        self._load({name: values for name, values in state["learner"].items() if name != "log_noise"})  # a setting
         self._inherited = state["inherited"] + state["updates"]
+
+    def _load(self, learner: Stored) -> None:
+        for name, values in learner.items():
+            getattr(self.tensors, name).copy_(torch.tensor(values))

@@ -58,8 +58,8 @@ class ValueAdversary(Chooser):
         return -self.protagonist.value(observations).clip(*self.problem.value_range)
 
     def least_reward(self) -> float:
-        """Return minus the greatest return."""
-        return -self.problem.value_range[1]
+        """Return minus the greatest return, if that is positive."""
+        return min(0.0, -self.problem.value_range[1])
 
 
 class FrontierAdversary(Chooser):

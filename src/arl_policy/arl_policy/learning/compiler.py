@@ -4,6 +4,7 @@ The update is traced with its backward passes and optimiser steps, and compiled 
 torch's Inductor. A later run loads the library without tracing, or even importing the compiler.
 """
 
+import abc
 import functools
 import hashlib
 import logging
@@ -17,6 +18,7 @@ import threading
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 from unittest import mock
 
@@ -53,9 +55,7 @@ def compiled(
     if tensors[0].is_cuda:
         return functools.partial(torch.compile(_trace(function, tensors), fullgraph=True), *tensors)
     sources = b"".join(Path(__file__).with_name(source).read_bytes() for source in _TRACED_SOURCES)
-    for module in (sys.modules[kind.__module__] for kind in kinds if kind is not object):
-        # A class from a notebook has no file by which to tell that it has changed, so it is compiled afresh.
-        sources += Path(file).read_bytes() if (file := getattr(module, "__file__", None)) else os.urandom(8)
+    sources += b"".join(_sources(sys.modules[kind.__module__]) for kind in kinds if kind not in (object, abc.ABC))
     shapes = [(tensor.shape, tensor.dtype) for tensor in tensors]
     key = hashlib.sha256(repr((name, shapes, torch.__version__, torch.__file__, _processor())).encode() + sources)
     library = CACHE / "updates" / f"{key.hexdigest()[:24]}.so"
@@ -69,6 +69,14 @@ def compiled(
                 _build(function, tensors, library)
     runner = torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1)
     return functools.partial(runner.run, list(tensors))
+
+
+def _sources(module: ModuleType) -> bytes:
+    """Return a module's text. For a user's own, add the modules beside it, in which its helpers may be."""
+    if not (file := getattr(module, "__file__", None)):
+        return os.urandom(8)  # as in a notebook: nothing tells that it has changed, so it is compiled afresh
+    ours = module.__name__.startswith("arl_policy.")
+    return b"".join(path.read_bytes() for path in ([Path(file)] if ours else sorted(Path(file).parent.glob("*.py"))))
 
 
 @functools.cache

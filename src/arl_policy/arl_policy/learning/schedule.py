@@ -23,7 +23,6 @@ from rade_sim.messages import (
     ROLES,
     RUNNING,
     SCOUT,
-    SUCCESS,
     Aborted,
     EpisodeRequest,
     Transitions,
@@ -73,7 +72,9 @@ class Schedule:
         kind, learner = chooser_of(settings), learner_of(problem, settings)
         self.agents: list[Agent] = [learner.agent(ROLES[PROTAGONIST], settings)]
         if kind.learns or kind.pushes:
-            own = settings.model_copy(update={"target_entropy": settings.adversary_entropy})
+            own = settings.model_copy(
+                update={"target_entropy": settings.adversary_entropy, "rollout": settings.adversary_rollout}
+            )
             self.agents.append(learner.agent(ROLES[ADVERSARY], own, self.agents[0] if settings.shared_critic else None))
         self._archive = Archive(problem.starts) if settings.archive and kind.moves else None
         self.chooser = kind(problem, self.agents[PROTAGONIST], self._archive)
@@ -161,7 +162,7 @@ class Schedule:
                     ADVERSARY, step._replace(actions=step.actions[count:]), -step.rewards, is_terminal(step.outcomes)
                 )
                 step = step._replace(actions=step.actions[:count])
-            result.success[step.worlds] = step.outcomes == SUCCESS
+            result.success[step.worlds] = self.chooser.problem.succeeded(step)
             result.protagonist_return[step.worlds] += step.rewards
             self._store(PROTAGONIST, step, step.rewards, is_terminal(step.outcomes))
             if RUNNING not in step.outcomes.tolist():

@@ -35,7 +35,7 @@ def _one_of(names: tuple[str, ...]) -> AfterValidator:
 
 
 class LearningSettings(Checked):
-    """Both agents learn with the same settings, their target entropy aside."""
+    """Both agents learn with the same settings, their target entropy and rollout aside."""
 
     seed: int = Field(0, ge=0, lt=2**63, description="the same seed gives the same run")
     steps: int | None = Field(600_000, ge=1, description="stop after this many moves of the protagonist")
@@ -71,6 +71,7 @@ class LearningSettings(Checked):
     adversary_entropy: float = Field(0.3, lt=0.69, description="the same for the adversary; uniform moves have 0.69")
     noise: float = Field(0.3, gt=0, le=5, description="spread of actions before their tanh; SAC learns its own")
     rollout: int = Field(2048, ge=2, le=10**7, description="on-policy: fresh transitions in an update, at least")
+    adversary_rollout: int = Field(256, ge=2, le=10**7, description="the same for the adversary, whose turns are short")
     epochs: int = Field(10, ge=1, le=1000, description="on-policy: passes over them in minibatches of `batch`")
     gae: float = Field(0.95, ge=0, le=1, description="on-policy: lambda of the generalised advantages")
     kl: float = Field(0.01, gt=0, description="TRPO and NPG: KL divergence of a step")

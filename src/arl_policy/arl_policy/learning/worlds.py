@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from gymnasium.spaces import Box
 
-from rade_sim.messages import EpisodeRequest, Transitions
+from rade_sim.messages import SUCCESS, EpisodeRequest, Transitions
 
 
 class Problem(NamedTuple):
@@ -18,6 +18,7 @@ class Problem(NamedTuple):
     start_observations: np.ndarray
     value_range: tuple[float, float]  # the least and most that the protagonist's return can be
     shaping_left: Callable[[np.ndarray], np.ndarray]  # what shaping pays on any way from these states to success
+    succeeded: Callable[[Transitions], np.ndarray] = lambda step: step.outcomes == SUCCESS  # for the curves alone
 
 
 class Worlds(Protocol):

@@ -10,6 +10,8 @@ from rade_sim.calibration import PRIOR, Calibration, Poses
 from rade_sim.inputs import InputError, read_yaml, user_path
 from rade_sim.process import printable
 from rade_sim.scene import load_scene
+from rade_sim.settings import TaskSettings
+from rade_sim.task import Rules
 
 WORST = {"touches": 0.0015, "starts": 0.008}  # metres by which a pose may miss after the fit
 
@@ -37,5 +39,8 @@ def main(given: dict[str, Any]) -> None:
     if abs(fit.after[worst]) > WORST[name]:
         raise InputError(f"{source}: {name}[{k}] misses by {abs(fit.after[worst]) * 1000:.1f} mm; no scene was written")
     out = user_path(given.get("out") or f"{user_path(given['scene']).stem}-calibrated.yaml")
-    write_new_scene(out, calibration.scene(fit.offsets), f"Calibrated, with a residual of {after:.2f} mm RMS.")
+    rules = Rules(calibration.scene(fit.offsets), TaskSettings())
+    for name in scene.starts:
+        rules.check_starts(rules.scene.find_starts(name), f"in the calibrated scene, starts.{name}")
+    write_new_scene(out, rules.scene, f"Calibrated, with a residual of {after:.2f} mm RMS.")
     print(printable(f"Wrote {out}, with the starts moved along. The obstacles are where they were."))

@@ -2,6 +2,7 @@
 
 import io
 import os
+import stat
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ def own_scene_file(name: str) -> Path:
 
 def add_poses(path: Path, additions: dict[str, np.ndarray], under: str | None = None) -> None:
     """Append to lists of poses, at the top of a file or `under` a key. Its comments and its other values stay."""
+    if path.exists() and not path.stat().st_mode & stat.S_IWUSR:
+        raise InputError(f"{path}: is read-only")
     yaml = YAML()
     yaml.width = 200
     yaml.indent(sequence=4, offset=2)
@@ -31,6 +34,8 @@ def add_poses(path: Path, additions: dict[str, np.ndarray], under: str | None = 
         document[under] = {}
     lists = document[under] if under else document
     for name, poses in additions.items():
+        if name in lists and sum(lists[name] is other for other in lists.values()) > 1:
+            raise InputError(f"{path}: {name}: is an alias of another list, or has one; write each out")
         for pose in poses.round(4).tolist():
             lists.setdefault(name, []).append(row := CommentedSeq(pose))
             row.fa.set_flow_style()
@@ -50,6 +55,9 @@ def write_new_scene(path: Path, scene: Scene, heading: str) -> None:
 
     values = scene.model_dump(mode="json", exclude_none=True)
     values |= {name: relative(values[name]) for name in ("robot", "held", "fixed", "obstacles")}
+    for name in ("held", "fixed"):
+        if "centre" not in getattr(scene, name).model_fields_set:  # so that it follows when the user moves the shapes
+            del values[name]["centre"]
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(f"# {heading}\n{yaml_text(values)}")

@@ -23,7 +23,7 @@ def _standing(flag: str, file: str, units: str | None, foot: tuple[float, ...]) 
     low, high = (points := corners(mesh)).min(0), points.max(0)
     shift = np.subtract(foot, [*(low + high)[:2] / 2, low[2]])
     values = mesh.model_dump() | {"units": units or "m", "position": shift.round(5).tolist()}
-    return {"centre": ((low + high) / 2 + shift).round(4).tolist(), "shapes": [{"mesh": values}]}, high - low
+    return {"shapes": [{"mesh": values}]}, high - low
 
 
 def main(given: dict[str, Any]) -> None:

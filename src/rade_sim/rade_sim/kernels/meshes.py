@@ -23,27 +23,35 @@ def _turned(placement: Placement, v: Vector, origin: Vector) -> Vector:
 
 
 @kernel
-def _reach(node: np.ndarray, direction: Vector) -> float:
-    """Return how far a node's box reaches from its centre, in a direction."""
-    first, second = dot(triple(node, LONG), direction), dot(triple(node, MIDDLE), direction)
-    third = math.sqrt(max(0.0, 1 + 1e-6 - first * first - second * second))
-    return abs(first) * node[HALF] + abs(second) * node[HALF + 1] + third * node[HALF + 2]
+def _reach(axes: Triangle, half: Vector, direction: Vector) -> float:
+    """Return how far a box reaches from its centre, in a direction."""
+    along_first, along_second = abs(dot(axes[0], direction)), abs(dot(axes[1], direction))
+    return along_first * half[0] + along_second * half[1] + abs(dot(axes[2], direction)) * half[2]
+
+
+@kernel
+def _beyond(axes: Triangle, half: Vector, offset: Vector, other_axes: Triangle, other_half: Vector) -> float:
+    """Return the squared distance from a box to the smallest one with its axes around another."""
+    squared = 0.0
+    for k in range(3):
+        squared += max(0.0, abs(dot(offset, axes[k])) - half[k] - _reach(other_axes, other_half, axes[k])) ** 2
+    return squared
 
 
 @kernel
 def _apart(mine: np.ndarray, theirs: np.ndarray, placement: Placement) -> float:
-    """Bound the distance of two nodes from below: by their capsules, and by their boxes along the capsules' gap."""
+    """Bound the distance of two nodes from below: by their capsules, and by their boxes, as seen in several ways."""
     centre, other = _turned(placement, triple(mine, CENTRE), placement[3]), triple(theirs, CENTRE)
-    u = along(_ZERO, _turned(placement, triple(mine, LONG), _ZERO), 2 * mine[LENGTH])
-    v = along(_ZERO, triple(theirs, LONG), 2 * theirs[LENGTH])
+    first, second = _turned(placement, triple(mine, LONG), _ZERO), _turned(placement, triple(mine, MIDDLE), _ZERO)
+    own = first, second, cross(first, second)
+    axes = triple(theirs, LONG), triple(theirs, MIDDLE), cross(triple(theirs, LONG), triple(theirs, MIDDLE))
+    u, v = along(_ZERO, own[0], 2 * mine[LENGTH]), along(_ZERO, axes[0], 2 * theirs[LENGTH])
     p, q = nearest_on_segments(along(centre, u, -0.5), u, along(other, v, -0.5), v)
-    distance = math.sqrt(dot(minus(p, q), minus(p, q)))
-    if distance < 1e-9:
-        return -np.inf
-    way = along(_ZERO, minus(p, q), 1 / distance)
-    local = dot(way, placement[0]), dot(way, placement[1]), dot(way, placement[2])
-    boxes = dot(minus(centre, other), way) - _reach(mine, local) - _reach(theirs, way)
-    return max(distance - mine[RADIUS] - theirs[RADIUS], boxes)
+    distance, offset = math.sqrt(dot(minus(p, q), minus(p, q))), minus(centre, other)
+    way, own_half, half = along(_ZERO, minus(p, q), 1 / max(distance, 1e-12)), triple(mine, HALF), triple(theirs, HALF)
+    across = dot(offset, way) - _reach(own, own_half, way) - _reach(axes, half, way)
+    squared = max(_beyond(own, own_half, offset, axes, half), _beyond(axes, half, offset, own, own_half))
+    return max(distance - mine[RADIUS] - theirs[RADIUS], across, math.sqrt(squared) if squared else -np.inf)
 
 
 @kernel
@@ -87,6 +95,11 @@ def _between_triangles(mine: Triangle, theirs: Triangle) -> Closest:
     return (squared, p, q) if squared < least else (least, here, there)
 
 
+@kernel
+def _furthest(corners: Triangle, direction: Vector) -> float:
+    return max(dot(corners[0], direction), dot(corners[1], direction), dot(corners[2], direction))
+
+
 @routine
 def tree_distance(
     nodes: np.ndarray,
@@ -111,7 +124,7 @@ def tree_distance(
         to_local(other, along(origin, column(own, 2), 1.0)),
         to_local(other, column(own, 3)),
     )
-    found, passed_over, worth, here, there = np.inf, np.inf, enough, _ZERO, _ZERO
+    found, passed_over, worth, here, there, way = np.inf, np.inf, enough, _ZERO, _ZERO, _ZERO
     a, b, pending = roots[0], roots[1], 0
     bound = _apart(nodes[a], nodes[b], placement) - radii
     while True:
@@ -125,14 +138,19 @@ def tree_distance(
                 _turned(placement, triple(p, 3), placement[3]),
                 _turned(placement, triple(p, 6), placement[3]),
             )
-            squared, on_p, on_q = _between_triangles(placed, (triple(q, 0), triple(q, 3), triple(q, 6)))
-            gap = math.sqrt(squared) - p[GROWTH] - q[GROWTH] - radii
-            if gap < found:
-                way = unit(minus(on_p, on_q))
-                found, here, there = gap, along(on_p, way, -p[GROWTH]), along(on_q, way, q[GROWTH])
-                if found <= 0:  # it is a contact, however deep
-                    return found, here, there
-                worth = min(enough, found - EXACT - ROUGH * max(0.0, found - NEAR))
+            face, growth = (triple(q, 0), triple(q, 3), triple(q, 6)), p[GROWTH] + q[GROWTH] + radii
+            # Neighbours of the closest triangles are mostly as far apart in the same direction, which is quick to see.
+            bound = -_furthest(placed, along(_ZERO, way, -1.0)) - _furthest(face, way) - growth
+            if bound >= worth and found < np.inf:
+                passed_over = min(passed_over, bound)
+            else:
+                squared, on_p, on_q = _between_triangles(placed, face)
+                if math.sqrt(squared) - growth < found:
+                    found, way = math.sqrt(squared) - growth, unit(minus(on_p, on_q))
+                    here, there = along(on_p, way, -p[GROWTH]), along(on_q, way, q[GROWTH])
+                    if found <= 0:  # it is a contact, however deep
+                        return found, here, there
+                    worth = min(enough, found - EXACT - ROUGH * max(0.0, found - NEAR))
         else:  # halve the larger, go on with the nearer half, and keep the other for later
             split_mine = theirs[CHILD] < 0 or (mine[CHILD] > 0 and mine[HALF] > theirs[HALF])
             a, b = (roots[0] + int(mine[CHILD]), b) if split_mine else (a, roots[1] + int(theirs[CHILD]))

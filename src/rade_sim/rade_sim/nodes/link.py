@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import os
+import signal
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -195,6 +196,8 @@ def run_node(name: str, serve: Callable[[Link], None]) -> int:
         except RunOver:
             pass
         finally:
+            for number in (signal.SIGINT, signal.SIGTERM):  # a launch sends these to nodes that are already ending
+                signal.signal(number, signal.SIG_IGN)
             link.close()
 
     return exit_status(link.node.get_name(), life)

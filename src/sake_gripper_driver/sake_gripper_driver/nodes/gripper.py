@@ -81,7 +81,7 @@ class GripperNode:
             self._node.get_logger().warning(failure)
         (goal.canceled if goal.is_cancel_requested else goal.abort if failure else goal.succeed)()
         reached = abs(gripper.gap - command.position) <= REACHED
-        effort = 100 * gripper.status.squeeze if gripper.status else math.nan
+        effort = 100 * gripper.status.effort if gripper.status else math.nan
         return self._kind.Result(
             position=gripper.gap, effort=effort, reached_goal=reached, stalled=not (reached or failure)
         )
@@ -103,6 +103,13 @@ class GripperNode:
             message.header.stamp = self._node.get_clock().now().to_msg()
             self._joints.publish(message)
 
+    def close(self) -> None:
+        """Ease an operation that is under way to the holding effort, and let go of the port."""
+        if self._running:
+            with contextlib.suppress(ConnectionError):
+                self._running[0].close()
+        self.gripper.close()
+
     def _diagnose(self) -> None:
         gripper, servo = self.gripper, self.gripper.status
         status = DiagnosticStatus(name="gripper", hardware_id=self._port, message=f"{gripper.state}: {gripper.remark}")
@@ -119,13 +126,13 @@ class GripperNode:
 
 
 def main() -> int:
-    """Run the node. It ends without a word to the servo, which goes on holding."""
+    """Run the node. When it ends, the servo goes on holding."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     node = rclpy.create_node("gripper")
     try:
-        with contextlib.closing(GripperNode(node).gripper), contextlib.suppress(KeyboardInterrupt):
+        with contextlib.closing(GripperNode(node)), contextlib.suppress(KeyboardInterrupt):
             rclpy.spin(node)
     except GripperError as error:
         print(f"gripper: {error}", file=sys.stderr)
