@@ -98,7 +98,7 @@ def test_check_names_what_is_wrong_with_each_start(tmp_path, scene, monkeypatch,
     good = scene.find_starts("train")[0]
     starts = [
         good + 0.01 * np.eye(7)[6],
-        good - [0, 0.03, 0, 0, 0, 0, 0],
+        good - [0, 0.08, 0, 0, 0, 0, 0],
         [0, 0, 0, -1.2, 0, 1.9, 0],
         [*good[:6], 3.05],
     ]
