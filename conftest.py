@@ -41,7 +41,7 @@ def arl(tmp_path):
 def until():
     """Wait for a condition. The limit only keeps a broken test from hanging."""
 
-    def wait(condition, seconds=600):
+    def wait(condition, seconds=300):
         deadline = time.monotonic() + seconds
         while not (value := condition()):
             assert time.monotonic() < deadline, "the condition never came true"

@@ -24,7 +24,7 @@ def follow(page, folder, *shortcuts):
         .read_text()
         .replace("./run ", "")
         .replace("\ntrain ", f"\n{PROGRAMS}/train ")
-        .replace("\ndeploy ", f"\n{PROGRAMS}/deploy ")
+        .replace("\ndeploy ", f"\n{PROGRAMS}/deploy backend:=kinematic ")
     )
     for written, shorter in shortcuts:
         assert written in page

@@ -8,13 +8,14 @@
 
   <exec_depend>rade_sim</exec_depend>
 
-  <!-- safetensors, dask and dask-jobqueue have no rosdep key. They, and all versions, are in pyproject.toml. -->
+  <!-- safetensors, dask, dask-jobqueue, mcap, rosbags, zstandard and viser come from pyproject.toml, which also has all versions. -->
   <exec_depend>g++</exec_depend>
   <exec_depend>python3-filelock</exec_depend>
   <exec_depend>python3-gymnasium-pip</exec_depend>
   <exec_depend>python3-jinja2</exec_depend>
   <exec_depend>python3-matplotlib</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
+  <exec_depend>python3-pil</exec_depend>
   <exec_depend>python3-pydantic</exec_depend>
   <exec_depend>python3-pytorch-pip</exec_depend>
   <exec_depend>python3-rich</exec_depend>

@@ -26,6 +26,7 @@
   <exec_depend>python3-pydantic</exec_depend>
   <exec_depend>python3-ruamel.yaml</exec_depend>
   <exec_depend>python3-scipy</exec_depend>
+  <exec_depend>python3-trimesh-pip</exec_depend>
 
   <test_depend>python3-hypothesis</test_depend>
   <test_depend>python3-mujoco-pip</test_depend>

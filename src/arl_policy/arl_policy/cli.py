@@ -15,6 +15,7 @@ COMMANDS = {
     "bag": "score a recording again",
     "sweep": "train a grid of settings by seeds, on this machine or a cluster",
     "report": "make a page of tables and figures from runs",
+    "doctor": "say what is installed, what can run, and how to add the rest",
 }
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from arl_policy import __version__
+from arl_policy import LIBRARIES, __version__
 from arl_policy.gym_worlds import checked_environment
 from arl_policy.policy import POLICY_FILE, load_actor
 from arl_policy.settings import EXECUTION, Settings, as_file, as_typed, over, resolve
@@ -25,7 +25,6 @@ from rade_sim.simulator import require_simulator
 from rade_sim.task import Rules
 
 CHANGEABLE = ("steps", "episodes", *sorted(EXECUTION))  # by a resumed run
-_LIBRARIES = ("torch", "numpy", "numba", "gymnasium")
 
 
 def _runs_here(settings: Settings, scene: Scene | None) -> None:
@@ -57,7 +56,7 @@ class Run:
         scene = scene or checked_scene(settings)
         path = new_folder(path, "runs")
         versions = {"arl": __version__, "python": platform.python_version()}
-        versions |= {name: importlib.metadata.version(name) for name in _LIBRARIES}
+        versions |= {name: importlib.metadata.version(name) for name in LIBRARIES}
         (path / "settings.yaml").touch(exist_ok=False)  # of two runs that get this far, one fails here
         try:
             if scene:

@@ -80,7 +80,7 @@ def test_the_interval_is_wilsons(successes, count):
 @pytest.mark.parametrize(
     ("name", "change", "words"),
     [
-        ("scene.yaml", lambda data: data.replace(b"0.376", b"0.38"), "was trained with scene_identity"),
+        ("scene.yaml", lambda data: data.replace(b"0.376", b"0.38"), "was trained on another scene: fixed.shapes"),
         ("settings.yaml", lambda data: data.replace(b"\nstep: ", b"\nstep: 0.3 #"), "was trained with step"),
         ("settings.yaml", lambda data: data.replace(b"relative", b"joints"), "was trained with observation_layout"),
         ("policy.safetensors", lambda data: data[:-100], "damaged"),
@@ -99,11 +99,11 @@ def test_a_missing_or_mismatched_policy_is_refused(tmp_path, trainer, scene, nam
     ("words", "message"),
     [
         ("train --batch many", "batch: should be a valid integer"),
-        ("train --replay best", "replay: should be 'uniform', 'per'"),
+        ("train --replay best", "replay: should be one of uniform, per,"),
         ("train --gamma 1.5", "gamma: should be less than 1"),
         ("train --preset thesis", "preset: should be one of default, thesis-asac, thesis-sac"),
         ("train --sed 1", "unrecognized arguments: --sed"),
-        ("train --scene nowhere.yaml", "scene: 'nowhere.yaml' is neither a file nor one of s_hook"),
+        ("train --scene nowhere.yaml", "scene: 'nowhere.yaml' is neither a file nor one of clip_on_rail,"),
         ("train --scene touching.yaml", "starts.train[0]: the held object touches the fixed object"),
         ("train --config config.yaml", "config.yaml: unknown key 'learningrate'; did you mean 'learning_rate'"),
         ("train --steps none", "give one of them"),

@@ -9,7 +9,7 @@ from arl_policy.metrics import COLUMNS
 from arl_policy.reporting.figures import curves
 from arl_policy.reporting.gather import gather
 from arl_policy.reporting.page import write_report
-from arl_policy.reporting.tables import interquartile_mean
+from arl_policy.reporting.tables import difference, interquartile_mean
 from arl_policy.run import Run
 from arl_policy.storage import write_json
 from arl_policy.sweeping.plan import plan
@@ -35,7 +35,8 @@ def sweep(tmp_path_factory):
     out, runs = plan(str(folder / "mine.yaml"), {}, 9, folder / "runs")
     for run in runs[:8]:
         finish(run)
-    write_report(*gather([out]), folder / "report")
+    sections, left_out = gather([out])
+    write_report(sections, [], left_out, folder / "report")
     return folder
 
 
@@ -45,6 +46,7 @@ def test_tables_give_mean_error_and_interquartile_mean_beside_the_published_figu
     assert figures == pytest.approx([8, 67.5, 100 * stats.sem(SUCCESS), 75, 90.5], rel=1e-5)
     assert float(rows["Validation starts"]["mean"]) == 33.75
     assert rows["Test"]["mean"] == ""
+    assert float(rows["Entropy throughout"]["mean"]) == pytest.approx(np.mean(SUCCESS) * 150)
     for name, text in (("report.html", "67.5 ± 11.3"), ("tables.md", "90.5 ± 4.8"), ("tables.tex", r"67.5 $\pm$ 11.3")):
         assert text in (sweep / "report" / name).read_text()
 
@@ -53,6 +55,14 @@ def test_the_bootstrap_interval_agrees_with_scipys():
     values = np.random.default_rng(1).normal(50, 20, 30)
     theirs = stats.bootstrap([values], lambda x, axis: stats.trim_mean(x, 0.25, axis), method="percentile", rng=0)
     assert interquartile_mean(values)[1:] == pytest.approx(theirs.confidence_interval, abs=1)
+
+
+def test_a_difference_has_scipys_welch_interval_and_none_without_spread():
+    values, others = np.random.default_rng(1).normal(50, 20, 10), np.random.default_rng(2).normal(30, 5, 5)
+    theirs = stats.ttest_ind(values, others, equal_var=False).confidence_interval()
+    assert difference(values, others) == pytest.approx((values.mean() - others.mean(), *theirs))
+    for few in (np.ones(1), np.ones(3)):
+        np.testing.assert_equal(difference(few, few / 2), (0.5, np.nan, np.nan))
 
 
 def test_curves_are_the_mean_with_the_standard_error_shaded(sweep):
@@ -81,4 +91,4 @@ def test_runs_outside_sweeps_are_grouped_by_what_differs(tmp_path):
     assert left_out == [f"{tmp_path / 'd'}: repeats another run's settings and seed"]
     assert {row.label: len(row.runs) for row in section.rows} == {"k=10": 2, "k=20": 1}
     with pytest.raises(InputError, match="holds no report"):
-        write_report([section], [], tmp_path)
+        write_report([section], [], [], tmp_path)

@@ -4,13 +4,12 @@ import importlib
 import json
 import os
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import tostring
 
 import numpy as np
-from ament_index_python import get_package_share_path, has_resource
+from ament_index_python import get_package_share_path
 
 from iiwa_bringup.profile import PROFILE_FILE, GripperPort, Profile
 from rade_sim import presence
@@ -18,18 +17,13 @@ from rade_sim.description import robot_description
 from rade_sim.files import write_atomically
 from rade_sim.gazebo.sdf import robot_sdf, world_sdf
 from rade_sim.inputs import InputError, yaml_text
+from rade_sim.installed import has_module, has_package
 from rade_sim.scene import Scene
 from sake_gripper_driver import simulated
 from sake_gripper_driver.gripper import save_zero
 
 # Activated in this order. The controller drops trajectories until it is active, and joint states then say that it is.
 CONTROLLERS = ("joint_trajectory_controller", "joint_state_broadcaster")
-_ROS2_CONTROL = ("robot_state_publisher", "controller_manager", *CONTROLLERS)
-NEEDED_PACKAGES = {
-    "mock": _ROS2_CONTROL,
-    "gazebo_control": (*_ROS2_CONTROL, "gz_ros2_control", "ros_gz_sim", "ros_gz_bridge"),
-    "rviz": ("robot_state_publisher", "rviz2"),
-}
 # These topics are global, so two runs would share them.
 _OWN_TOPICS = {"/tf": "tf", "/tf_static": "tf_static", "/clock": "clock"}
 
@@ -61,21 +55,16 @@ class Place(NamedTuple):
         return NodeSpec(package, executable, name, parameters, remappings={"__node": name}, leader=leader)
 
 
-def missing_packages(feature: str) -> list[str]:
-    """Return the ROS packages that a back end, or rviz, needs and that are not installed."""
-    return [name for name in NEEDED_PACKAGES.get(feature, ()) if not has_resource("packages", name)]
-
-
 def require_driver(profile: Profile) -> None:
     """Raise an `InputError` that names what is not installed of the profile's driver."""
-    if profile.launch and not has_resource("packages", profile.launch.package):
+    if profile.launch and not has_package(profile.launch.package):
         raise InputError(
             f"robot: the driver's package {profile.launch.package} is not installed; install and source it,"
             " or start the driver yourself and write 'launch: null' in the profile"
         )
     for source in filter(None, (profile.session, profile.torque)):
         package, _, name = source.type.split("/")
-        if not find_spec(package):
+        if not has_module(package):
             raise InputError(f"robot: the driver's package {package} is not installed; install and source it")
         kind = getattr(importlib.import_module(f"{package}.msg"), name, None)
         if not kind or source.field not in kind.get_fields_and_field_types():

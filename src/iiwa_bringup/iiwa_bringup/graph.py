@@ -14,10 +14,11 @@ from arl_policy.commands.bag import read_and_score
 from arl_policy.run import Run
 from arl_policy.settings import Settings
 from iiwa_bringup.backends import NodeSpec, Place, arm_nodes, gazebo_environment, hardware_nodes, simulated_gripper
-from iiwa_bringup.options import GraphOptions, SharedOptions, require_packages
+from iiwa_bringup.options import GraphOptions, SharedOptions
 from iiwa_bringup.profile import Profile
 from iiwa_bringup.trials import Protocol, TrialOptions
 from rade_sim.inputs import Checked, InputError, user_path, yaml_text
+from rade_sim.installed import require
 from rade_sim.messages import ROLES
 from rade_sim.process import LOOPBACK, ONE_THREAD
 from rade_sim.scene import Scene
@@ -129,7 +130,7 @@ def replay_graph(given: dict[str, str]) -> Graph:
     """Check the bag, and describe the nodes that play it through the monitor."""
     options = ReplayOptions.parse(given, "")
     if options.rviz:
-        require_packages("rviz")
+        require("rviz")
     rules = read_and_score(options.bag, options.model_dump() | {"joints": options.joints.split()}).rules
     with contextlib.ExitStack() as claims:
         folder = Path(claims.enter_context(tempfile.TemporaryDirectory(prefix="arl-replay-")))

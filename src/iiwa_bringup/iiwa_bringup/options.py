@@ -5,34 +5,18 @@ import hashlib
 import os
 import platform
 import secrets
-from importlib.util import find_spec
 
 from filelock import FileLock, Timeout
 from pydantic import Field
 
-from iiwa_bringup.backends import missing_packages, require_driver
+from iiwa_bringup.backends import require_driver
 from iiwa_bringup.profile import DEFAULT_DRIVER, Profile, load_profile
 from rade_sim.cache import CACHE
 from rade_sim.inputs import Checked, InputError
+from rade_sim.installed import require
 from rade_sim.planners import choose_planner
 from rade_sim.scene import Scene
 from rade_sim.settings import TaskSettings
-from rade_sim.simulator import require_simulator
-
-
-def require_modules(extra: str, *modules: str) -> None:
-    """Raise an `InputError` that says how to install the first of `modules` that is missing."""
-    for module in modules:
-        if not find_spec(module):
-            raise InputError(f"{module} is not installed; in the project's folder, run: pip install '.[{extra}]'")
-
-
-def require_packages(feature: str) -> None:
-    """Raise an `InputError` unless a back end, or rviz, has its ROS packages."""
-    if missing := missing_packages(feature):
-        raise InputError(f"{feature} needs a full ROS 2 Jazzy; these packages are missing: {', '.join(missing)}")
-    if feature in ("rviz", "mock", "gazebo_control"):
-        require_modules("robot", "xacro")
 
 
 class SharedOptions(Checked):
@@ -79,14 +63,10 @@ class GraphOptions(SharedOptions):
         for name in ("record", "attended"):
             if settings.jumps and getattr(self, name):
                 raise InputError(f"{name}: training on {backend} jumps between poses; it needs an arm, or deployment")
-        if backend in ("kinematic", "gazebo"):
-            require_simulator(TaskSettings(backend=backend))
-        for feature in (backend, *["rviz"] * self.rviz):
-            require_packages(feature)
+        require(*[backend] * (backend != "real"), *["rviz"] * self.rviz)
         if not settings.jumps:
             choose_planner(self.planner)
-            require_modules("robot", "dynamixel_sdk")
-            require_modules("bags", *["mcap", "rosbags"] * self.records(settings))
+            require("gripper", *["bags"] * self.records(settings))
         profile = load_profile(self.robot or DEFAULT_DRIVER, scene) if self.robot or backend == "real" else None
         if backend != "real" or not profile:
             return Profile(model=scene.robot.model)

@@ -96,10 +96,11 @@ def serve(namespace, folder, pose):
             for _ in range(2):
                 arm.step()
                 print(*arm.joints, file=path)
-            # In another order, with a joint more, without velocities, and never twice the same.
+            # In another order, with a joint more, without velocities, and never twice the same, though by too little
+            # to call for a move.
             state = JointState(
                 name=["finger", *NAMES[::-1]],
-                position=[0.0, *arm.joints[::-1] + 1e-12 * (len(arm.commands) % 9973)],
+                position=[0.0, *arm.joints[::-1] + 1e-14 * (len(arm.commands) % 9973)],
                 velocity=[np.nan] * 8,
             )
             state.header.stamp = Time(nanoseconds=round(arm.time * 1e9)).to_msg()

@@ -10,16 +10,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ament_index_python import get_package_prefix, get_package_share_path, has_resource
+from ament_index_python import get_package_prefix, get_package_share_path
 from mcap.reader import make_reader
 
 from arl_policy.bags.recording import read_recording
 from arl_policy.storage import read_arrays
-from iiwa_bringup import backends
 from iiwa_bringup.graph import deployment_graph, training_graph
 from iiwa_bringup.trials import Protocol, TrialOptions
 from rade_sim import presence
 from rade_sim.inputs import InputError, read_yaml, yaml_text
+from rade_sim.installed import NEEDS, lacks
 from sake_gripper_driver import simulated
 from sake_gripper_driver.gripper import save_zero
 
@@ -141,7 +141,7 @@ def test_a_torque_and_the_operators_stop_each_abort_a_trial_until_confirmed(in_a
 @pytest.mark.parametrize("name", ["monitor", "trials", "arm", "recorder", None])
 def test_a_death_or_ctrl_c_aborts_the_trial_with_its_cause(in_a_trial, lab, until, name):
     graph = in_a_trial
-    until(lambda: np.ptp(read_recording(lab["out"]).joints[-200:], axis=0).max() < 1e-7)
+    until(lambda: np.abs(read_recording(lab["out"]).joints[-200:] - measured_path(lab)[-1]).max() < 1e-7)
     graph.nodes[name].kill() if name else graph.process.send_signal(signal.SIGINT)
     assert graph.finish() == (1 if name else 130)
     [episode], cause = (
@@ -187,12 +187,10 @@ def test_fine_tuning_on_the_real_arm_has_the_same_guards(started, lab, until, le
 @pytest.mark.parametrize("backend", ["kinematic", "gazebo", "mock", "gazebo_control"])
 def test_a_rehearsal_and_its_bag(started, tmp_path, trained, arl, backend):
     command = DEPLOY
-    if backend in backends.NEEDED_PACKAGES:
+    if backend in ("mock", "gazebo_control"):
         command = ["ros2", "launch", "iiwa_bringup", "deploy_real.launch.py"]
-        if missing := backends.missing_packages(backend) + ["ros2launch"] * (
-            not has_resource("packages", "ros2launch")
-        ):
-            pytest.skip(f"needs a full ROS 2: {', '.join(missing)}")
+        for line in lacks(backend) + lacks("launch"):
+            pytest.skip(line)
     (tmp_path / "two.yaml").write_text(
         yaml_text({"starts": read_yaml(trained / "scene.yaml")["starts"]["validation"][:2]})
     )
@@ -209,8 +207,8 @@ def test_a_rehearsal_and_its_bag(started, tmp_path, trained, arl, backend):
 
 @pytest.mark.parametrize("backend", ["mock", "gazebo_control"])
 def test_ros2_launch_trains_on_ros2_control(started, tmp_path, backend):
-    if missing := backends.missing_packages(backend) + ["ros2launch"] * (not has_resource("packages", "ros2launch")):
-        pytest.skip(f"needs a full ROS 2: {', '.join(missing)}")
+    for line in lacks(backend) + lacks("launch"):
+        pytest.skip(line)
     short = {"episodes": 3, "k": 2, "k_adversary": 1, "warmup": 2, "horizon": 3, "planner": "ompl"}
     graph = started(
         ["ros2", "launch", "iiwa_bringup", "train_sim.launch.py"], backend=backend, out=tmp_path / "run", **short
@@ -238,11 +236,11 @@ def test_ros2_launch_trains_on_ros2_control(started, tmp_path, backend):
         ),
         ({}, {"attended": "false"}, "attended: cannot be false on real"),
         ({}, {"starts": "tset"}, "'tset' is neither a file nor one of"),
-        ({}, {"backend": "mock"}, "mock needs a full ROS 2 Jazzy; these packages are missing: no_such_controller"),
+        ({}, {"backend": "mock"}, "mock: no_such_controller is not installed; .* ros-jazzy-no-such-controller"),
     ],
 )
 def test_what_cannot_run_is_refused_before_anything_is_made(tmp_path, trained, monkeypatch, profile, given, words):
-    monkeypatch.setitem(backends.NEEDED_PACKAGES, "mock", ("no_such_controller",))
+    monkeypatch.setitem(NEEDS, "mock", [NEEDS["mock"][1]._replace(names=["no_such_controller"])])
     if profile is not None:
         (tmp_path / "robot.yaml").write_text(yaml_text({"measured": MEASURED} | profile))
         given = given | {"robot": str(tmp_path / "robot.yaml")}
@@ -277,7 +275,7 @@ def test_the_default_is_shielded_slow_recorded_and_starts_the_profiles_driver(tm
 
 
 def test_rviz_gets_the_description_and_a_layout_of_the_graphs_topics(tmp_path, monkeypatch):
-    monkeypatch.setitem(backends.NEEDED_PACKAGES, "rviz", ())
+    monkeypatch.setitem(NEEDS, "rviz", ())
     nodes = {node.name: node for node in training_graph({"rviz": "true", "out": str(tmp_path / "run")}).nodes}
     assert 'name="held_object"' in nodes["robot_state_publisher"].parameters["robot_description"]
     assert nodes["rviz"].remappings == nodes["robot_state_publisher"].remappings

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from rade_sim.inputs import InputError
+from rade_sim.installed import NEEDS, require
 from rade_sim.planning import FreeSpace, Planner
 from rade_sim.scene import Scene
 
@@ -68,8 +69,8 @@ def choose_planner(name: str = "auto") -> str:
     if name not in known:
         raise InputError(f"planner: should be one of auto, {', '.join(known)}, but is {name!r}")
     if not find_spec(name):
-        hint = "; in the project's folder, run: pip install '.[robot]'" if name == "ompl" else ""
-        raise InputError(f"planner: {name} is not installed{hint}")
+        require(*NEEDS.keys() & {name})
+        raise InputError(f"planner: {name} is not installed")
     return name
 
 

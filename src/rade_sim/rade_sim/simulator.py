@@ -1,12 +1,12 @@
 """The back ends that run in this process."""
 
-from importlib.util import find_spec
 from typing import Protocol
 
 import numpy as np
 
 from rade_sim.geometry import NOMINAL, Geometry
 from rade_sim.inputs import InputError
+from rade_sim.installed import require
 from rade_sim.messages import MoveResults, Moves
 from rade_sim.pose_error import displacements
 from rade_sim.scene import Scene
@@ -62,7 +62,4 @@ def require_simulator(settings: TaskSettings) -> None:
     """Raise an `InputError` unless the settings' back end can run in this process."""
     if not settings.jumps:
         raise InputError(f"backend: {settings.backend} runs only as a ROS 2 graph; allowed here: kinematic, gazebo")
-    if settings.backend == "gazebo" and not (find_spec("gz") and find_spec("gz.sim8")):
-        raise InputError("backend: gazebo needs Gazebo Harmonic's Python bindings; gazebo_control does not")
-    if settings.backend == "gazebo" and not find_spec("xacro"):
-        raise InputError("backend: gazebo needs xacro; in the project's folder, run: pip install '.[robot]'")
+    require(settings.backend)

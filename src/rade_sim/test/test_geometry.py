@@ -8,7 +8,8 @@ from scipy.optimize import minimize_scalar
 
 from benchmarks.mujoco_world import MujocoWorld
 from rade_sim.geometry import CLEAR, Geometry
-from rade_sim.kernels.distance import _nearest_to_box, _nearest_to_segment
+from rade_sim.kernels.distance import _nearest_to_box
+from rade_sim.kernels.vectors import nearest_on_segments
 from rade_sim.pose_error import displacements
 from rade_sim.scene import Scene
 
@@ -165,6 +166,6 @@ def test_segment_and_box_distances_match_a_numerical_search(a, u, b, v):
     def to_box(s):
         return np.linalg.norm(np.maximum(np.abs(np.add(a, np.multiply(s, u)) - b) - np.abs(v), 0))
 
-    assert np.linalg.norm(np.subtract(*_nearest_to_segment(a, u, b, v))) == pytest.approx(least(to_segment), abs=1e-6)
+    assert np.linalg.norm(np.subtract(*nearest_on_segments(a, u, b, v))) == pytest.approx(least(to_segment), abs=1e-6)
     half = tuple(map(abs, v))
     assert np.linalg.norm(np.subtract(*_nearest_to_box(a, u, b, half))) == pytest.approx(least(to_box), abs=1e-6)

@@ -37,7 +37,8 @@ def test_files_as_people_save_them_give_the_same_scene(tmp_path, scene, content)
 
 
 def test_a_stored_scene_reads_back_exactly(tmp_path, scene):
-    assert load(tmp_path, scene.as_yaml()) == scene
+    scene.save(tmp_path / "stored.yaml")
+    assert load_scene(tmp_path / "stored.yaml") == scene
 
 
 @pytest.mark.parametrize(
@@ -64,7 +65,7 @@ def test_a_stored_scene_reads_back_exactly(tmp_path, scene):
 )
 def test_a_bad_scene_gets_one_line_that_names_the_field(tmp_path, old, new, words):
     with pytest.raises(InputError) as error:
-        load(tmp_path, TEXT.replace(old, new))
+        load(tmp_path, TEXT.replace(old, new)).find_starts("train")
     assert words in str(error.value)
     assert "\n" not in str(error.value)
 

@@ -4,7 +4,7 @@ import argparse
 import json
 from typing import TYPE_CHECKING, Any
 
-from arl_policy.commands import needs_extra
+from rade_sim.installed import require
 from rade_sim.process import printable
 
 if TYPE_CHECKING:
@@ -34,9 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def read_and_score(bag: object, given: dict[str, Any]) -> "Scored":
     """Read a bag with a progress bar, and score it."""
-    with needs_extra("bags"):
-        from arl_policy.bags.recording import read_recording
-        from arl_policy.bags.scoring import score
+    require("bags")
+    from arl_policy.bags.recording import read_recording
+    from arl_policy.bags.scoring import score
     from arl_policy.terminal import progress_bar
     from rade_sim.scene import load_scene
 

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from arl_policy.commands import needs_extra
 from rade_sim.inputs import InputError, user_path
+from rade_sim.installed import require
 from rade_sim.process import printable
 
 
@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(given: dict[str, Any]) -> None:
     """Write the report."""
+    require("report")
     from arl_policy.reporting.gather import gather
     from arl_policy.reporting.trials import bag_sections, find_bags
     from arl_policy.terminal import working
@@ -31,8 +32,8 @@ def main(given: dict[str, Any]) -> None:
     if not sections and not trials:
         raise InputError(remarks[0])
     with working("Making the report"):
-        with needs_extra("report"):
-            from arl_policy.reporting.page import write_report
+        from arl_policy.reporting.page import write_report
+
         page = write_report(sections, trials, left_out + remarks, user_path(given["out"]))
     if left_out:
         print(f"Left out: {len(left_out)} unfinished or repeated runs, which the page lists.")

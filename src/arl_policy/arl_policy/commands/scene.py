@@ -4,8 +4,8 @@ import argparse
 import importlib
 from typing import Any
 
-from arl_policy.commands import needs_extra
 from rade_sim.arms import arms
+from rade_sim.installed import require
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -59,6 +59,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(given: dict[str, Any]) -> int | None:
     """Carry out the action."""
-    with needs_extra("view"):
-        module = importlib.import_module(f"arl_policy.scenes.{given['action']}")
+    require(*["view"] * (given["action"] == "check"))
+    module = importlib.import_module(f"arl_policy.scenes.{given['action']}")
     return module.main(given)

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from arl_policy.arguments import setting_arguments
-from arl_policy.commands import needs_extra
 from arl_policy.settings import SWEEPS
+from rade_sim.installed import require
 
 
 def _count(text: str) -> int:
@@ -37,10 +37,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(given: dict[str, Any]) -> int:
     """Plan the sweep, and train the runs that are not finished."""
-    with needs_extra("sweep"):
-        from arl_policy.sweeping.cluster import carry_out, connect
+    require("sweep")
     from dask.system import CPU_COUNT
 
+    from arl_policy.sweeping.cluster import carry_out, connect
     from arl_policy.sweeping.plan import plan
 
     name, seeds, out, workers, scheduler, slurm = (

@@ -5,9 +5,9 @@ import contextlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from arl_policy.commands import needs_extra
 from arl_policy.commands.bag import add_reading_arguments, read_and_score
 from rade_sim.inputs import InputError, user_path
+from rade_sim.installed import require
 from rade_sim.process import printable
 
 if TYPE_CHECKING:
@@ -78,6 +78,7 @@ def main(given: dict[str, Any]) -> None:
     from arl_policy.terminal import progress_bar
     from rade_sim.files import write_atomically
 
+    require("view")
     count, gif = given.get("episodes", IN_A_GIF if "gif" in given else None), given.get("gif")
     if (count is not None and count < 1) or not 0 <= given["port"] < 2**16:
         raise InputError("--episodes should be at least 1, and --port from 0 to 65535")
@@ -88,18 +89,17 @@ def main(given: dict[str, Any]) -> None:
     if not shown:
         print(f"Nothing to show: none of the {len(clips)} episodes {'fails' if clips else 'begins there'}.")
         return
-    with needs_extra("view"):
-        from arl_policy.viewing.stage import Stage
+    from arl_policy.viewing.stage import Stage
 
-        if gif:
-            from arl_policy.viewing.pictures import animation
-        else:
-            from arl_policy.viewing.page import Page
     if gif:
+        from arl_policy.viewing.pictures import animation
+
         with progress_bar("Drawing", brief=True) as show:
             write_atomically(user_path(gif), animation(Stage(scene), shown, lambda share: show(share, "")))
         print(printable(f"Animation of {len(shown)} episodes: {gif}"))
         return
+    from arl_policy.viewing.page import Page
+
     page = Page(Stage(scene), f"{given['source']}, in the scene {scene.name}", shown, given["port"])
     print(f"{len(shown)} episodes at {page.address}; Ctrl-C ends it.", flush=True)
     with contextlib.suppress(KeyboardInterrupt):

@@ -23,11 +23,17 @@ MEASURES = {
     "Validation starts": (("starts", "validation", "success"), 100),
     "Final return": (("starts", "train", "mean_return"), 1),
 }
+# These are means of a column of metrics.csv over the whole run. More success throughout is faster learning.
+THROUGHOUT = {"Success throughout": ("success", 100), "Entropy throughout": ("protagonist_entropy", 1)}
+NAMES = [*MEASURES, *THROUGHOUT]
 _BY_START = ["Training starts", "Test starts", "Validation starts"]
 
 
 def measure(run: Finished, name: str) -> float:
-    """Return one of MEASURES, or NaN if the run has no such thing."""
+    """Return the measure of that name, or NaN if the run has no such thing."""
+    if name in THROUGHOUT:
+        column, scale = THROUGHOUT[name]
+        return scale * float(run.curves[column].mean()) if run.curves[column].size else np.nan
     keys, scale = MEASURES[name]
     value = run.result
     for key in keys[:-1]:
@@ -48,6 +54,22 @@ def interquartile_mean(values: np.ndarray) -> tuple[float, float, float]:
     return float(stats.trim_mean(values, 0.25)), float(low), float(high)
 
 
+def difference(values: np.ndarray, others: np.ndarray) -> tuple[float, float, float]:
+    """Return by how much the first seeds' mean exceeds the others', and Welch's 95% interval of that."""
+    (mean, error), (other, other_error) = mean_and_error(values), mean_and_error(others)
+    if not (variance := error**2 + other_error**2) > 0:  # one seed, or no spread, tells nothing of the next seed
+        return float(mean - other), np.nan, np.nan
+    freedom = variance**2 / (error**4 / (len(values) - 1) + other_error**4 / (len(others) - 1))
+    low, high = stats.t.interval(0.95, freedom, mean - other, variance**0.5)
+    return float(mean - other), float(low), float(high)
+
+
+def with_interval(centre: float, low: float, high: float, form: str = ".1f") -> str:
+    """Return a figure and its interval, as far as they are known."""
+    interval = "" if np.isnan(low) else f" ({low:{form}} to {high:{form}})"
+    return ABSENT if np.isnan(centre) else f"{centre:{form}}{interval}"
+
+
 def _values(row: Row, name: str) -> np.ndarray:
     return np.array([measure(run, name) for run in row.runs] or [np.nan])
 
@@ -64,12 +86,17 @@ def _cell(row: Row, column: str) -> str:
 
 
 def _interval(row: Row, column: str) -> str:
-    centre, low, high = interquartile_mean(_values(row, column))
-    return ABSENT if np.isnan(centre) else f"{centre:.1f}" + ("" if np.isnan(low) else f" ({low:.1f} to {high:.1f})")
+    return with_interval(*interquartile_mean(_values(row, column)))
 
 
 def tables(section: Section) -> list[Table]:
-    """Return the thesis's table, success by set of starts, and the interquartile means."""
+    """Return the thesis's table, success by set of starts, the interquartile means, and the rows' differences."""
+
+    def beyond_first(row: Row, column: str) -> str:
+        if row is section.rows[0]:
+            return ABSENT
+        return with_interval(*difference(_values(row, column), _values(section.rows[0], column)), "+.1f")
+
     thesis = ["Training", "Published training", "Training return", "Test", "Published test", "Test return"]
     if not any(any(row.published.values()) for row in section.rows):
         thesis = [column for column in thesis if not column.startswith("Published")]
@@ -92,6 +119,12 @@ def tables(section: Section) -> list[Table]:
             _interval,
         ),
     ]
+    if len(section.rows) > 1:
+        caption = (
+            "Difference from the first row, with Welch's 95% interval over seeds. Throughout is the mean over the"
+            " whole of training: of the success rate (%), and of the protagonist's entropy (nats)."
+        )
+        layouts.append((caption, ["Test", "Validation starts", *THROUGHOUT], beyond_first))
     return [
         Table(
             caption,
@@ -107,7 +140,7 @@ def summary_csv(sections: list[Section]) -> str:
     header = ["section", "setting", "seeds", "measure", "mean", "standard_error", "iqm", "iqm_low", "iqm_high"]
     lines: list[list[object]] = [[*header, "published_mean", "published_standard_error"]]
     for section in sections:
-        for row, name in itertools.product(section.rows, MEASURES):
+        for row, name in itertools.product(section.rows, NAMES):
             values, published = _values(row, name), row.published.get(name.lower()) or (np.nan, np.nan)
             figures = [*mean_and_error(values), *interquartile_mean(values), *published]
             lines.append([section.title, row.label, len(row.runs), name, *figures])
@@ -116,11 +149,9 @@ def summary_csv(sections: list[Section]) -> str:
 
 def runs_csv(sections: list[Section]) -> str:
     """Return each run's measures."""
-    lines: list[list[object]] = [["section", "setting", "seed", *MEASURES]]
+    lines: list[list[object]] = [["section", "setting", "seed", *NAMES]]
     for section in sections:
         for row in section.rows:
             for run in row.runs:
-                lines.append(
-                    [section.title, row.label, run.run.settings.seed, *(measure(run, name) for name in MEASURES)]
-                )
+                lines.append([section.title, row.label, run.run.settings.seed, *(measure(run, name) for name in NAMES)])
     return csv_text(lines)

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from arl_policy.scenes.editing import add_poses, own_scene_file
 from rade_sim.arms import joint_columns
 from rade_sim.calibration import Poses
 from rade_sim.inputs import InputError, read_yaml, user_path
+from rade_sim.installed import require
 from rade_sim.process import printable
 from rade_sim.scene import load_scene
 from rade_sim.settings import TaskSettings
@@ -23,19 +23,18 @@ AT_REST = 0.001  # radians
 
 def live_pose(topic: str | None, joints: list[str] | None) -> np.ndarray:
     """Return the angles of the one arm whose joint states can be heard."""
-    if not (find_spec("rclpy") and find_spec("rade_sim.nodes")):
-        raise InputError("it needs ROS 2 and the built workspace; use ./run, or source the workspace")
+    require("graph")
     command = [sys.executable, "-m", "rade_sim.nodes.snapshot", *filter(None, [topic])]
     if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
         raise InputError(f"cannot listen: {done.stderr.strip().splitlines()[-1]}")
     heard, arms = json.loads(done.stdout), dict[str, np.ndarray]()
     for name, states in heard.items():
-        poses = [
+        named = [
             np.take(values, at)
             for names, values in states
             if len(values) == len(names) and (at := joint_columns(names, joints))
         ]
-        arms |= {name: np.array(poses)} if poses else {}
+        arms |= {name: np.array(named)} if named else {}
     if len(arms) != 1:
         found = f"arms on {', '.join(arms)}; choose one with --topic" if arms else "no arm's joint states"
         raise InputError(

@@ -100,7 +100,9 @@ def _estimate(client: Client, runs: list[Run], queued: bool) -> str:
         fire_and_forget(client.submit(tasks.load, workers=address, allow_other_workers=True, pure=False))
     for _ in _watch(client, list(timings.values()), queued):
         pass
-    seconds = [tasks.longest_seconds(run, timings[shape(run)].result()) for run in runs]
+    # A run that cannot be timed will fail at once in training too, where it is reported and stops no other.
+    paces = {key: 0.0 if timing.exception() else timing.result() for key, timing in timings.items()}
+    seconds = [tasks.longest_seconds(run, paces[shape(run)]) for run in runs]
     workers = max(1, len(client.nthreads()))
     total = datetime.timedelta(seconds=round(max(*seconds, sum(seconds) / workers)))
     return f"Estimate: up to about {total} on {workers} worker{'s' * (workers > 1)}; less as episodes get shorter."

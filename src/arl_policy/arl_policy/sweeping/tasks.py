@@ -29,7 +29,7 @@ def seconds_per_update(path: Path) -> float:
     run = Run(path)
     problem, worlds = task_of(run).problem, np.arange(_TIMED_WORLDS)
     small = {"warmup": 1, "updates_per_step": 1, "rollout": run.settings.batch, "worlds": len(worlds), "buffer": 10_000}
-    settings = run.settings.model_copy(update=small)
+    settings = run.settings.model_copy(update=small | {"learning_rate": 1e-9})  # so that it cannot diverge
     agent = learner_of(problem, settings).agent("timed agent", settings)
     observations, actions = (np.zeros((len(worlds), *space.shape), np.float32) for space in problem[:2])
 

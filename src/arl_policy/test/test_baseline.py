@@ -1,0 +1,52 @@
+"""The planners in their own process, and the baseline that `arl eval --planner` makes of them."""
+
+import contextlib
+import itertools
+import json
+import multiprocessing
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+
+from benchmarks.mujoco_world import MujocoWorld
+from rade_sim.inputs import InputError
+from rade_sim.planners import PlannerProcess, choose_planner
+from rade_sim.planning import FreeSpace
+from rade_sim.scene import load_scene
+
+
+def test_the_baseline_meets_the_policys_pose_errors_and_mujoco_agrees_with_its_outcomes(arl, trained, scene):
+    result = json.loads(
+        arl("eval", trained, "--starts", "test", "--planner", "ompl", "--pose-error", 15, "--json").stdout
+    )
+    world = MujocoWorld(scene, 0.02)
+    for plan, played in zip(result["planner"]["episodes"], result["episodes"], strict=True):
+        assert (plan["fixed_offset"], plan["path"][0]) == (played["fixed_offset"], played["path"][0])
+        world.displace(plan["fixed_offset"])
+        least = min(world.least_gap(a, b, 0.001) for a, b in itertools.pairwise(np.array(plan["path"])))
+        assert plan["outcome"] == ("success" if least > 0.0001 else "collision")
+    assert result["summary"]["mean_path_length"] > 0
+    assert result["planner"]["summary"]["mean_seconds"] > 0
+
+
+def test_a_planner_that_crashes_is_named_and_its_caller_lives(scene):
+    def kill():
+        for child in multiprocessing.active_children():
+            child.kill()
+
+    with pytest.raises(ChildProcessError, match="the ompl planner has crashed"):
+        PlannerProcess("ompl", scene, idle=kill).plan(*scene.find_starts("train")[:2], 0.005)
+    with pytest.raises(InputError, match="planner: should be one of auto, moveit, ompl"):
+        choose_planner("rrt")
+    assert choose_planner() == ("moveit" if find_spec("moveit") else "ompl")
+
+
+@pytest.mark.skipif(not find_spec("moveit"), reason="moveit_py is not installed")
+@pytest.mark.parametrize("name", ["s_hook", "clip_on_rail"])
+def test_moveit_frees_the_held_object(name):
+    space = FreeSpace(scene := load_scene(name))
+    with contextlib.closing(PlannerProcess("moveit", scene, 600)) as planner:
+        path = space.escape(planner, scene.find_starts("train")[0])
+    assert len(path) > 2
+    assert space.geometry.sweep(path[:-1], path[1:], accuracy=0.0002).clearances.min() > 0.003

@@ -1,0 +1,45 @@
+import importlib.metadata
+import os
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from arl_policy.commands.doctor import GROUPS
+from rade_sim.inputs import InputError, read_yaml
+from rade_sim.installed import NEEDS, require
+
+ROOT = Path(__file__).parents[3]
+
+
+def test_it_follows_what_is_installed_and_gives_the_command_for_the_rest(arl, tmp_path):
+    index = tmp_path / "share" / "ament_index" / "resource_index" / "packages"
+    index.mkdir(parents=True)
+    for package in ("robot_state_publisher", "rviz2", "controller_manager"):
+        (index / package).touch()
+    text = arl("doctor", env=os.environ | {"AMENT_PREFIX_PATH": str(tmp_path), "CXX": "no-such-compiler"}).stdout
+    assert f"torch {importlib.metadata.version('torch')}" in text
+    for verdict in ("yes  kinematic", "yes  rviz:=true", "no   mock", "no   real, with kuka_drivers", "no   compiled"):
+        assert verdict in text
+    assert "sudo apt install ros-jazzy-joint-trajectory-controller ros-jazzy-joint-state-broadcaster\n" in text
+
+
+def test_it_knows_every_feature_extra_and_driver():
+    assert {feature for group in GROUPS.values() for feature in group} == set(NEEDS)
+    homes = importlib.metadata.packages_distributions()
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    for extra in extras.keys() - {"test"}:
+        needs = [need for needs in NEEDS.values() for need in needs if f"'.[{extra}]'" in need.remedy]
+        known = {
+            home.lower().replace("_", "-") for n in needs for name in n.names for home in homes[name.split(".")[0]]
+        }
+        assert {re.match(r"[\w-]+", line)[0] for line in extras[extra]} <= known
+    for profile in (ROOT / "src/iiwa_bringup/iiwa_bringup/data/robots").iterdir():
+        assert NEEDS[profile.stem][-1].names == (read_yaml(profile)["launch"]["package"],)
+
+
+def test_a_command_that_lacks_its_extra_says_how_to_add_it(monkeypatch):
+    monkeypatch.setitem(NEEDS, "view", [NEEDS["view"][0]._replace(names=("PIL", "no_such.module"))])
+    with pytest.raises(InputError, match=r"view: no_such.module is not installed; .* pip install '.\[view\]'"):
+        require("kinematic", "view")
