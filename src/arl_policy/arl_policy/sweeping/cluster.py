@@ -19,6 +19,12 @@ from rade_sim.process import ONE_THREAD
 
 CONNECT_SECONDS = 10
 WORKERLESS_SECONDS = 120
+# Dask watches itself for a dashboard that we do not show. That would cost a few percent of each core.
+_UNWATCHED = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
+}
 
 
 @contextlib.contextmanager
@@ -39,6 +45,7 @@ def connect(workers: int, scheduler: str | None, slurm: int | None) -> Iterator[
             memory = dask.config.get("jobqueue.slurm.memory") or "3GB"
             client = Client(stack.enter_context(SLURMCluster(n_workers=slurm, cores=1, processes=1, memory=memory)))
         else:
+            stack.enter_context(dask.config.set(_UNWATCHED))
             cluster = LocalCluster(
                 n_workers=workers,
                 threads_per_worker=1,
