@@ -2,6 +2,7 @@ import contextlib
 import itertools
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -120,6 +121,22 @@ def test_a_restart_skips_finished_runs_and_a_failed_run_stops_no_other(arl, tmp_
     assert "1 finished, 3 to do" in second
     assert result.stat().st_mtime_ns == stamp
     assert "was made with episodes 12, not 10000" in arl("sweep", "mine.yaml", status=2).stderr
+
+
+def test_ctrl_c_at_the_terminal_saves_the_run_under_way_and_prints_no_traceback(tmp_path, until):
+    words = ["--preset", "thesis-sac", "--episodes", "100000000", "--save-seconds", "9999", "--seeds", "2"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "arl_policy", "sweep", *words, "--workers", "1"],
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as sweep:
+        until(lambda: list(tmp_path.rglob("tensorboard")))
+        os.killpg(sweep.pid, signal.SIGINT)
+        assert "Traceback" not in sweep.communicate(timeout=120)[1]
+    assert sweep.returncode == 130
+    assert [path.parent.name for path in tmp_path.rglob("checkpoint.safetensors")] == ["seed-0"]
 
 
 def test_slurm_jobs_are_submitted_and_do_the_work(arl, tmp_path):

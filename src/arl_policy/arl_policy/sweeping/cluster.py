@@ -19,6 +19,9 @@ from rade_sim.process import ONE_THREAD
 
 CONNECT_SECONDS = 10
 WORKERLESS_SECONDS = 120
+SAVING_SECONDS = 8
+# A terminal sends Ctrl-C to the local workers too, which would die of it before they have saved.
+_DEAF = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 # Dask watches itself for a dashboard that we do not show. That would cost a few percent of each core.
 _UNWATCHED = {
     "distributed.worker.profile.enabled": False,
@@ -56,6 +59,7 @@ def connect(workers: int, scheduler: str | None, slurm: int | None) -> Iterator[
                 memory_limit=0,
                 silence_logs=logging.CRITICAL,
                 env=ONE_THREAD,
+                preload=[_DEAF],
             )
             client = Client(stack.enter_context(cluster))
         yield stack.enter_context(client)
@@ -77,7 +81,9 @@ def carry_out(client: Client, runs: list[Run], queued: bool) -> dict[Run, BaseEx
                 share = sum(1 if over else shares[str(run.path)] for over, run in zip(done, runs, strict=True))
                 show(share / len(runs), f"{sum(done)} of {len(runs)} runs")
     except KeyboardInterrupt:
-        Event(topic).set()  # workers that outlive this command save their runs and stop
+        Event(topic).set()  # the workers save their runs and stop
+        with contextlib.suppress(TimeoutError), working("Saving"):
+            wait(list(futures), timeout=SAVING_SECONDS)
         raise
     return {run: error for future, run in futures.items() if (error := future.exception())}
 

@@ -67,4 +67,5 @@ def train(path: Path, topic: str) -> None:
             get_worker().log_event(topic, [str(path), share])
             told, stopped = time.monotonic(), Event(topic).is_set()
 
-    Trainer(Run(path)).train(lambda: stopped, tell)
+    if not Event(topic).is_set():
+        Trainer(Run(path)).train(lambda: stopped, tell)
