@@ -10,7 +10,6 @@ import hashlib
 import logging
 import math
 import os
-import platform
 import shutil
 import sys
 import tempfile
@@ -27,6 +26,7 @@ from filelock import FileLock
 from torch import Tensor
 
 from rade_sim.cache import CACHE
+from rade_sim.installed import lacks
 
 logger = logging.getLogger(__name__)
 
@@ -81,12 +81,9 @@ def _sources(module: ModuleType) -> bytes:
 
 @functools.cache
 def _has_compiler() -> bool:
-    found = shutil.which(os.environ.get("CXX", "clang++" if platform.system() == "Darwin" else "g++"))
-    if not found:
-        logger.warning(
-            "No C++ compiler is installed, so the update runs uncompiled and many times slower. Install g++."
-        )
-    return bool(found)
+    if missing := lacks("compiler"):
+        logger.warning("Without a C++ compiler, the update runs uncompiled and many times slower. %s", *missing)
+    return not missing
 
 
 def _processor() -> object:
