@@ -6,12 +6,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from arl_policy.learning.archive import SHELL, SHELLS, Archive
+from arl_policy.api import train
+from arl_policy.learning.archive import LEADS, SHELL, SHELLS, Archive
 from arl_policy.learning.schedule import Schedule
 from arl_policy.settings import resolve
 from arl_policy.wiring import LocalWorlds, problem_of
 from rade_sim.geometry import CLEAR
-from rade_sim.messages import ADVERSARY, PROTAGONIST, SCOUT, Outcome, Transitions
+from rade_sim.messages import ADVERSARY, PROTAGONIST, SCOUT, Aborted, Outcome, Transitions
 from rade_sim.task import Rules
 
 RUNNING, TIMEOUT, SUCCESS, COLLISION, WORKSPACE, BLOCKED = Outcome
@@ -103,12 +104,23 @@ def test_thesis_sac_has_no_adversary_and_learns_after_every_step_past_the_warm_u
     assert watched.schedule.episodes == 40
 
 
-@pytest.mark.parametrize(("ending", "terminal"), [(SUCCESS, 1), (COLLISION, 1), (WORKSPACE, 1), (TIMEOUT, 0)])
+@pytest.mark.parametrize(
+    ("ending", "terminal"), [(SUCCESS, 1), (COLLISION, 1), (WORKSPACE, 1), (BLOCKED, 1), (TIMEOUT, 0)]
+)
 def test_what_the_protagonist_stores_at_each_ending(scene, ending, terminal):
     watched = Watched(scene, Scripted([RUNNING, ending, SUCCESS]), preset="thesis-sac").play(2)
     rows = watched.schedule.agents[PROTAGONIST].replay.rows[:2]
     # Observation, next observation (never the next episode's first), reward, terminal.
     assert rows[:, [0, 14, 21, 22]].tolist() == [[0, 1, 1, 0], [1, 2, 2, terminal]]
+
+
+def test_a_move_that_was_stopped_is_not_stored_and_its_episode_not_counted(scene):
+    def outcomes():
+        yield RUNNING
+        raise Aborted("joint_states is frozen")
+
+    schedule = Watched(scene, Scripted(outcomes()), preset="thesis-sac").play(1).schedule
+    assert (schedule.agents[PROTAGONIST].replay.added, schedule.episodes) == (1, 0)
 
 
 def test_what_the_adversary_stores_at_hand_over_and_refusal(scene):
@@ -180,3 +192,33 @@ def test_the_archive_draws_shells_evenly_counts_a_cell_once_and_retries_failures
     archive.add(states[:1], failed=True)
     shares = [(archive.for_episodes(5000, rng) == states[0]).all(1).mean() for _ in range(2)]
     assert shares[0] > 0.08 > 0.01 > shares[1]
+
+
+def test_a_stuck_start_is_led_from_the_exit_backwards_and_a_solved_one_is_left_alone():
+    """Two corridors, x = 0 and x = 5, whose way out is along y."""
+
+    def way_left(states):
+        return 2 - states[:, 1]
+
+    def corridor(x, ys):
+        return np.column_stack([np.full(len(ys), x), ys])
+
+    archive, ys = Archive(np.array([[0.0, 0], [5, 0]])), np.arange(-5, 10) / 5 + 0.1
+    archive.add(starts := np.vstack([corridor(0, ys), corridor(5, ys)]), failed=False)
+    near, solved = starts[:, 1] < 0.5, starts[:, 0] == 5
+    leads = archive.leads(starts[near], solved[near], way_left)
+    assert sorted(leads.tolist()) == corridor(0, ys[-LEADS:]).tolist()  # not yet tried, and nearest to the exit
+    leads = archive.leads(starts, solved | (starts[:, 1] > 1), way_left)
+    assert leads.tolist() == corridor(0, ys[ys < 1][-LEADS:]).tolist()  # the furthest that still fail
+    assert not len(archive.leads(starts, np.ones(len(starts), bool), way_left))
+    assert not len(archive.leads(starts, solved, lambda states: np.zeros(len(states))))
+
+
+def test_a_run_that_is_being_led_resumes_to_the_bit(tmp_path, learned, monkeypatch):
+    monkeypatch.setattr("arl_policy.learning.schedule.UNLED_STEPS", 0)
+    given = {"scene": "ring_on_peg", "worlds": 20, "k": 20, "k_adversary": 20, "warmup": 50, "updates_per_step": 0.05}
+    whole = train(out=tmp_path / "whole", episodes=120, **given).path
+    halves = train(resume=train(out=tmp_path / "halves", episodes=60, **given).path, episodes=120).path
+    assert learned(halves) == learned(whole)
+    monkeypatch.undo()
+    assert learned(train(out=tmp_path / "unled", episodes=120, **given).path) != learned(whole)

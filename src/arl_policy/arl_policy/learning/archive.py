@@ -1,5 +1,7 @@
 """An archive of states that clear moves have reached from the training starts, and from which episodes set out."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from arl_policy.learning.state import Stored
@@ -8,6 +10,8 @@ CELL, SHELL, SHELLS = 0.2, 0.1, 20  # a cell's edge and a shell's thickness in t
 ROOT_SHARE = 0.05  # of draws, which are the training starts themselves
 RETRY_WEIGHT = 30  # how much likelier a state is drawn after a failure there
 YOUNG_SHELL = 8  # a shell of this many cells is drawn half as often as a full one
+STUCK = 0.25  # the success rate that counts as stuck, of episodes that begin no nearer to success than a training start
+LEADS = 8  # states that lead out from such a start
 _SLOT_BITS, _MIXER = 16, np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -34,6 +38,21 @@ class Archive:
         self._states[slots], self._shells[slots] = states[near], (distances.argmin(1) * SHELLS + shells)[near]
         self._failed[slots] = failed
         self._visits[slots] += 1
+
+    def leads(self, starts: np.ndarray, won: np.ndarray, way_left: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """Return states that lead out from the training starts at which a round of episodes was stuck.
+
+        A way out with turns is seldom found from its far end, but is soon learned backwards from its exit. So these are
+        the failed starts with the least way left; or, where no episode has been won, such states of the archive.
+        """
+        roots, found = np.linalg.norm(starts[:, None] - self._roots, axis=2).argmin(1), [starts[:0]]
+        behind = way_left(starts) >= way_left(self._roots)[roots]
+        for root in np.unique(roots[behind]):
+            if won[(own := roots == root) & behind].mean() < STUCK:
+                states = starts[own & ~won] if won[own].any() else self._states[self._shells // SHELLS == root]
+                left = way_left(states)
+                found.append(states[left < np.sort(left)[: LEADS + 1].max(initial=-np.inf)])  # none, if all are alike
+        return np.vstack(found)
 
     def for_episodes(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Draw states, above all those where the protagonist has failed and not tried again."""

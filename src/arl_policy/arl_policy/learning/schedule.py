@@ -30,6 +30,9 @@ from rade_sim.messages import (
 )
 from rade_sim.seeding import generator
 
+UNLED_STEPS = 60_000  # moves in which the protagonist is left to find a way out by itself
+SEARCHES = 3  # walks in a row by which it is led from then on, in a round in which it is stuck
+
 
 class Round(NamedTuple):
     """One episode in each world. Each field has a value a world."""
@@ -111,6 +114,8 @@ class Schedule:
             self._protagonist_turn(starts[:0] if in_place else starts, result)
             if self._archive:
                 self._archive.add(starts[result.success == 0], failed=True)
+                if self.steps > UNLED_STEPS:
+                    self._lead_out(self._archive, starts, result.success)
             self.episodes += count * (self.phase == PROTAGONIST)
         for agent in self.agents:
             agent.learn(round_over=True)
@@ -122,11 +127,23 @@ class Schedule:
 
         Were it grown by a learned adversary, that policy's bias would add up over the generations.
         """
-        starts = archive.for_scouts(self._settings.worlds, self._rng)
+        step, going = self._walk(archive.for_scouts(self._settings.worlds, self._rng))
+        archive.add(
+            step.states[going & (self.chooser.prospects(step.states, step.next_observations) < 1)], failed=False
+        )
+
+    def _lead_out(self, archive: Archive, starts: np.ndarray, success: np.ndarray) -> None:
+        """Where the protagonist is stuck, grow the archive by walks from the states that lead out."""
+        for _ in range(SEARCHES):
+            if len(leads := archive.leads(starts, success > 0, self.chooser.problem.shaping_left)):
+                step, going = self._walk(self._rng.choice(leads, self._settings.worlds))
+                archive.add(step.states[going], failed=True)
+
+    def _walk(self, starts: np.ndarray) -> tuple[Transitions, np.ndarray]:
+        """Return the last step of random walks of clear moves, and which of them may begin an episode."""
         for move in range(1, self._settings.scout_moves + 1):
             step = self._step(SCOUT, move, starts if move == 1 else starts[:0])
-        hard = self.chooser.prospects(step.states, step.next_observations) < 1
-        archive.add(step.states[hard & np.isin(step.outcomes, (RUNNING, BLOCKED))], failed=False)
+        return step, np.isin(step.outcomes, (RUNNING, BLOCKED))
 
     def _adversary_turn(self, states: np.ndarray, result: Round) -> bool:
         """Let the adversary move on from `states`, and leave in them the last clear ones.
