@@ -4,7 +4,7 @@ import argparse
 import importlib
 
 QUICK = ("learner", "replay", "moves", "graph", "gazebo")
-LONG = ("start_up", "default", "thesis", "memory", "pendulum", "meshes", "scenes", "bags")
+LONG = ("start_up", "default", "thesis", "memory", "pendulum", "meshes", "scenes", "bags", "commands", "nodes")
 
 
 def main() -> None:

@@ -48,12 +48,10 @@ def peer(library: str, settings: Settings) -> float:
     import gymnasium
     import torch
 
-    from rade_sim.settings import TaskSettings
-
     torch.set_num_threads(1)
     model: Any = importlib.import_module(library).SAC(
         "MlpPolicy",
-        gymnasium.make("Rade-v0", **settings.model_dump(include=set(TaskSettings.model_fields))),
+        gymnasium.make("Rade-v0", **settings.task_values()),
         learning_rate=settings.learning_rate,
         buffer_size=settings.buffer,
         learning_starts=settings.warmup,

@@ -51,7 +51,7 @@ def _follow(rules: Rules, path: np.ndarray, offset: np.ndarray, seconds: float) 
     outcome = Outcome(outcomes[count] or Outcome.TIMEOUT)
     moves, gains = np.ones(len(contacts), np.int64), (distances[:-1], distances[1:])
     rewards = rules.settle(outcomes[1:], moves, np.diff(path, axis=0), gains, clearances)
-    contact = None if contacts[count - 1] == CLEAR else rules.geometry.pair_names(contacts[count - 1])
+    contact = rules.geometry.contact_names(contacts[count - 1])
     clearance = 0.0 if contact else float(clearances[:count].min())
     return Episode(
         str(outcome), path[: count + 1], float(rewards[:count].sum()), clearance, contact, offset, {"seconds": seconds}

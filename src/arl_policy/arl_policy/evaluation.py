@@ -5,6 +5,7 @@ import itertools
 import math
 import statistics
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +25,7 @@ from rade_sim.turns import Turns
 
 CLEARANCE_ACCURACY = 0.0002
 WORST_SHOWN = 5
+TEST_EPISODES = 100  # as the thesis has it
 ABORTED, CUT = "aborted", "cut"  # outcomes that no move has: the arm was stopped, or a bag lacks the rest
 
 
@@ -59,18 +61,20 @@ def evaluate(
     scene: Scene | None = None,
     seed: int = 0,
     sampled: bool = False,
+    progress: Callable[[float], None] = lambda share: None,
     **conditions: Any,
 ) -> list[Episode]:
     """Play one episode from each start. `conditions` may be `backend`, `pose_error`, `shield` and `shield_margin`."""
-    trained = run.settings.model_dump(include=set(TaskSettings.model_fields))
+    trained = run.settings.task_values()
     settings = TaskSettings.parse(trained | {"backend": "kinematic", "pose_error": 0, "shield": False} | conditions, "")
     rules = Rules(scene or run.scene, settings)
     actor = load_actor(run.policy, rules, seed, sampled)
     rules.check_starts(starts, "starts")
-    worlds, episodes = len(starts) if settings.backend == "kinematic" else 1, []
+    worlds, episodes = len(starts) if settings.backend == "kinematic" else 1, list[Episode]()
     with contextlib.closing(open_simulator(rules.scene, settings, worlds)) as simulator:
         turns = Turns(Monitor(rules, simulator, worlds), [actor], seed)
         for episode, batch in enumerate(starts.reshape(-1, worlds, 7)):
+            progress(len(episodes) / len(starts))
             steps = [turns(EpisodeRequest(episode, PROTAGONIST, 1, 1, batch))]
             while RUNNING in steps[-1].outcomes:
                 steps.append(turns(EpisodeRequest(episode, PROTAGONIST, len(steps) + 1, 1, batch[:0])))
@@ -96,7 +100,7 @@ def episodes_of(rules: Rules, starts: np.ndarray, offsets: np.ndarray, steps: li
                 path=np.vstack([start, moves.states[first : end - (outcome == Outcome.BLOCKED)]]),
                 total_reward=float(moves.rewards[first:end].sum()),
                 clearance=float(clearances[first:end].min()) if contact == CLEAR else 0.0,
-                contact=None if contact == CLEAR else rules.geometry.pair_names(contact),
+                contact=rules.geometry.contact_names(contact),
                 fixed_offset=offset,
             )
         )

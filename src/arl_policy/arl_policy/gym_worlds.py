@@ -159,6 +159,7 @@ class GymWorlds:
             outcomes[outcomes == RUNNING] = TIMEOUT
         self._active = worlds if request.role == SCOUT else worlds[outcomes == RUNNING]
         after, states, nothing = self._observations.take(worlds, 0), self._states.take(worlds, 0), rewards[:0]
+        # These stand for the distances from success.
         unsolved = np.array([not self.copies[world].info.get("is_success") for world in worlds.tolist()])
         self._step = Transitions(worlds, before, actions, rewards, after, outcomes, states, nothing, nothing, unsolved)
 

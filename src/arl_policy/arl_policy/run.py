@@ -14,15 +14,14 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from arl_policy import LIBRARIES, __version__
-from arl_policy.gym_worlds import checked_environment
-from arl_policy.policy import POLICY_FILE, load_actor
-from arl_policy.settings import EXECUTION, Settings, as_file, as_typed, over, resolve
-from arl_policy.storage import read_arrays, read_json, write_json
+from arl_policy.policy import POLICY_FILE
+from arl_policy.prerequisites import check_device, check_task
+from arl_policy.settings import EXECUTION, Settings, as_file, over, resolve, stored_settings
+from arl_policy.storage import read_arrays, write_json
 from rade_sim.files import write_atomically
-from rade_sim.inputs import InputError, read_yaml, user_path, yaml_text
+from rade_sim.inputs import InputError, user_path, yaml_text
 from rade_sim.scene import Scene, load_scene
 from rade_sim.simulator import require_simulator
-from rade_sim.task import Rules
 
 CHANGEABLE = ("steps", "episodes", *sorted(EXECUTION))  # by a resumed run
 
@@ -36,10 +35,7 @@ class Run:
 
     def __init__(self, path: Path | str) -> None:
         self.path = user_path(path).absolute()
-        if not (self.path / "run.json").is_file():
-            raise InputError(f"{path}: not a run folder, as it has no run.json")
-        read_json(self.path / "run.json")
-        self.settings = Settings.parse(read_yaml(self.path / "settings.yaml"), self.path / "settings.yaml")
+        self.settings = stored_settings(self.path)
         self.policy, self.checkpoint = self.path / POLICY_FILE, self.path / "checkpoint.safetensors"
         self.metrics, self.result = self.path / "metrics.csv", self.path / "result.json"
 
@@ -53,7 +49,7 @@ class Run:
     @classmethod
     def create(cls, settings: Settings, path: Path | str | None = None, scene: Scene | None = None) -> "Run":
         """Make a run folder, by default a new one under ./runs."""
-        scene = scene or checked_scene(settings)
+        scene = scene or check_task(settings)
         path = new_folder(path, "runs")
         versions = {"arl": __version__, "python": platform.python_version()}
         versions |= {name: importlib.metadata.version(name) for name in LIBRARIES}
@@ -79,7 +75,7 @@ class Run:
         given = dict(given)
         out, resume = given.pop("out", None), given.pop("resume", None)
         if resume is None:
-            check(settings := resolve(given), scene := checked_scene(settings))
+            check(settings := resolve(given), scene := check_task(settings))
             check_device(settings)
             return cls.create(settings, out, scene)
         run = cls(resume)
@@ -90,7 +86,7 @@ class Run:
         )
         check_device(settings)
         if run.checkpoint.exists():
-            _, steps, episodes = read_arrays(run.checkpoint)["schedule"]["counts"]
+            _, steps, episodes = read_arrays(run.checkpoint, "schedule/counts")["schedule"]["counts"]
             for name, spent in (("steps", steps), ("episodes", episodes)):
                 if getattr(run.settings, name) != (total := getattr(settings, name)) and total and total < spent:
                     raise InputError(f"{name}: is the run's total, so should be at least the {spent} that it has had")
@@ -124,34 +120,3 @@ def new_folder(path: Path | str | None, parent: str) -> Path:
         raise InputError(f"out: {path} exists and is not an empty folder; choose another")
     path.mkdir(parents=True, exist_ok=True)
     return path
-
-
-def check_device(settings: Settings) -> None:
-    """Raise an `InputError` unless the updates can run where the settings say."""
-    if settings.device == "cuda":
-        import torch
-
-        if not torch.cuda.is_available():
-            raise InputError("device: this torch finds no CUDA device; allowed here: cpu")
-
-
-def checked_scene(settings: Settings) -> Scene | None:
-    """Return the settings' scene, if they have one. Make sure that training can begin on it, or on their `env`."""
-    if any(":" in name for name in (settings.learner, settings.adversary, settings.replay)):
-        from arl_policy.learning.schedule import check_plugins
-
-        check_plugins(settings)
-    if settings.init:
-        for name in ("env", "hidden", "learner", "shared_critic"):
-            if (value := getattr(Run(settings.init).settings, name)) != getattr(settings, name):
-                raise InputError(f"{name}: should be {as_typed(value)}, as in the init run")
-    if settings.env:
-        checked_environment(settings).close()
-        return None
-    scene = load_scene(settings.scene)
-    rules = Rules(scene, settings)
-    for name in dict.fromkeys(["train", *scene.starts]):
-        rules.check_starts(scene.find_starts(name), f"{settings.scene}: starts.{name}")
-    if settings.init:
-        load_actor(Run(settings.init).policy, rules)
-    return scene

@@ -7,6 +7,7 @@ from typing import Any, Self, get_args
 from pydantic import Field, model_validator
 
 from arl_policy.learning.settings import FINAL_RATE, LearningSettings
+from arl_policy.storage import read_json
 from rade_sim.inputs import InputError, read_yaml, user_path
 from rade_sim.settings import TaskSettings
 
@@ -62,6 +63,14 @@ class Settings(TaskSettings, LearningSettings):
         if self.buffer < self.worlds:
             raise ValueError(f"buffer: should hold at least one step of the {self.worlds} worlds")
         return self
+
+
+def stored_settings(run: Path) -> Settings:
+    """Return the settings of a run folder, which must have a format that this release reads."""
+    if not (run / "run.json").is_file():
+        raise InputError(f"{run}: not a run folder, as it has no run.json")
+    read_json(run / "run.json")
+    return Settings.parse(read_yaml(run / "settings.yaml"), run / "settings.yaml")
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -128,11 +137,13 @@ def _inherited(given: dict[str, Any]) -> dict[str, Any]:
     if str(given.get("init")).lower() == "none":
         return {}
     folder = given["init"] = str(user_path(given["init"]).absolute())
-    if not (path := Path(folder) / "settings.yaml").is_file():
-        raise InputError(f"init: {folder} is not a run folder")
-    earlier = Settings.parse(read_config(path), path)
+    try:
+        earlier = stored_settings(Path(folder))
+    except InputError as error:
+        raise InputError(f"init: {error}") from None
     rate = earlier.learning_rate * (FINAL_RATE if earlier.decay_steps else 1)
-    return earlier.model_dump(exclude={"seed", "backend", "device"}) | {"learning_rate": rate, "decay_steps": None}
+    values = beside(earlier.model_dump(exclude={"seed", "backend", "device"}), Path(folder))
+    return values | {"learning_rate": rate, "decay_steps": None}
 
 
 def as_typed(value: object) -> str:

@@ -48,13 +48,14 @@ def write_arrays(path: Path, state: Stored) -> None:
     write_atomically(path, save(arrays, {"arl": header}))
 
 
-def read_arrays(path: Path) -> Stored:
-    """Return what `write_arrays` stored."""
+def read_arrays(path: Path, only: str = "") -> Stored:
+    """Return what `write_arrays` stored, but of the arrays `only` those whose names, as in a/b, begin so."""
     with _reading(path), safe_open(path, "numpy") as file:
         state = checked_format(json.loads(file.metadata()["arl"]), path)
         for name in file.keys():  # noqa: SIM118 (the file cannot be iterated)
-            *parents, key = name.split("/")
-            functools.reduce(dict.__getitem__, parents, state)[key] = file.get_tensor(name)
+            if name.startswith(only):
+                *parents, key = name.split("/")
+                functools.reduce(dict.__getitem__, parents, state)[key] = file.get_tensor(name)
         return state
 
 

@@ -1,25 +1,18 @@
 """What a run trains on: a scene, or a Gymnasium environment. Training and sweeps need not know which."""
 
 import contextlib
-from collections.abc import Iterator
 from typing import Any, Protocol
 
 import numpy as np
 
-from arl_policy.actor import Actor
-from arl_policy.evaluation import evaluate, summarise, wilson_interval
-from arl_policy.gym_worlds import GymWorlds, checked_environment
-from arl_policy.learning.networks import actor_network
+from arl_policy.evaluation import TEST_EPISODES, evaluate, summarise
+from arl_policy.gym_task import GymTask
 from arl_policy.learning.worlds import Problem, Worlds
-from arl_policy.policy import read_policy, scene_contract, write_policy
+from arl_policy.policy import scene_contract, write_policy
 from arl_policy.run import Run
 from arl_policy.wiring import LocalWorlds, problem_of
-from rade_sim.messages import ADVERSARY, PROTAGONIST, RUNNING, EpisodeRequest
 from rade_sim.seeding import generator
 from rade_sim.task import Rules
-
-TEST_EPISODES = 100  # as the thesis has it
-SIDE_BY_SIDE = 50  # copies of an environment in an evaluation
 
 
 class Task(Protocol):
@@ -61,92 +54,6 @@ class SceneTask:
         if "test" in starts:
             drawn = generator(seed, "test episodes").choice(starts["test"], TEST_EPISODES)
             result["sampled_test"] = summarise(evaluate(run, drawn, seed=seed, sampled=True))
-        return result
-
-
-class GymTask:
-    """A Gymnasium environment."""
-
-    def __init__(self, run: Run) -> None:
-        self._run, self._name, self.env = run, str(run.settings.env), checked_environment(run.settings)
-        self.problem, self.horizon = self.env.problem(), int(run.settings.horizon or self.env.time_limit or 0)
-        self._contract = {"env": self._name, "sizes": [self.env.observation_size, self.env.action_size]}
-
-    def worlds(self) -> contextlib.AbstractContextManager[Worlds]:
-        """Open copies of the environment."""
-        settings = self._run.settings
-        network = actor_network(self.env.observation_size, self.env.action_size, settings.hidden)
-        actors = [Actor(role, network, 1.0, settings.seed, sampled=True) for role in (PROTAGONIST, ADVERSARY)]
-        worlds = GymWorlds(self._name, settings.worlds, actors, self.horizon, settings.adversary_step, settings.seed)
-        return contextlib.closing(worlds)
-
-    def save_policy(self, weights: np.ndarray) -> None:
-        """Write the protagonist's weights, with what they were trained for."""
-        write_policy(self._run.policy, weights, self._run.settings.hidden, self._contract)
-
-    def actor(self, seed: int = 0, sampled: bool = False) -> Actor:
-        """Return the saved policy."""
-        sizes = self.env.observation_size, self.env.action_size
-        return read_policy(self._run.policy, self._contract, sizes, 1.0, seed, sampled)
-
-    def play(self, starts: np.ndarray, seed: int = 0, sampled: bool = False) -> Iterator[tuple[float, bool | None]]:
-        """Give the return of an episode from each start, and whether it succeeded, if the environment says."""
-        count = min(len(starts), SIDE_BY_SIDE)
-        with contextlib.closing(
-            GymWorlds(self._name, count, [self.actor(seed, sampled)], self.horizon, 0, seed)
-        ) as worlds:
-            for first in range(0, len(starts), count):
-                batch, move = starts[first : first + count], 0
-                returns = np.zeros(len(batch))
-                while not move or RUNNING in worlds.collect().outcomes:
-                    # Episodes that no run reaches, so that evaluation repeats none of training's resets.
-                    worlds.request(
-                        EpisodeRequest(
-                            2**40 + first, PROTAGONIST, move := move + 1, 1, batch[: len(batch) * (move == 1)]
-                        )
-                    )
-                    returns[worlds.collect().worlds] += worlds.collect().rewards
-                yield from zip(returns.tolist(), (copy.info.get("is_success") for copy in worlds.copies), strict=False)
-
-    def summary(self, starts: np.ndarray, seed: int = 0, sampled: bool = False) -> dict[str, Any]:
-        """Return the mean return with its standard deviation, and the success rate if there is one."""
-        returns, successes = zip(*self.play(starts, seed, sampled), strict=True)
-        summary: dict[str, Any] = {
-            "count": len(starts),
-            "mean_return": float(np.mean(returns)),
-            "return_deviation": float(np.std(returns)),
-        }
-        if any(success is not None for success in successes):
-            won = sum(map(bool, successes))
-            summary |= {"successes": won, "success": won / len(starts), "interval": wilson_interval(won, len(starts))}
-        return summary
-
-    def starts(self) -> dict[str, np.ndarray]:
-        """Return the training starts, or TEST_EPISODES of the environment's own resets; and its test starts."""
-        train = self.env.starts if self.env.starts.size else np.empty((TEST_EPISODES, 0))
-        return {"train": train} | (
-            {"test": np.asarray(test, float)}
-            if (test := getattr(self.env.offers, "test_starts", None)) is not None
-            else {}
-        )
-
-    def judge(self) -> dict[str, Any]:
-        """Evaluate from each set of starts, and all over a plane that the environment offers as its `survey`."""
-        starts, seed = self.starts(), self._run.settings.seed
-        result: dict[str, Any] = {"starts": {name: self.summary(states) for name, states in starts.items()}}
-        if "test" in starts:
-            result["sampled_test"] = self.summary(
-                generator(seed, "test episodes").choice(starts["test"], TEST_EPISODES), seed, True
-            )
-        if (survey := getattr(self.env.offers, "survey", None)) is not None:
-            survey = np.asarray(survey, float)
-            successes = [int(bool(success)) for _, success in self.play(survey.reshape(-1, 2))]
-            result["map"] = {
-                "corners": [survey[0, 0].tolist(), survey[-1, -1].tolist()],
-                "success": np.reshape(successes, survey.shape[:2]).tolist(),
-                "walls": np.asarray(getattr(self.env.offers, "walls", [])).tolist(),
-                "starts": starts["train"].tolist(),
-            }
         return result
 
 

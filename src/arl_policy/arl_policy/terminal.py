@@ -18,8 +18,8 @@ def plain_console(stderr: bool = False) -> Console:
 
 
 @contextlib.contextmanager
-def progress_bar(title: str, brief: bool = False) -> Iterator[Callable[[float, str], None]]:
-    """Give a function of the share done and a remark. Without a terminal, it prints a line now and then.
+def progress_bar(title: str, brief: bool = False) -> Iterator[Callable[..., None]]:
+    """Give a function of the share done, and a remark if any. With no terminal, it prints some lines.
 
     Work that is usually `brief` leaves no bar behind, and prints no line unless it lasts.
     """
@@ -31,7 +31,7 @@ def progress_bar(title: str, brief: bool = False) -> Iterator[Callable[[float, s
     ) as bar:
         task, printed = bar.add_task("", total=1), time.monotonic() + 2 - LINE_SECONDS if brief else -math.inf
 
-        def show(share: float, remark: str) -> None:
+        def show(share: float, remark: str = "") -> None:
             nonlocal printed
             bar.update(task, completed=min(share, 1), description=remark)
             if bar.disable and time.monotonic() - printed >= LINE_SECONDS:

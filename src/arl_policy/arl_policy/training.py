@@ -86,5 +86,7 @@ class Trainer:
         for agent in (agent for agent in self.schedule.agents if not agent.updates):
             logging.getLogger(__name__).info("The %s made no update: the run was too short for it.", agent.name)
         result = {"training": row, **self._task.judge()}
+        if "success" not in result["starts"]["train"]:  # an environment need not know success
+            row["success"] = None
         write_json(self.run.result, result | {"hand_overs": self._metrics.hand_overs()})
         return result

@@ -269,3 +269,8 @@ def test_our_metadata_has_what_rosbag2_reads():
     ]
     # As Jazzy's own recorder writes it.
     assert states["type_description_hash"] == "RIHS01_a13ee3a330e346c9d87b5aa18d24e11690752bd33a0350f11c5882bc9179260e"
+
+
+def test_a_reports_scene_is_only_for_bags_without_their_own(arl, tmp_path):
+    arl("report", TRIALS, "--scene", "ring_on_peg")
+    assert "in the scene s_hook" in (tmp_path / "report" / "report.html").read_text()

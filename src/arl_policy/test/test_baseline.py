@@ -7,6 +7,7 @@ import multiprocessing
 from importlib.util import find_spec
 
 import numpy as np
+import psutil
 import pytest
 
 from benchmarks.mujoco_world import MujocoWorld
@@ -50,3 +51,13 @@ def test_moveit_frees_the_held_object(name):
         path = space.escape(planner, scene.find_starts("train")[0])
     assert len(path) > 2
     assert space.geometry.sweep(path[:-1], path[1:], accuracy=0.0002).clearances.min() > 0.003
+
+
+def test_a_planner_that_hangs_is_ended_and_named(scene):
+    with contextlib.closing(PlannerProcess("ompl", scene)) as planner:
+        planner.start()
+        (child := psutil.Process(planner._process.pid)).suspend()
+        planner._patience = 0.1
+        with pytest.raises(TimeoutError, match="the ompl planner has been silent"):
+            planner.plan(*scene.find_starts("train")[:2], 0.003)
+        assert not child.is_running()

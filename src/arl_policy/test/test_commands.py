@@ -84,6 +84,7 @@ def test_the_interval_is_wilsons(successes, count):
         ("settings.yaml", lambda data: data.replace(b"\nstep: ", b"\nstep: 0.3 #"), "was trained with step"),
         ("settings.yaml", lambda data: data.replace(b"relative", b"joints"), "was trained with observation_layout"),
         ("policy.safetensors", lambda data: data[:-100], "damaged"),
+        ("policy.safetensors", lambda data: data.replace(b'A1\\"', b'B1\\"'), "was trained with joint_names"),
         ("policy.safetensors", lambda data: data.replace(b'format\\": 1', b'format\\": 9'), "has format 9"),
         ("policy.safetensors", None, "no such file"),
     ],

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from arl_policy.api import train
 from arl_policy.metrics import COLUMNS
 from arl_policy.reporting.figures import curves
-from arl_policy.reporting.gather import gather
+from arl_policy.reporting.gather import Finished, gather
 from arl_policy.reporting.page import write_report
-from arl_policy.reporting.tables import difference, interquartile_mean
+from arl_policy.reporting.tables import difference, interquartile_mean, measure
 from arl_policy.run import Run
 from arl_policy.storage import write_json
 from arl_policy.sweeping.plan import plan
@@ -92,3 +93,28 @@ def test_runs_outside_sweeps_are_grouped_by_what_differs(tmp_path):
     assert {row.label: len(row.runs) for row in section.rows} == {"k=10": 2, "k=20": 1}
     with pytest.raises(InputError, match="holds no report"):
         write_report([section], [], [], tmp_path)
+
+
+def test_published_figures_stand_beside_each_point_of_their_variants_grid(tmp_path):
+    (tmp_path / "s.yaml").write_text("variants: {A: {}, B: {}}\ngrid: {k: [1, 2]}\npublished: {A: {test: [17, 6]}}")
+    out, runs = plan(str(tmp_path / "s.yaml"), {}, 1, tmp_path / "runs")
+    finish(runs[0])
+    assert [row.published["test"] for row in gather([out])[0][0].rows] == [[17, 6], [17, 6], None, None]
+
+
+def test_a_new_report_takes_away_the_old_ones_figures_and_nothing_else(sweep, tmp_path):
+    sections, _ = gather([sweep / "runs"])
+    for name in ("report.html", "curves-2.pdf", "trials.csv", "curves-mine.pdf"):
+        (tmp_path / name).touch()
+    write_report(sections, [], [], tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {p.name for p in (sweep / "report").iterdir()} | {
+        "curves-mine.pdf"
+    }
+
+
+def test_success_is_unknown_where_an_environment_names_none_and_entropy_counts_from_the_first_update(tmp_path):
+    given = {"steps": 900, "horizon": 3, "worlds": 10, "warmup": 600, "updates_per_step": 0.01, "compile": False}
+    run = Finished(train("Pendulum-v1", out=tmp_path, adversary="none", **given))
+    assert np.isnan([measure(run, "Training"), measure(run, "Success throughout")]).all()
+    assert np.isnan(run.curves["protagonist_entropy"][0])
+    assert measure(run, "Entropy throughout") == pytest.approx(np.nanmean(run.curves["protagonist_entropy"]))

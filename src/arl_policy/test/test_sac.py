@@ -154,7 +154,7 @@ def test_a_non_finite_input_or_loss_is_named():
 def test_without_a_compiler_it_says_so_once_and_trains(arl):
     flags = ["--preset", "thesis-asac", "--hidden", "8", "--episodes", 10, "--warmup", 5, "--out", "run"]
     done = arl("train", *flags, env=os.environ | {"CXX": "no-such-compiler"})
-    assert done.stderr.count("No C++ compiler") == 1
+    assert done.stderr.count("Without a C++ compiler") == 1
     assert "Policy:" in done.stdout
 
 

@@ -195,6 +195,7 @@ import json, sys, time, rclpy
 from sensor_msgs.msg import JointState
 rclpy.init()
 publisher = rclpy.create_node("driver").create_publisher(JointState, sys.argv[1], 1)
+print("ready", flush=True)
 while True:
     publisher.publish(JointState(name=[f"lbr_A{k}" for k in range(7, 0, -1)], position=json.loads(sys.argv[2])[::-1]))
     time.sleep(0.02)
@@ -204,8 +205,9 @@ while True:
 def test_teach_saves_the_live_arms_pose(arl, tmp_path, scene):
     shutil.copy(PACKAGED["s_hook"], tmp_path / "s.yaml")
     topic, pose = f"/t{secrets.token_hex(4)}/joint_states", list(scene.starts["validation"][0])
-    with subprocess.Popen([sys.executable, "-c", PUBLISHER, topic, json.dumps(pose)]) as driver:
+    with subprocess.Popen([sys.executable, "-c", PUBLISHER, topic, json.dumps(pose)], stdout=subprocess.PIPE) as driver:
         try:
+            driver.stdout.readline()
             assert "Saved as starts.train[4]" in arl("scene", "teach", "s.yaml", "--topic", topic).stdout
             arl("scene", "teach", "s.yaml", "--topic", topic, "--touch", "poses.yaml")
         finally:

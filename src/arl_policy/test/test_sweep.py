@@ -93,6 +93,7 @@ def test_a_killed_worker_costs_no_run_and_changes_no_result(tmp_path, until, lea
         def frozen_in_a_run():
             for process in map(psutil.Process, (worker.pid for worker in workers)):
                 process.suspend()
+                until(lambda process=process: process.status() == psutil.STATUS_STOPPED)
                 for lock in (Path(file.path) for file in process.open_files() if file.path.endswith("/.lock")):
                     if lock.with_name("checkpoint.safetensors").exists() and not lock.with_name("result.json").exists():
                         return process, lock.parent
@@ -125,13 +126,8 @@ def test_a_restart_skips_finished_runs_and_a_failed_run_stops_no_other(arl, tmp_
 
 def test_ctrl_c_at_the_terminal_saves_the_run_under_way_and_prints_no_traceback(tmp_path, until):
     words = ["--preset", "thesis-sac", "--episodes", "100000000", "--save-seconds", "9999", "--seeds", "2"]
-    with subprocess.Popen(
-        [sys.executable, "-m", "arl_policy", "sweep", *words, "--workers", "1"],
-        cwd=tmp_path,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-    ) as sweep:
+    options = {"cwd": tmp_path, "stderr": subprocess.PIPE, "start_new_session": True}
+    with running("arl_policy", "sweep", *words, "--workers", 1, **options) as sweep:
         until(lambda: list(tmp_path.rglob("tensorboard")))
         os.killpg(sweep.pid, signal.SIGINT)
         assert "Traceback" not in sweep.communicate(timeout=120)[1]

@@ -20,7 +20,6 @@ from rade_sim.inputs import InputError, yaml_text
 from rade_sim.installed import has_module, has_package
 from rade_sim.scene import Scene
 from sake_gripper_driver import simulated
-from sake_gripper_driver.gripper import save_zero
 
 # Activated in this order. The controller drops trajectories until it is active, and joint states then say that it is.
 CONTROLLERS = ("joint_trajectory_controller", "joint_state_broadcaster")
@@ -79,6 +78,8 @@ def gazebo_environment(namespace: str) -> dict[str, str]:
 
 def simulated_gripper(place: Place) -> tuple[GripperPort, NodeSpec]:
     """Return a gripper that is calibrated and holds the object, and the process of its servo."""
+    from sake_gripper_driver.gripper import save_zero  # it needs the SDK, which training does not
+
     port, calibration = (place.folder / presence.FOLDER / name for name in ("servo", "servo.json"))
     save_zero(calibration, simulated.ZERO)
     servo = NodeSpec("sake_gripper_driver", "simulated_servo", "servo", arguments=(str(port), "--holding"))

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from arl_policy.arguments import Argument, training_arguments
-from arl_policy.commands.bag import read_and_score
+from arl_policy.bags.opening import read_and_score
 from arl_policy.run import Run
 from arl_policy.settings import Settings
 from iiwa_bringup.backends import NodeSpec, Place, arm_nodes, gazebo_environment, hardware_nodes, simulated_gripper
@@ -131,7 +131,7 @@ def replay_graph(given: dict[str, str]) -> Graph:
     options = ReplayOptions.parse(given, "")
     if options.rviz:
         require("rviz")
-    rules = read_and_score(options.bag, options.model_dump() | {"joints": options.joints.split()}).rules
+    rules = read_and_score(options.bag, options.scene, options.topic, options.joints.split()).rules
     with contextlib.ExitStack() as claims:
         folder = Path(claims.enter_context(tempfile.TemporaryDirectory(prefix="arl-replay-")))
         place = Place(folder, options.claim_namespace(claims), rules.scene, options.deadline)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from iiwa_bringup.profile import Profile
-from sake_gripper_driver.gripper import HOLDING
+from sake_gripper_driver.states import HOLDING
 
 COMMANDING_ACTIVE = 4  # the one FRI session state in which the arm follows commands
 FROZEN_SECONDS = 0.1

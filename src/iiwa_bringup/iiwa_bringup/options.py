@@ -3,15 +3,13 @@
 import contextlib
 import hashlib
 import os
-import platform
 import secrets
+import socket
 
-from filelock import FileLock, Timeout
 from pydantic import Field
 
 from iiwa_bringup.backends import require_driver
-from iiwa_bringup.profile import DEFAULT_DRIVER, Profile, load_profile
-from rade_sim.cache import CACHE
+from iiwa_bringup.profile import Profile, load_profile
 from rade_sim.inputs import Checked, InputError
 from rade_sim.installed import require
 from rade_sim.planners import choose_planner
@@ -67,7 +65,7 @@ class GraphOptions(SharedOptions):
         if not settings.jumps:
             choose_planner(self.planner)
             require("gripper", *["bags"] * self.records(settings))
-        profile = load_profile(self.robot or DEFAULT_DRIVER, scene) if self.robot or backend == "real" else None
+        profile = load_profile(self.robot, scene) if self.robot or backend == "real" else None
         if backend != "real" or not profile:
             return Profile(model=scene.robot.model)
         require_driver(profile)
@@ -76,10 +74,9 @@ class GraphOptions(SharedOptions):
 
 
 def _claim(claims: contextlib.ExitStack, name: str, refusal: str) -> None:
-    place = f"{platform.node()} {os.environ.get('ROS_DOMAIN_ID', '0')} {name}"
+    """Hold an abstract socket's name. Unlike a file's lock, it binds all of the machine's users. Nothing listens."""
+    place = hashlib.sha256(f"{os.environ.get('ROS_DOMAIN_ID', '0')} {name}".encode()).hexdigest()
     try:
-        claims.enter_context(
-            FileLock(CACHE / "namespaces" / hashlib.sha256(place.encode()).hexdigest()[:16], timeout=0)
-        )
-    except Timeout:
+        claims.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0arl-{place}")
+    except OSError:
         raise InputError(refusal) from None

@@ -21,6 +21,14 @@ def main(arm: Path, command: list[str]) -> int:
     """Return a failure if the driver ends by itself, however it does."""
     stop, parent = StopRequest(), os.getppid()
     driver = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)  # out of Ctrl-C's reach
+    try:
+        return _attend(driver, arm, stop, parent)
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(driver.pid, signal.SIGKILL)  # and whatever it has started
+
+
+def _attend(driver: subprocess.Popen[bytes], arm: Path, stop: StopRequest, parent: int) -> int:
     while not stop.since or (presence.present(arm) and time.monotonic() < stop.since + ARM_SECONDS):
         if driver.poll() is not None:
             return driver.returncode or 1
@@ -31,8 +39,6 @@ def main(arm: Path, command: list[str]) -> int:
     driver.send_signal(signal.SIGINT)
     with contextlib.suppress(subprocess.TimeoutExpired):
         driver.wait(DRIVER_SECONDS)
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(driver.pid, signal.SIGKILL)
     return 0
 
 

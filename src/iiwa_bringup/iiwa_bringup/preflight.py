@@ -10,10 +10,10 @@ from iiwa_bringup.motion import ARRIVED, Motion
 from iiwa_bringup.operator import NOT_READY
 from rade_sim.messages import Aborted
 from rade_sim.planning import PlanningError
-from sake_gripper_driver.gripper import EMPTY, HOLDING, UNCALIBRATED
+from rade_sim.process import START_SECONDS
+from sake_gripper_driver.states import EMPTY, HOLDING, UNCALIBRATED
 
 STILL_SECONDS = 0.5
-START_SECONDS = 120.0  # how long an unattended arm waits for the graph and its controller
 MOST_BIAS = 3  # times the torque limit
 _NO_JITTER = (
     "the angles at rest are the same to the last bit, so they are frozen or are echoed commands;"

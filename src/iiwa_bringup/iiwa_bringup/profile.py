@@ -105,12 +105,9 @@ def _merged(below: Any, above: Any) -> Any:
     return above
 
 
-def load_profile(name_or_file: str, scene: Scene) -> Profile:
+def load_profile(file: str | None, scene: Scene) -> Profile:
     """Return a real arm's profile, laid over its driver's, if it agrees with the scene."""
-    path = user_path(name_or_file)
-    if name_or_file not in DRIVERS and not path.is_file():
-        raise InputError(f"robot: {name_or_file!r} is neither a file nor one of {', '.join(DRIVERS)}")
-    values = {"driver": name_or_file} if name_or_file in DRIVERS else read_yaml(path) or {}
+    path, values = file or "robot", (read_yaml(user_path(file)) or {}) if file else {}
     driver = str(values.pop("driver", DEFAULT_DRIVER)) if isinstance(values, dict) else DEFAULT_DRIVER
     if driver not in DRIVERS:
         raise InputError(f"{path}: driver: should be one of {', '.join(DRIVERS)}, but is {driver!r}")

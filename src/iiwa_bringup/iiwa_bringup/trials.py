@@ -20,7 +20,7 @@ from rade_sim.inputs import Checked, user_path, yaml_text
 from rade_sim.messages import PROTAGONIST, RUNNING, Aborted, EpisodeRequest, Transitions
 from rade_sim.planning import FreeSpace, PlanningError
 from rade_sim.scene import load_scene
-from rade_sim.settings import Backend, TaskSettings, TrialSettings
+from rade_sim.settings import Backend, TrialSettings
 from rade_sim.task import Rules
 
 UNFINISHED = "the trials node has died"
@@ -61,7 +61,7 @@ class Protocol:
         self._names = list(chosen)
         self.scene = scene.with_starts(chosen | {name: scene.find_starts(name) for name in scene.starts})
         own = options.model_dump(include={"backend", "speed", "shield", "shield_margin"}) | {"pose_error": 0}
-        self.settings = TrialSettings(**self._run.settings.model_dump(include=set(TaskSettings.model_fields)) | own)
+        self.settings = TrialSettings(**self._run.settings.task_values() | own)
         load_actor(self._run.policy, rules := Rules(self.scene, self.settings))
         for name, starts in chosen.items():
             rules.check_starts(starts, f"starts.{name}")

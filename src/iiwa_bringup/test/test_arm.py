@@ -113,6 +113,14 @@ def test_after_a_contact_nothing_retraces_until_a_fresh_way_out_is_confirmed(sce
     assert "along 1 swept lines" in rig.questions[-1]
 
 
+def test_an_unattended_arm_names_what_it_has_waited_for(rig):
+    rig = rig()
+    rig.operator.attended, rig.silent = False, {"joints"}
+    with pytest.raises(Aborted, match="waited 120 s for joint_states"):
+        reset(rig.arm, rig.starts[0])
+    assert not rig.pieces
+
+
 def test_a_move_that_fails_the_sweep_is_never_sent(scene, ready):
     rig = ready()
     monitor = Monitor(Rules(scene, TrialSettings(step=0.4)), rig.arm, 1)

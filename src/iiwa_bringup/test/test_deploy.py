@@ -12,10 +12,12 @@ import numpy as np
 import pytest
 from ament_index_python import get_package_prefix, get_package_share_path
 from mcap.reader import make_reader
+from platformdirs import user_state_path
 
 from arl_policy.bags.recording import read_recording
 from arl_policy.storage import read_arrays
 from iiwa_bringup.graph import deployment_graph, training_graph
+from iiwa_bringup.nodes.words import ARMS
 from iiwa_bringup.trials import Protocol, TrialOptions
 from rade_sim import presence
 from rade_sim.inputs import InputError, read_yaml, yaml_text
@@ -156,6 +158,31 @@ def test_a_death_or_ctrl_c_aborts_the_trial_with_its_cause(in_a_trial, lab, unti
     assert any("cut or damaged" in flag for flag in recording.flags) == (name == "recorder")
 
 
+def test_a_killed_launcher_leaves_no_process_and_frees_the_gripper(started, tmp_path, trained, until):
+    graph = started(DEPLOY, policy=trained, backend="kinematic", out=tmp_path / "out", planner="ompl")
+    until(lambda: graph.says(WAITING))
+    assert len(graph.alive()) == 6  # with the gripper and its servo
+    graph.process.kill()
+    until(lambda: not graph.alive())
+
+
+def test_stop_reaches_an_arm_while_another_is_silent(in_a_trial, lab, until, tmp_path):
+    """With a list of arms of its own, so that it reaches no other test's arm."""
+    registry = tmp_path / ARMS.relative_to(user_state_path())
+    registry.mkdir(parents=True)
+    entry = (ARMS / str(in_a_trial.nodes["arm"].pid)).read_text()
+    silent = entry.replace(lab["namespace"], f"{lab['namespace']}_silent")
+    with presence.announce(registry / "1", silent), presence.announce(registry / "2", entry):
+        script = "from iiwa_bringup.nodes import words as w; w.SECONDS = 9999; w.sys.argv = ['stop']; w.main()"
+        environment = os.environ | {"XDG_STATE_HOME": str(tmp_path)}
+        with subprocess.Popen([sys.executable, "-c", script], env=environment, start_new_session=True) as stop:
+            try:
+                until(lambda: in_a_trial.says("stopped by the operator"))
+                assert stop.poll() is None
+            finally:
+                os.killpg(stop.pid, signal.SIGKILL)
+
+
 def test_fine_tuning_on_the_real_arm_has_the_same_guards(started, lab, until, least_gap, arl, tmp_path):
     with pytest.raises(InputError, match="init: is required on real"):
         training_graph({"backend": "real", "robot": str(lab["robot"])})
@@ -288,7 +315,8 @@ def test_rviz_gets_the_description_and_a_layout_of_the_graphs_topics(tmp_path, m
 def test_the_driver_is_told_to_end_only_after_the_arm_node_has(tmp_path, started, until):
     script = "import time\ntry:\n print('up', flush=True); time.sleep(600)\nexcept KeyboardInterrupt:\n print('told')"
     wrapper = (
-        "from iiwa_bringup import outlive as o; o.ARM_SECONDS = 600; o.main(o.Path(o.sys.argv[1]), o.sys.argv[2:])"
+        "from iiwa_bringup import outlive as o; o.ARM_SECONDS = o.DRIVER_SECONDS = 600\n"
+        "o.main(o.Path(o.sys.argv[1]), o.sys.argv[2:])"
     )
     with presence.announce(tmp_path / "arm"):
         driver = started([sys.executable, "-c", wrapper, tmp_path / "arm", sys.executable, "-c", script])
@@ -299,3 +327,9 @@ def test_the_driver_is_told_to_end_only_after_the_arm_node_has(tmp_path, started
         assert "told" not in driver.text()
     assert driver.finish() == 0
     assert "told" in driver.text()
+
+
+def test_a_driver_that_ends_by_itself_leaves_no_child(tmp_path):
+    command = [sys.executable, "-m", "iiwa_bringup.outlive", tmp_path / "arm", "bash", "-c", "sleep 600 & exit 3"]
+    # The pipe stays open for as long as the child lives.
+    assert subprocess.run(command, stdout=subprocess.PIPE, timeout=300).returncode == 3

@@ -5,7 +5,11 @@ import importlib.util
 import secrets
 import shutil
 import signal
+import subprocess
+import time
+from pathlib import Path
 
+import psutil
 import pytest
 from ament_index_python import get_package_prefix
 
@@ -123,6 +127,25 @@ def test_a_node_that_hangs_is_named(launch, tmp_path, until, name):
     graph.nodes[name].resume()
     assert graph.finish() == 1
     assert f"the {name} node has been silent" in graph.text()
+
+
+def test_idle_nodes_sleep_and_follow_no_clock(launch, tmp_path, until):
+    """Counted in wake-ups, which a busy machine cannot raise. A node that followed /clock would have 1,000 a second."""
+    graph = launch(out=tmp_path / "run", deadline=600, **ENDLESS)
+    until(lambda: graph.says(" updates"))
+    graph.nodes.pop("trainer").suspend()
+    until(lambda: all(node.status() == psutil.STATUS_SLEEPING for node in graph.nodes.values()))
+    began, before = time.monotonic(), {name: node.num_ctx_switches() for name, node in graph.nodes.items()}
+    time.sleep(3)
+    for name, node in graph.nodes.items():
+        assert 0 < (node.num_ctx_switches().voluntary - before[name].voluntary) / (time.monotonic() - began) < 100, name
+
+
+def test_the_nodes_python_can_import_torch_and_training_needs_no_servo_library():
+    python = Path(get_package_prefix("arl_policy"), "lib/arl_policy/trainer").read_text().splitlines()[0][2:]
+    script = "import importlib.util, sys, iiwa_bringup.starter\n"
+    script += "print(bool(importlib.util.find_spec('torch')), 'dynamixel_sdk' in sys.modules)"
+    assert subprocess.check_output([*python.split(), "-c", script], text=True) == "True False\n"
 
 
 def test_standard_tools_can_watch(launch, tmp_path, scene):

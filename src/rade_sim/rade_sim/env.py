@@ -116,7 +116,7 @@ class RadeEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         info = {
             "outcome": str(Outcome(outcome)),
             "is_success": outcome == SUCCESS,
-            "contact": None if contact == CLEAR else self._world.rules.geometry.pair_names(contact),
+            "contact": self._world.rules.geometry.contact_names(contact),
             "clearance": float(infos["clearance"][0]),
             "joints": infos["joints"][0],
         }

@@ -66,6 +66,10 @@ class Geometry:
         mover, other = self._pairs[pair]
         return self._names[mover], self._names[other]
 
+    def contact_names(self, contact: int) -> tuple[str, str] | None:
+        """Name what touched in a sweep, if anything did."""
+        return None if contact == CLEAR else self.pair_names(contact)
+
     def pair_named(self, first: str, second: str) -> int:
         """Return a pair of bodies of the two parts, given in either order."""
         return next(pair for pair in range(len(self._pairs)) if {*self.pair_names(pair)} == {first, second})

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable
 from importlib.metadata import entry_points
 from importlib.util import find_spec
@@ -15,6 +16,7 @@ import numpy as np
 from rade_sim.inputs import InputError
 from rade_sim.installed import NEEDS, require
 from rade_sim.planning import FreeSpace, Planner
+from rade_sim.process import START_SECONDS
 from rade_sim.scene import Scene
 
 SECONDS = 60.0
@@ -106,6 +108,7 @@ class PlannerProcess:
         fall_back = name == "auto" and self.name != "ompl" and bool(find_spec("ompl"))
         self._arguments, self._idle = (self.name, scene, seconds, fall_back), idle
         self._process: Any = None
+        self._patience = 2 * seconds + START_SECONDS
 
     def start(self) -> None:
         """Have the planner loaded, if it is not."""
@@ -124,9 +127,13 @@ class PlannerProcess:
         return self._reply()
 
     def _reply(self) -> np.ndarray | None:
+        deadline = time.monotonic() + self._patience
         try:
-            while self._idle and not self._pipe.poll():
-                self._idle()
+            while not self._pipe.poll(0 if self._idle else 1):
+                if time.monotonic() > deadline:
+                    raise TimeoutError(f"the {self.name} planner has been silent for {self._patience:g} s")
+                if self._idle:
+                    self._idle()
             return self._pipe.recv()
         except BaseException as error:
             self.close()

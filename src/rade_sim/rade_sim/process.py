@@ -10,6 +10,7 @@ from collections.abc import Callable
 from rade_sim.inputs import InputError
 
 INTERRUPTED = 130
+START_SECONDS = 120.0  # how long a process waits for another to be ready
 # ROS 2's own set-up files choose SUBNET, so a simulation has to ask for loopback.
 LOOPBACK = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": "", "GZ_IP": "127.0.0.1"}
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")

@@ -1,6 +1,6 @@
 """How a scene's task is posed to a learner."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -39,6 +39,10 @@ class TaskSettings(Checked):
     def jumps(self) -> bool:
         """Whether the back end is a simulator that resets by setting the joints, where a collision is harmless."""
         return self.backend in ("kinematic", "gazebo")
+
+    def task_values(self) -> dict[str, Any]:
+        """Return the values of this class's fields, without those that a subclass adds."""
+        return self.model_dump(include=set(TaskSettings.model_fields))
 
     @model_validator(mode="after")
     def _possible(self) -> Self:

@@ -1,5 +1,6 @@
 """Judging starts, and making them: which are really entangled, and many more like a few."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -23,6 +24,7 @@ SHORTEST_ADVANCE = 0.001
 # The walk that varies a start: the spreads of a step's shift (m), turn and swing of the elbow (rad).
 SHIFT, TURN, SWING = 0.006, 0.06, 0.12
 LEGS, LEG_STEPS, FURTHEST = 3, 12, 0.8  # it stays entangled after each leg, and within FURTHEST of where it set out
+WALKS = 100  # at a time
 # The search for a first start.
 DRAWS, ROUNDS, STEEPEST = 2000, 30, np.radians(100)  # the gripper leans from pointing down by ever more, up to this
 
@@ -116,11 +118,14 @@ class StartMaker:
             poses = poses[self._entangled(poses, pulls, share)]
         return poses
 
-    def like(self, roots: np.ndarray, count: int, taken: np.ndarray) -> np.ndarray:
+    def like(
+        self, roots: np.ndarray, count: int, taken: np.ndarray, progress: Callable[[float], None] = lambda share: None
+    ) -> np.ndarray:
         """Return `count` starts that walks from `roots` end at, APART from each other and from `taken`."""
         made = np.empty((0, 7))
-        for _ in range(ROUNDS):
-            origins = roots[(len(made) + np.arange(count - len(made) + 4)) % len(roots)]
+        for _ in range(ROUNDS * math.ceil(count / WALKS)):
+            progress(len(made) / count)
+            origins = roots[(len(made) + np.arange(min(count - len(made), WALKS) + 4)) % len(roots)]
             poses = origins.copy()
             for _ in range(LEGS):
                 further = self._walk(poses, origins)

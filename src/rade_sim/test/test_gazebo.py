@@ -9,8 +9,11 @@ import psutil
 import pytest
 
 from benchmarks.gazebo import move, outcomes, random_moves, reset
+from benchmarks.meshes import tube
 from rade_sim.geometry import CLEAR, Geometry
+from rade_sim.mesh_files import stl_bytes
 from rade_sim.pose_error import displacements
+from rade_sim.scene import Scene, load_scene
 from rade_sim.settings import TaskSettings
 from rade_sim.simulator import open_simulator
 
@@ -101,3 +104,16 @@ def test_one_seed_gives_the_same_alone_and_among_others_on_a_busy_machine():
         first, other, second = pool.map(outcomes, (0, 1, 0))
     assert first == second == alone != other
     assert 10 < sum(contact != CLEAR for contact, _ in alone) < 90
+
+
+def test_a_ring_made_of_triangles_is_clear_on_its_peg_and_collides_when_pulled_across_it(tmp_path):
+    scene = load_scene("ring_on_peg")
+    (tmp_path / "ring.stl").write_bytes(stl_bytes(tube(scene.held.shapes[0].wire, 12, 1.0)))
+    held = {"centre": scene.held.centre, "shapes": [{"mesh": {"file": str(tmp_path / "ring.stl")}}]}
+    scene = Scene.parse(dict(scene) | {"held": held}, "")
+    start = scene.find_starts("train")[0]
+    for backend in ("kinematic", "gazebo"):
+        with contextlib.closing(open_simulator(scene, TaskSettings(backend=backend), 1)) as simulator:
+            assert reset(simulator, start).contacts[0] == CLEAR
+            contact = move(simulator, start + np.array([0, -0.3, 0, 0, 0, 0, 0])).contacts[0]
+        assert Geometry(scene).contact_names(contact) == ("held object", "fixed object")

@@ -8,7 +8,7 @@ import pytest
 from rade_sim import messages
 from rade_sim.messages import JointDeltas, Outcome
 from rade_sim.nodes.conversion import decode, encode, message_type
-from rade_sim.nodes.link import LATCHED, Inbox, Link
+from rade_sim.nodes.link import LATCHED, Inbox, Link, Outbox
 
 
 @pytest.fixture
@@ -41,6 +41,12 @@ def test_silence_names_the_node(wire):
     link.deadline = 0.2
     with pytest.raises(TimeoutError, match="the protagonist node has been silent"):
         inbox.receive()
+
+
+def test_a_node_that_never_appears_is_named(wire, monkeypatch):
+    monkeypatch.setattr("rade_sim.nodes.link.START_SECONDS", 0.2)
+    with pytest.raises(TimeoutError, match="the monitor node has not appeared"):
+        Outbox(wire[0], JointDeltas, f"test_{secrets.token_hex(4)}/joint_deltas", "monitor").connect()
 
 
 def test_records_and_messages_have_the_same_fields_and_numbers():

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from sake_gripper_driver.bus import Bus
 from sake_gripper_driver.servo import OVERHEATING, OVERLOAD, TURN, Servo, Status, servo_on
+from sake_gripper_driver.states import EMPTY, FAULT, HOLDING, MOVING, OFFLINE, UNCALIBRATED
 
-OFFLINE, FAULT, UNCALIBRATED, MOVING, EMPTY, HOLDING = "offline", "fault", "uncalibrated", "moving", "empty", "holding"
 POLL_SECONDS = 0.05
 GAP = 0.145  # metres between the open fingers, by SAKE's figure; the gap is taken to follow the servo evenly
 

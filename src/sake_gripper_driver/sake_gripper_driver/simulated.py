@@ -136,7 +136,7 @@ class Terminal:
         tty.setraw(self._far)
         link.symlink_to(os.ttyname(self._far))
 
-    def serve(self, seconds: float | None) -> None:
+    def serve(self, seconds: float) -> None:
         """Answer one packet, if it comes within `seconds` and at the servo's baud rate."""
         if select.select([self._near], [], [], seconds)[0]:
             packet = os.read(self._near, 4096)
@@ -151,15 +151,15 @@ class Terminal:
 
 
 def main() -> int:
-    """Serve until a signal comes."""
+    """Serve until a signal comes, or whatever started this has gone."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("link", type=Path, help="the symbolic link to make, which is the driver's port")
     parser.add_argument("--protocol", type=int, choices=(1, 2), default=1)
     parser.add_argument("--holding", action="store_true", help="begin with an object in the fingers")
     given, _ = parser.parse_known_args()  # a launch file adds ROS's own
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    terminal = Terminal(SimulatedServo(given.protocol, given.holding), given.link)
+    terminal, parent = Terminal(SimulatedServo(given.protocol, given.holding), given.link), os.getppid()
     with contextlib.closing(terminal), contextlib.suppress(KeyboardInterrupt):
-        while True:
-            terminal.serve(None)
+        while os.getppid() == parent:
+            terminal.serve(0.5)
     return 0

@@ -4,10 +4,10 @@ import contextlib
 import importlib.util
 import secrets
 import subprocess
-import threading
 
 import pytest
 from ament_index_python import get_package_prefix
+from dynamixel_sdk import PortHandler
 
 from sake_gripper_driver import simulated
 from sake_gripper_driver.gripper import GAP, POLL_SECONDS, Gripper, GripperError, save_zero
@@ -24,17 +24,9 @@ class Bench:
         self.plug()
 
     def plug(self):
-        self.terminal, self.plugged = Terminal(self.servo, self.port), True
-        self.thread = threading.Thread(target=self.serve)
-        self.thread.start()
-
-    def serve(self):
-        while self.plugged:
-            self.terminal.serve(0.01)
+        self.terminal = Terminal(self.servo, self.port)
 
     def unplug(self):
-        self.plugged = False
-        self.thread.join()
         self.terminal.close()
 
     def wait(self, polls=1, seconds=POLL_SECONDS):
@@ -62,8 +54,15 @@ class Bench:
 
 
 @pytest.fixture(params=[1, 2], ids=["protocol 1", "protocol 2"])
-def bench(tmp_path, request):
-    bench = Bench(tmp_path, request.param)
+def bench(tmp_path, request, monkeypatch):
+    bench, write = Bench(tmp_path, request.param), PortHandler.writePort
+
+    def write_and_answer(port, packet):  # so that no reply can be late
+        written = write(port, packet)
+        bench.terminal.serve(60)
+        return written
+
+    monkeypatch.setattr(PortHandler, "writePort", write_and_answer)
     yield bench
     bench.gripper.close()
     bench.unplug()

@@ -15,9 +15,9 @@ from mcap import records
 from mcap.exceptions import McapError
 from mcap.stream_reader import StreamReader
 
+from arl_policy.bags.names import SUFFIXES, is_bag_file
 from rade_sim.inputs import InputError, read_yaml
 
-SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
 SQLITE_PAGE = 4096
 _DAMAGE = (
     McapError,
@@ -39,11 +39,6 @@ class Topic(NamedTuple):
 
 
 Messages = Iterator[tuple[Topic, int, bytes]]  # each with the time of its recording, in nanoseconds
-
-
-def is_bag_file(path: Path) -> bool:
-    """Tell whether a file is named as rosbag2 names its storage."""
-    return path.name.lower().endswith(SUFFIXES) and not path.name.startswith(".")
 
 
 class BagFiles:

@@ -1,7 +1,7 @@
 """Scoring a recording from its measured joints, with the task's own rules, and checking what it says against that."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,8 +22,7 @@ from rade_sim.task import Rules
 from rade_sim.trajectory import nearest_on_line
 
 UNFINISHED = "unfinished"
-# What counts as a difference.
-RADIANS, RETURN, MOVE_RADIANS = 0.001, 0.001, 0.005
+ANGLE_TOLERANCE, RETURN_TOLERANCE, MOVE_TOLERANCE = 0.001, 0.001, 0.005
 GAPS_LISTED = 5
 
 
@@ -38,7 +37,9 @@ class Scored:
     flags: list[str]
 
 
-def score(recording: Recording, scene: Scene | None = None) -> Scored:
+def score(
+    recording: Recording, scene: Scene | None = None, progress: Callable[[float], None] = lambda share: None
+) -> Scored:
     """Score every episode in the bag's own scene, or in `scene`."""
     info, flags = recording.info, list(recording.flags)
     if not (scene := scene or (info.scene if info else None)):
@@ -55,7 +56,10 @@ def score(recording: Recording, scene: Scene | None = None) -> Scored:
     flags += [f"and {len(holes) - GAPS_LISTED} more gaps"] * (len(holes) > GAPS_LISTED)
     turns = find_turns(recording, rules)
     labels = start_labels(scene, recording.joints[[turn.origin for turn in turns]])
-    episodes = [_episode(recording, rules, turn, label) for turn, label in zip(turns, labels, strict=True)]
+    episodes: list[Episode] = []
+    for turn, label in zip(turns, labels, strict=True):
+        progress(len(episodes) / len(turns))
+        episodes.append(_episode(recording, rules, turn, label))
     if all(episode.outcome == CUT for episode in episodes):
         reason = "no episode begins in it" if not episodes else "no episode in it is whole"
         raise InputError(". ".join([f"{recording.path}: {reason}", *flags]))
@@ -102,14 +106,14 @@ def _episode(recording: Recording, rules: Rules, turn: Turn, label: str | None) 
         path=poses[: count + (outcome != "blocked")],
         total_reward=total,
         clearance=float(least) if contact == CLEAR else 0.0,
-        contact=None if contact == CLEAR else rules.geometry.pair_names(contact),
+        contact=rules.geometry.contact_names(contact),
         notes=notes | ({"cause": turn.cause} if outcome == ABORTED else {}),
     )
 
 
 def _disagreements(turn: Turn, poses: np.ndarray, outcome: str, total: float) -> Iterator[str]:
     for number, (step, pose) in enumerate(zip(turn.steps, poses, strict=False)):
-        if (error := np.abs(step.result.joints - pose)).max() > RADIANS:
+        if (error := np.abs(step.result.joints - pose)).max() > ANGLE_TOLERANCE:
             yield f"after move {number}, A{error.argmax() + 1} is {error.max():.4f} rad from the angle in its result"
             break
     judged = [step.judged for step in turn.steps[1:]]
@@ -118,7 +122,7 @@ def _disagreements(turn: Turn, poses: np.ndarray, outcome: str, total: float) ->
         said = str(Outcome(last)) if last != RUNNING else ABORTED if turn.cause else UNFINISHED
         if said != outcome:
             yield f"the recording says {said}, but the joint states show {outcome}"
-        elif abs((paid := sum(transition.rewards[0] for transition in judged)) - total) > RETURN:
+        elif abs((paid := sum(transition.rewards[0] for transition in judged)) - total) > RETURN_TOLERANCE:
             yield f"the recorded return is {paid:.3f}, but the joint states give {total:.3f}"
 
 
@@ -144,8 +148,8 @@ def compare_policy(scored: Scored, run: Run) -> dict[str, Any]:
                 "move": places[k][1] + 1,
                 "difference": float(differences[k]),
                 "clearance": float(swept.clearances[k]) if swept.contacts[k] == CLEAR else 0.0,
-                "contact": None if swept.contacts[k] == CLEAR else rules.geometry.pair_names(swept.contacts[k]),
+                "contact": rules.geometry.contact_names(swept.contacts[k]),
             }
-            for k in np.flatnonzero(differences > MOVE_RADIANS)
+            for k in np.flatnonzero(differences > MOVE_TOLERANCE)
         ],
     }

@@ -4,17 +4,17 @@ import argparse
 import json
 from typing import TYPE_CHECKING, Any
 
-from rade_sim.installed import require
 from rade_sim.process import printable
 
 if TYPE_CHECKING:
     from arl_policy.bags.scoring import Scored
 
 DIFFERENCES_SHOWN = 10
+READING = ("scene", "topic", "joints")  # the flags that `read_and_score` takes, in its order
 
 
 def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the flags that `read_and_score` takes."""
+    """Add the flags of READING."""
     add = parser.add_argument
     add("--scene", metavar="FILE", help="the scene to use; a bag that does not hold its own needs one")
     add("--topic", metavar="NAME", help="a bag's topic of joint states, if it has several")
@@ -32,27 +32,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     scoring.add_argument("--json", action="store_true", help="print every episode and the summary as JSON")
 
 
-def read_and_score(bag: object, given: dict[str, Any]) -> "Scored":
-    """Read a bag with a progress bar, and score it."""
-    require("bags")
-    from arl_policy.bags.recording import read_recording
-    from arl_policy.bags.scoring import score
-    from arl_policy.terminal import progress_bar
-    from rade_sim.scene import load_scene
-
-    scene = load_scene(given["scene"]) if given.get("scene") else None
-    with progress_bar("Reading", brief=True) as show:
-        recording = read_recording(str(bag), given.get("topic"), given.get("joints"), lambda share: show(share, ""))
-        return score(recording, scene)
-
-
 def main(given: dict[str, Any]) -> None:
     """Score the bag, and print the result."""
+    from arl_policy.bags.opening import read_and_score
     from arl_policy.evaluation import results
     from arl_policy.run import Run
 
     run = Run(given["policy"]) if "policy" in given else None
-    scored = read_and_score(given["bag"], given)
+    scored = read_and_score(given["bag"], *map(given.get, READING))
     info = scored.recording.info
     result = {"bag": str(scored.recording.path), "policy": info.policy if info else None, "flags": scored.flags}
     if run:

@@ -44,7 +44,7 @@ def main(given: dict[str, Any]) -> None:
     from arl_policy.evaluation import evaluate, results
     from arl_policy.run import Run
     from arl_policy.settings import resolve
-    from arl_policy.terminal import progress_bar, working
+    from arl_policy.terminal import progress_bar
     from rade_sim.planners import choose_planner
     from rade_sim.scene import load_scene
     from rade_sim.task import Rules
@@ -59,15 +59,16 @@ def main(given: dict[str, Any]) -> None:
     planner = choose_planner(given.pop("planner")) if "planner" in given else None
     if planner and given.get("backend", "kinematic") != "kinematic":
         raise InputError("planner: the baseline is judged on the kinematic simulator only")
-    with working("Evaluating"):
-        episodes = evaluate(run, starts := scene.find_starts(name), scene=scene, seed=seed, **given)
+    with progress_bar("Evaluating", brief=True) as show:
+        starts = scene.find_starts(name)
+        episodes = evaluate(run, starts, scene=scene, seed=seed, progress=show, **given)
     result = {"starts": name, **results(episodes)}
     if planner:
         began = time.perf_counter()
         evaluate(run, starts, scene=scene, seed=seed, **given)  # again, now that all is loaded
         result["summary"] = comparison(episodes, (time.perf_counter() - began) / len(starts))
         with progress_bar("Planning") as show:
-            plans = plan_episodes(Rules(scene, run.settings), planner, episodes, lambda share: show(share, ""))
+            plans = plan_episodes(Rules(scene, run.settings), planner, episodes, show)
         summary = comparison(plans, statistics.fmean(plan.notes["seconds"] for plan in plans))
         result["planner"] = {"name": planner, **results(plans), "summary": summary}
     if as_json:
@@ -77,9 +78,9 @@ def main(given: dict[str, Any]) -> None:
 
 
 def _of_environment(run: "Run", given: dict[str, Any], as_json: bool) -> str:
-    from arl_policy.commands.train import summary_line
+    from arl_policy.gym_task import GymTask
+    from arl_policy.narration import summary_line
     from arl_policy.settings import resolve
-    from arl_policy.tasks import GymTask
 
     for name in given.keys() - {"starts", "seed", "sampled"}:
         raise InputError(f"--{name.replace('_', '-')}: concerns scenes, but this run was trained on {run.settings.env}")

@@ -27,7 +27,8 @@ def main(given: dict[str, Any]) -> None:
     from arl_policy.reporting.trials import bag_sections, find_bags
     from arl_policy.terminal import working
 
-    sections, left_out = gather(given["folders"], bags := find_bags(given["folders"]))
+    with working("Reading the runs"):
+        sections, left_out = gather(given["folders"], bags := find_bags(given["folders"]))
     trials, remarks = bag_sections(bags, given.get("scene"))
     if not sections and not trials:
         raise InputError(remarks[0])

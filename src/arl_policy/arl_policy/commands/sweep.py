@@ -42,11 +42,13 @@ def main(given: dict[str, Any]) -> int:
 
     from arl_policy.sweeping.cluster import carry_out, connect
     from arl_policy.sweeping.plan import plan
+    from arl_policy.terminal import working
 
     name, seeds, out, workers, scheduler, slurm = (
         given.pop(key, None) for key in ("sweep", "seeds", "out", "workers", "scheduler", "slurm")
     )
-    folder, runs = plan(name, given, seeds, out)
+    with working("Preparing the run folders"):
+        folder, runs = plan(name, given, seeds, out)
     todo = [run for run in runs if not run.result.exists()]
     print(f"{len(runs)} runs in {folder}: {len(runs) - len(todo)} finished, {len(todo)} to do.", flush=True)
     failures = {}

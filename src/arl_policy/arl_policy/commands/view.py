@@ -2,10 +2,12 @@
 
 import argparse
 import contextlib
+import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from arl_policy.commands.bag import add_reading_arguments, read_and_score
+from arl_policy.commands.bag import READING, add_reading_arguments
 from rade_sim.inputs import InputError, user_path
 from rade_sim.installed import require
 from rade_sim.process import printable
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
     from rade_sim.scene import Scene
 
 IN_A_GIF = 4
+
+Offers = list[tuple[str, Callable[[], "Clip"]]]  # each episode's outcome, and what makes its clip if it is shown
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,11 +35,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--port", metavar="N", type=int, default=8080, help="on 127.0.0.1; the next free one is taken (default 8080)")
 
 
-def _of_run(given: dict[str, Any]) -> tuple["Scene", list["Clip"]]:
+def _of_run(given: dict[str, Any]) -> tuple["Scene", Offers]:
     import numpy as np
 
     from arl_policy.evaluation import evaluate
     from arl_policy.run import Run
+    from arl_policy.terminal import progress_bar
     from arl_policy.viewing.clips import adversary_paths, episode_clip
     from rade_sim.scene import load_scene
 
@@ -43,8 +48,9 @@ def _of_run(given: dict[str, Any]) -> tuple["Scene", list["Clip"]]:
     scene = load_scene(given["scene"]) if "scene" in given else run.scene
     conditions = {name: given[name] for name in ("pose_error", "shield") if name in given}
     name = given.get("starts", scene.unseen)
-    episodes = evaluate(run, scene.find_starts(name), scene=scene, **conditions)
-    clips = [episode_clip(scene, f"{Path(name).name} {k}", episode) for k, episode in enumerate(episodes)]
+    with progress_bar("Playing", brief=True) as show:
+        episodes = evaluate(run, scene.find_starts(name), scene=scene, progress=show, **conditions)
+    played: list[tuple[Any, ...]] = [(f"{Path(name).name} {k}", episode) for k, episode in enumerate(episodes)]
     if (
         not {"starts", "scene"} & set(given)
         and run.settings.adversary not in ("none", "rarl")
@@ -52,30 +58,31 @@ def _of_run(given: dict[str, Any]) -> tuple["Scene", list["Clip"]]:
     ):
         leads = adversary_paths(run, scene.find_starts("train"))
         episodes = evaluate(run, np.array([lead[-1] for lead in leads]), **conditions)
-        led = [episode_clip(scene, f"train {k} and the adversary", episodes[k], lead) for k, lead in enumerate(leads)]
-        clips = [*led[:1], *clips, *led[1:]]
-    return scene, clips
+        led = [(f"train {k} and the adversary", episodes[k], lead) for k, lead in enumerate(leads)]
+        played = [*led[:1], *played, *led[1:]]
+    return scene, [(one[1].outcome, functools.partial(episode_clip, scene, *one)) for one in played]
 
 
-def _of_bag(given: dict[str, Any]) -> tuple["Scene", list["Clip"]]:
+def _of_bag(given: dict[str, Any]) -> tuple["Scene", Offers]:
     import numpy as np
 
+    from arl_policy.bags.opening import read_and_score
     from arl_policy.trial_table import AT_A_START
-    from arl_policy.viewing.clips import bag_clips
+    from arl_policy.viewing.clips import bag_clip
 
     if {"pose_error", "shield"} & set(given):
         raise InputError("--pose-error and --shield are for runs; a bag shows what happened")
-    scored = read_and_score(given["source"], given)
-    scene, clips = scored.rules.scene, list(bag_clips(scored))
+    scored = read_and_score(given["source"], *map(given.get, READING))
+    scene, played = scored.rules.scene, list(zip(scored.turns, scored.episodes, strict=True))
     if "starts" in given:
-        starts = scene.find_starts(given["starts"])
-        clips = [clip for clip in clips if np.abs(starts - clip.poses[0]).max(1).min() <= AT_A_START]
-    return scene, clips
+        starts, joints = scene.find_starts(given["starts"]), scored.recording.joints
+        played = [one for one in played if np.abs(starts - joints[one[0].origin]).max(1).min() <= AT_A_START]
+    return scene, [(one[1].outcome, functools.partial(bag_clip, scored.recording.joints, *one)) for one in played]
 
 
 def main(given: dict[str, Any]) -> None:
     """Serve the page, or write the animation."""
-    from arl_policy.terminal import progress_bar
+    from arl_policy.terminal import progress_bar, working
     from rade_sim.files import write_atomically
 
     require("view")
@@ -84,18 +91,20 @@ def main(given: dict[str, Any]) -> None:
         raise InputError("--episodes should be at least 1, and --port from 0 to 65535")
     if gif and gif.suffix.lower() != ".gif":
         raise InputError(f"--gif: {gif} should end in .gif")
-    scene, clips = (_of_run if (user_path(given["source"]) / "run.json").exists() else _of_bag)(given)
-    shown = [clip for clip in clips if clip.outcome != "success" or not given.get("failures")][:count]
-    if not shown:
-        print(f"Nothing to show: none of the {len(clips)} episodes {'fails' if clips else 'begins there'}.")
+    scene, offers = (_of_run if (user_path(given["source"]) / "run.json").exists() else _of_bag)(given)
+    chosen = [make for outcome, make in offers if outcome != "success" or not given.get("failures")][:count]
+    if not chosen:
+        print(f"Nothing to show: none of the {len(offers)} episodes {'fails' if offers else 'begins there'}.")
         return
     from arl_policy.viewing.stage import Stage
 
+    with working("Preparing the episodes"):
+        shown = [make() for make in chosen]
     if gif:
         from arl_policy.viewing.pictures import animation
 
         with progress_bar("Drawing", brief=True) as show:
-            write_atomically(user_path(gif), animation(Stage(scene), shown, lambda share: show(share, "")))
+            write_atomically(user_path(gif), animation(Stage(scene), shown, show))
         print(printable(f"Animation of {len(shown)} episodes: {gif}"))
         return
     from arl_policy.viewing.page import Page

@@ -10,6 +10,7 @@ import hashlib
 import logging
 import math
 import os
+import shlex
 import shutil
 import sys
 import tempfile
@@ -101,10 +102,11 @@ def _trace(function: Callable[..., None], tensors: Sequence[Tensor]) -> torch.nn
 
 
 def _build(function: Callable[..., None], tensors: Sequence[Tensor], library: Path) -> None:
-    from torch._inductor import aot_compile, lowering
+    from torch._inductor import aot_compile, cpp_builder, lowering
     from torch._inductor.codegen import cpp_wrapper_cpu_array_ref as wrapper
 
-    allocate = wrapper.CppWrapperCpuArrayRef.make_allocation
+    allocate, options = wrapper.CppWrapperCpuArrayRef.make_allocation, cpp_builder.BuildOptionsBase
+    folders = options.get_libraries_dirs  # Inductor leaves these unquoted, and a path may hold a space
 
     def allocate_once(self: Any, *args: Any, **kwargs: Any) -> Any:
         """Keep intermediate arrays between calls. The heap would cost a third of the time, and the stack is small."""
@@ -118,6 +120,7 @@ def _build(function: Callable[..., None], tensors: Sequence[Tensor], library: Pa
         mock.patch.dict(lowering.lowerings, {torch.ops.aten.bmm.default: _inline_product}),
         mock.patch.object(wrapper, "MAX_STACK_ALLOCATION_SIZE", math.inf),
         mock.patch.object(wrapper.CppWrapperCpuArrayRef, "make_allocation", allocate_once),
+        mock.patch.object(options, "get_libraries_dirs", lambda self: list(map(shlex.quote, folders(self)))),
         warnings.catch_warnings(action="ignore"),
     ):
         examples = tuple(tensor.clone() for tensor in tensors)

@@ -18,7 +18,7 @@ class Problem(NamedTuple):
     start_observations: np.ndarray
     value_range: tuple[float, float]  # the least and most that the protagonist's return can be
     shaping_left: Callable[[np.ndarray], np.ndarray]  # what shaping pays on any way from these states to success
-    succeeded: Callable[[Transitions], np.ndarray] = lambda step: step.outcomes == SUCCESS  # for the curves alone
+    succeeded: Callable[[Transitions], np.ndarray] = lambda step: step.outcomes == SUCCESS  # for curves and archive
 
 
 class Worlds(Protocol):

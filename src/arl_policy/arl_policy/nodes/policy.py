@@ -6,7 +6,7 @@ from arl_policy.actor import training_actor
 from arl_policy.policy import POLICY_FILE, load_actor
 from arl_policy.settings import Settings
 from rade_sim.messages import ROLES, JointDeltas, Observations, Weights
-from rade_sim.nodes.link import IDLE, Inbox, Link, Outbox, run_node
+from rade_sim.nodes.link import IDLE_PATIENCE, Inbox, Link, Outbox, run_node
 from rade_sim.nodes.world import read_world
 
 
@@ -19,7 +19,7 @@ def _serve(link: Link) -> None:
         actor, version = training_actor(ROLES.index(role), rules, Settings.parse(settings, link.run)), 0
     # An adversary that the run never uses has nothing to wait for but the end.
     unused = role == "adversary" and settings["adversary"] == "none"
-    observations = Inbox(link, Observations, f"{role}/observations", "monitor", math.inf if unused else IDLE)
+    observations = Inbox(link, Observations, f"{role}/observations", "monitor", math.inf if unused else IDLE_PATIENCE)
     weights = Inbox(link, Weights, f"{role}/weights", "trainer")
     deltas = Outbox(link, JointDeltas, f"{role}/joint_deltas", "monitor")
     link.follow_trainer()

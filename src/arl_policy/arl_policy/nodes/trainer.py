@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from arl_policy.commands.train import train_aloud
+from arl_policy.narration import train_aloud
 from arl_policy.run import Run
 from rade_sim.messages import ROLES, EpisodeRequest, Transitions, Weights
 from rade_sim.nodes.link import Inbox, Link, Outbox, run_node

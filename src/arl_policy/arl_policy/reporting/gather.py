@@ -34,9 +34,12 @@ class Finished:
         with self.run.metrics.open(encoding="utf-8") as file:
             try:
                 names, *rows = csv.reader(file)
-                return dict(zip(names, np.array(rows, float).reshape(-1, len(names)).T, strict=True))
+                columns = dict(zip(names, np.array(rows, float).reshape(-1, len(names)).T, strict=True))
             except ValueError as error:
                 raise InputError(f"{self.run.metrics}: damaged ({error})") from None
+        if self.result["training"]["success"] is None:
+            columns["success"][:] = np.nan
+        return columns
 
 
 @dataclass
@@ -112,4 +115,4 @@ def _by_settings(runs: Iterable[Finished]) -> list[Row]:
 
 
 def _by_folder(paths: list[Path]) -> str:
-    return paths[0].name + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
+    return f"{paths[0].parent.name}/{paths[0].name}" + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")

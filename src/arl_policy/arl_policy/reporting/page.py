@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from pathlib import Path
 
 import jinja2
@@ -16,6 +17,7 @@ from rade_sim.files import write_atomically
 from rade_sim.inputs import InputError
 
 TEMPLATE = DATA / "report.html"
+_OPTIONAL = re.compile(r"(curves|maps)-\d+\.pdf|trials\.csv")
 
 
 def write_report(
@@ -53,4 +55,7 @@ def write_report(
     out.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         write_atomically(out / name, content)
+    for path in out.iterdir():
+        if _OPTIONAL.fullmatch(path.name) and path.name not in files:  # an earlier report's
+            path.unlink()
     return page

@@ -33,7 +33,8 @@ def measure(run: Finished, name: str) -> float:
     """Return the measure of that name, or NaN if the run has no such thing."""
     if name in THROUGHOUT:
         column, scale = THROUGHOUT[name]
-        return scale * float(run.curves[column].mean()) if run.curves[column].size else np.nan
+        known = run.curves[column][np.isfinite(run.curves[column])]  # there is no entropy before the first update
+        return scale * float(known.mean()) if known.size else np.nan
     keys, scale = MEASURES[name]
     value = run.result
     for key in keys[:-1]:
@@ -136,7 +137,7 @@ def tables(section: Section) -> list[Table]:
 
 
 def summary_csv(sections: list[Section]) -> str:
-    """Return every figure of the tables as numbers, one line for each setting and measure."""
+    """Return the means and interquartile means as numbers, one line for each setting and measure."""
     header = ["section", "setting", "seeds", "measure", "mean", "standard_error", "iqm", "iqm_low", "iqm_high"]
     lines: list[list[object]] = [[*header, "published_mean", "published_standard_error"]]
     for section in sections:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from arl_policy.commands.bag import read_and_score
+from arl_policy.bags.names import is_bag_file
+from arl_policy.bags.opening import read_and_score
 from arl_policy.reporting.tables import mean_and_error, plus_minus
 from arl_policy.tables import Table
 from arl_policy.trial_table import by_set, trial_table
@@ -22,11 +23,8 @@ def find_bags(paths: Iterable[Path]) -> list[Path]:
     """Return the bags among and under `paths`: folders that have metadata, and the files of folders that have none."""
     bags = []
     for path in (user_path(path).resolve() for path in paths):
-        files = (
-            [path] if path.is_file() else sorted(file for end in ("mcap", "db3") for file in path.rglob(f"*.{end}*"))
-        )
-        for file in files:
-            if file.name.removesuffix(".zstd").endswith((".mcap", ".db3")):
+        for file in [path] if path.is_file() else sorted(path.rglob("*")):
+            if is_bag_file(file):
                 whole = file != path and (
                     file.name.startswith(f"{file.parent.name}_") or (file.parent / "metadata.yaml").exists()
                 )
@@ -39,7 +37,7 @@ def bag_sections(bags: list[Path], scene: str | None) -> tuple[list[tuple[str, l
     sections, remarks, rates = [], [], {}
     for bag in bags:
         try:
-            scored = read_and_score(bag, {"scene": scene})
+            scored = read_and_score(bag, scene, prefer_own=True)
         except InputError as error:
             remarks.append(str(error))
             continue

@@ -33,6 +33,7 @@ class Checker:
     def __init__(self, rules: Rules) -> None:
         self._rules, self._space = rules, FreeSpace(rules.scene)
         self._planner, self._escapable = OmplPlanner(rules.scene, PLANNER_SECONDS), np.empty((0, 7))
+        self._train = rules.scene.find_starts("train")
 
     def judge(self, name: str, pose: np.ndarray) -> dict[str, Any]:
         """Return the start's clearance, the share of pulls that free it, and what is wrong with it."""
@@ -46,7 +47,7 @@ class Checker:
         share, problems = float(free_shares(scene, pose[None])[0]), []
         if share >= ENTANGLED:
             problems.append(f"not entangled: {share:.0%} of straight pulls free it")
-        if name != "train" and np.abs(scene.find_starts("train") - pose).max(1).min() < APART:
+        if name != "train" and np.abs(self._train - pose).max(1).min() < APART:
             problems.append(f"within {APART} rad of a training start")
         try:
             self._escape(pose)
@@ -68,13 +69,12 @@ def main(given: dict[str, Any]) -> int:
     page = user_path(given.get("out") or f"{user_path(given['scene']).stem}-starts.html")
     if page.suffix.lower() != ".html":
         raise InputError(f"--out: {page} should end in .html")
-    scene.find_starts("train")
     names = [given["starts"]] if "starts" in given else list(scene.starts)
     starts = [(name, k, pose) for name in names for k, pose in enumerate(scene.find_starts(name))]
     checker, stage = Checker(Rules(scene, TrialSettings())), Stage(scene)
     with progress_bar("Checking", brief=True) as show:
         for name, k, pose in starts:
-            show(len(verdicts) / len(starts), "")
+            show(len(verdicts) / len(starts))
             verdicts.append({"set": name, "index": k, **checker.judge(name, pose)})
             pictures.append(base64.b64encode(close_up(stage, Clip(f"{name} {k}", "", pose[None]))).decode())
     template = jinja2.Template((DATA / "starts.html").read_text("utf-8"), autoescape=True, trim_blocks=True)

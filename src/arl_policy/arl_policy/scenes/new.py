@@ -14,7 +14,7 @@ from rade_sim.surfaces import corners
 
 IN_THE_FINGERS = (0.0, 0.0, 0.17)
 TABLE_TOP, TABLE_MARGIN = (0.55, 0.0, 0.15), 0.1
-FREE_BY = 0.3  # metres beyond the two objects' own reach, at which they count as apart
+FREE_MARGIN, LEAST_SUCCESS_DISTANCE = 0.15, 0.3  # metres; they are apart this margin beyond their own reach
 
 
 def _standing(flag: str, file: str, units: str | None, foot: tuple[float, ...]) -> tuple[dict[str, Any], np.ndarray]:
@@ -33,7 +33,7 @@ def main(given: dict[str, Any]) -> None:
     fixed, size = _standing("--fixed", given["fixed"], given.get("units"), TABLE_TOP)
     reference, (x, y, top) = load_scene(), TABLE_TOP
     table = {"centre": [x, y, top / 2], "size": [*(size[:2] + TABLE_MARGIN).round(3).tolist(), top]}
-    apart = round(float(np.linalg.norm(size) + np.linalg.norm(held_size)) / 2 + FREE_BY / 2, 2)
+    apart = round(float(np.linalg.norm(size) + np.linalg.norm(held_size)) / 2 + FREE_MARGIN, 2)
     values = {
         "format": 1,
         "name": path.stem,
@@ -41,7 +41,7 @@ def main(given: dict[str, Any]) -> None:
         "held": held,
         "fixed": fixed,
         "obstacles": [{"box": table}],
-        "task": dict(reference.task) | {"success_distance": max(apart, FREE_BY), "max_moves": 30},
+        "task": dict(reference.task) | {"success_distance": max(apart, LEAST_SUCCESS_DISTANCE), "max_moves": 30},
     }
     heading = "Metres and radians. Set the flange, the gripper, the two poses and the obstacles to your lab's."
     write_new_scene(path, Scene.parse(values, path), heading)

@@ -32,7 +32,7 @@ def main(given: dict[str, Any]) -> None:
         {name: np.array(scene.starts.get(name, [])).reshape(-1, 7) for name in (*SETS, *scene.starts)},
     )
     maker, added = StartMaker(space, generator(given["seed"], "starts")), {}
-    with progress_bar("Making starts", brief=True) as show:
+    with progress_bar("Finding examples", brief=True) as show:
         if len(examples := sets["train"]):
             Rules(scene, TaskSettings()).check_starts(examples, f"{path}: starts.train")
             shares = free_shares(scene, examples)
@@ -42,13 +42,13 @@ def main(given: dict[str, Any]) -> None:
                 )
         else:
             choose_planner("ompl")
-            roots = maker.roots(given["train"], OmplPlanner(scene, PLANNER_SECONDS), lambda share: show(share / 2, ""))
+            roots = maker.roots(given["train"], OmplPlanner(scene, PLANNER_SECONDS), show)
             sets["train"] = added["train"] = roots.round(4)
-        for number, name in enumerate(SETS):
-            show((3 + number) / 6, name)
-            if (missing := given[name] - len(sets[name])) > 0:
-                made = maker.like(sets["train"], missing, np.vstack(list(sets.values())))
-                sets[name], added[name] = (np.vstack([old, made]) for old in (sets[name], added.get(name, made[:0])))
+    for name in SETS:
+        if (missing := given[name] - len(sets[name])) > 0:
+            with progress_bar(f"Making {name} starts", brief=True) as show:
+                made = maker.like(sets["train"], missing, np.vstack(list(sets.values())), show)
+            sets[name], added[name] = (np.vstack([old, made]) for old in (sets[name], added.get(name, made[:0])))
     if added:
         add_poses(path, added, "starts")
     print(", ".join(f"{name}: {len(sets[name])} starts ({len(added.get(name, ()))} new)" for name in SETS))

@@ -12,7 +12,8 @@ import dask
 from distributed import Client, Event, Future, LocalCluster, fire_and_forget, wait
 
 from arl_policy.run import Run
-from arl_policy.sweeping import tasks
+from arl_policy.sweeping import worker
+from arl_policy.tasks import task_of
 from arl_policy.terminal import progress_bar, working
 from rade_sim.inputs import InputError
 from rade_sim.process import ONE_THREAD
@@ -73,7 +74,7 @@ def carry_out(client: Client, runs: list[Run], queued: bool) -> dict[Run, BaseEx
     topic, shares = f"arl-{secrets.token_hex(8)}", {str(run.path): 0.0 for run in runs}
     client.subscribe_topic(topic, lambda event: shares.update([event[1]]))
     # A lost worker's run goes to another worker, which takes it up at its last checkpoint.
-    futures = {client.submit(tasks.train, run.path, topic, pure=False, priority=-k): run for k, run in enumerate(runs)}
+    futures = {client.submit(worker.train, run.path, topic, pure=False, priority=-k): run for k, run in enumerate(runs)}
     try:
         with progress_bar("Sweep") as show:
             for _ in _watch(client, list(futures), queued):
@@ -105,17 +106,18 @@ def _watch(client: Client, futures: list[Future], queued: bool) -> Iterator[None
 
 def _estimate(client: Client, runs: list[Run], queued: bool) -> str:
     def shape(run: Run) -> object:
-        return run.settings.model_dump_json(include=tasks.SHAPE)
+        return run.settings.model_dump_json(include=worker.SHAPE)
 
     examples = {shape(run): run for run in runs}
-    timings = {key: client.submit(tasks.seconds_per_update, run.path, pure=False) for key, run in examples.items()}
+    timings = {key: client.submit(worker.seconds_per_update, run.path, pure=False) for key, run in examples.items()}
     for address in client.nthreads():  # the other workers load torch meanwhile
-        fire_and_forget(client.submit(tasks.load, workers=address, allow_other_workers=True, pure=False))
+        fire_and_forget(client.submit(worker.load, workers=address, allow_other_workers=True, pure=False))
     for _ in _watch(client, list(timings.values()), queued):
         pass
     # A run that cannot be timed will fail at once in training too, where it is reported and stops no other.
     paces = {key: 0.0 if timing.exception() else timing.result() for key, timing in timings.items()}
-    seconds = [tasks.longest_seconds(run, paces[shape(run)]) for run in runs]
+    horizons = {row: task_of(run).horizon for row, run in {run.path.parent: run for run in runs}.items()}
+    seconds = [worker.longest_seconds(run, horizons[run.path.parent], paces[shape(run)]) for run in runs]
     workers = max(1, len(client.nthreads()))
     total = datetime.timedelta(seconds=round(max(*seconds, sum(seconds) / workers)))
     return f"Estimate: up to about {total} on {workers} worker{'s' * (workers > 1)}; less as episodes get shorter."

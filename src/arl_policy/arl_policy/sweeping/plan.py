@@ -9,7 +9,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from arl_policy.run import Run, check_device, checked_scene
+from arl_policy.prerequisites import check_device, check_task
+from arl_policy.run import Run
 from arl_policy.settings import EXECUTION, SWEEPS, Settings, as_typed, beside, over, resolve
 from arl_policy.storage import write_json
 from rade_sim.inputs import Checked, InputError, read_yaml, user_path
@@ -38,8 +39,8 @@ class Sweep(Checked):
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     published: dict[Label, Published] = {}
 
-    def rows(self, source: str, folder: Path, typed: set[str]) -> dict[str, Settings]:
-        """Return each row's label and settings. Files are looked for in `folder` first, unless `typed` as flags."""
+    def rows(self, source: str, folder: Path, typed: set[str]) -> dict[str, tuple[str, Settings]]:
+        """Return each row's variant and settings, by label. Files are sought in `folder` first, unless `typed`."""
         if (count := self.seeds * len(self.variants) * math.prod(map(len, self.grid.values()))) > MAX_RUNS:
             raise InputError(f"{source}: asks for {count:,} runs; the limit is {MAX_RUNS:,}")
         for label in self.published.keys() - self.variants.keys():
@@ -55,7 +56,7 @@ class Sweep(Checked):
             if "seed" in given:
                 raise InputError(f"{source}: seed: a sweep sets it; give seeds, their number")
             try:
-                rows[label] = resolve(beside(given, folder) | {key: given[key] for key in typed})
+                rows[label] = name, resolve(beside(given, folder) | {key: given[key] for key in typed})
             except InputError as error:
                 raise InputError(f"{source}: {label}: {error}") from None
         return rows
@@ -75,13 +76,14 @@ def plan(
         raise InputError(f"give a sweep file, settings as flags, or one of {', '.join(SWEEPS)}")
     values |= {"grid": values.get("grid", {}) | flags} | ({"seeds": seeds} if seeds else {})
     sweep = Sweep.parse(values, name)
-    rows, out = sweep.rows(name, folder, set(flags)), user_path(out or Path("sweeps") / name).absolute()
+    variants, out = sweep.rows(name, folder, set(flags)), user_path(out or Path("sweeps") / name).absolute()
+    rows = {label: settings for label, (_, settings) in variants.items()}
 
     # Check everything before making anything.
     for settings in rows.values():
         require_simulator(settings)
         check_device(settings)
-    scenes = {label: checked_scene(settings) for label, settings in rows.items()}
+    scenes = {label: check_task(settings) for label, settings in rows.items()}
     wanted = {
         out / _folder_name(label) / f"seed-{seed}": (settings.model_copy(update={"seed": seed}), scenes[label])
         for seed in range(sweep.seeds)
@@ -93,9 +95,9 @@ def plan(
         {
             "label": label,
             "folder": _folder_name(label),
-            "published": sweep.published.get(label, Published()).model_dump(),
+            "published": sweep.published.get(variant, Published()).model_dump(),
         }
-        for label in rows
+        for label, (variant, _) in variants.items()
     ]
     write_json(out / f"{name}.sweep.json", {"name": name, "title": sweep.title or name, "rows": manifest})
     return out, runs

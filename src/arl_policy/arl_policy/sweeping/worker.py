@@ -44,9 +44,9 @@ def seconds_per_update(path: Path) -> float:
     return min(seconds(), seconds())  # the first may include compiling
 
 
-def longest_seconds(run: Run, update_seconds: float) -> float:
+def longest_seconds(run: Run, horizon: int, update_seconds: float) -> float:
     """Estimate how long a run takes if every turn lasts to its horizon."""
-    settings, horizon = run.settings, task_of(run).horizon
+    settings = run.settings
     ratio = settings.adversary_episodes / settings.k
     episodes = min(settings.episodes or np.inf, (settings.steps or np.inf) / horizon / (1 + ratio))
     adversary = settings.adversary_horizon * (settings.adversary != "none")

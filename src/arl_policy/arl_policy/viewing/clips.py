@@ -1,6 +1,5 @@
 """Episodes as they are shown: a pose for each frame, from a run or from a bag."""
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -21,7 +20,7 @@ from rade_sim.task import Rules
 from rade_sim.turns import Turns
 
 if TYPE_CHECKING:
-    from arl_policy.bags.scoring import Scored
+    from arl_policy.bags.turns import Turn
 
 FRAME_RADIANS = 0.02
 
@@ -51,11 +50,11 @@ def episode_clip(scene: Scene, start: str, episode: Episode, lead: np.ndarray | 
 
 def adversary_paths(run: Run, starts: np.ndarray) -> list[np.ndarray]:
     """Return where the run's adversary, as it was last saved, takes the arm from each start."""
-    task = run.settings.model_dump(include=set(TaskSettings.model_fields)) | {"backend": "kinematic"}
+    task = run.settings.task_values() | {"backend": "kinematic"}
     rules = Rules(run.scene, TaskSettings(**task))
     actor, learner = (
         training_actor(ADVERSARY, rules, run.settings),
-        read_arrays(run.checkpoint)["schedule"].get("adversary"),
+        read_arrays(run.checkpoint, "schedule/adversary/weights")["schedule"].get("adversary"),
     )
     if learner:
         actor.set_weights(learner["weights"])
@@ -72,16 +71,11 @@ def adversary_paths(run: Run, starts: np.ndarray) -> list[np.ndarray]:
     return list(map(np.array, paths))
 
 
-def bag_clips(scored: "Scored") -> Iterator[Clip]:
-    """Give each episode along its measured path, evenly in the joints' travel, so that rests take no frames."""
-    for turn, episode in zip(scored.turns, scored.episodes, strict=True):
-        joints = scored.recording.joints[turn.origin : max(turn.marks[-1], turn.rest) + 1]
-        travel = np.append(0, np.abs(np.diff(joints, axis=0)).max(1, initial=0).cumsum())
-        hand_over = turn.marks[0] - turn.origin
-        frames = np.union1d(np.unique(travel // FRAME_RADIANS, return_index=True)[1], [hand_over, len(joints) - 1])
-        yield Clip(
-            _title(episode.notes["start"], episode),
-            episode.outcome,
-            joints[frames],
-            int(frames.searchsorted(hand_over)),
-        )
+def bag_clip(measured: np.ndarray, turn: "Turn", episode: Episode) -> Clip:
+    """Return a bag's episode along its measured path, evenly in the joints' travel, so that rests take no frames."""
+    joints = measured[turn.origin : max(turn.marks[-1], turn.rest) + 1]
+    travel = np.append(0, np.abs(np.diff(joints, axis=0)).max(1, initial=0).cumsum())
+    hand_over = turn.marks[0] - turn.origin
+    frames = np.union1d(np.unique(travel // FRAME_RADIANS, return_index=True)[1], [hand_over, len(joints) - 1])
+    title = _title(episode.notes["start"], episode)
+    return Clip(title, episode.outcome, joints[frames], int(frames.searchsorted(hand_over)))

@@ -11,7 +11,7 @@ import viser
 from viser.transforms import SO3
 
 from arl_policy.viewing.clips import Clip
-from arl_policy.viewing.stage import NEAREST, Stage
+from arl_policy.viewing.stage import NEAREST_COLOUR, Stage
 
 FRAME_SECONDS = 0.05
 
@@ -35,7 +35,7 @@ class Page:
             server.scene.add_mesh_simple(
                 f"/frame{frame}/{number}", mesh.vertices, mesh.faces, color=colour, side="double", flat_shading=True
             )
-        self._closest = [server.scene.add_icosphere(f"/closest{k}", 0.006, NEAREST) for k in range(2)]
+        self._closest = [server.scene.add_icosphere(f"/closest{k}", 0.006, NEAREST_COLOUR) for k in range(2)]
         self._lines: list[viser.LineSegmentsHandle] = []
 
         server.gui.add_text("Source", title, disabled=True, multiline=True)

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from arl_policy.viewing.clips import Clip
-from arl_policy.viewing.stage import NEAREST, Stage
+from arl_policy.viewing.stage import NEAREST_COLOUR, Stage
 from rade_sim.jit import kernel
 from rade_sim.kernels.kinematics import FLANGE
 from rade_sim.process import printable
@@ -66,7 +66,7 @@ class Camera:
                 self._project(path[: max(0, index - first + 1)])[:, :2].ravel().tolist(), colour, 2 * OVERSAMPLING
             )
         for x, y, _ in self._project(moment.closest):
-            draw.circle((x, y), 2.5 * OVERSAMPLING, NEAREST, "black")
+            draw.circle((x, y), 2.5 * OVERSAMPLING, NEAREST_COLOUR, "black")
         font, caption = ImageFont.load_default(12 * OVERSAMPLING), f"{printable(clip.title)}\n{moment.caption}"
         draw.text((12, 8), caption, "black", font, stroke_width=OVERSAMPLING, stroke_fill="white")
         return image.reduce(OVERSAMPLING)

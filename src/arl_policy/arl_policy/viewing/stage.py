@@ -16,7 +16,7 @@ from rade_sim.surfaces import triangles
 Colour = tuple[int, int, int]
 COLOURS: dict[str, Colour] = {FIXED_OBJECT: (50, 170, 80), HELD_OBJECT: (40, 80, 200), "gripper": (60, 60, 66)}
 SILVER, ORANGE, OBSTACLE = (200, 202, 207), (255, 110, 15), (165, 145, 120)
-PROTAGONIST, ADVERSARY, NEAREST = (20, 150, 255), (240, 40, 40), (240, 190, 0)
+PROTAGONIST_COLOUR, ADVERSARY_COLOUR, NEAREST_COLOUR = (20, 150, 255), (240, 40, 40), (240, 190, 0)
 TUBE = 0.062  # the arm is drawn as thick as it is, not as the capsules that enclose its housings
 
 
@@ -60,7 +60,7 @@ class Stage:
     def paths(self, clip: Clip) -> list[tuple[np.ndarray, Colour]]:
         """Return the held centre's path under the adversary, then under the protagonist."""
         centres = self._geometry.held_centres(clip.poses)
-        return [(centres[: clip.hand_over + 1], ADVERSARY), (centres[clip.hand_over :], PROTAGONIST)]
+        return [(centres[: clip.hand_over + 1], ADVERSARY_COLOUR), (centres[clip.hand_over :], PROTAGONIST_COLOUR)]
 
     def moment(self, clip: Clip, index: int) -> Moment:
         """Return one frame."""

@@ -6,7 +6,7 @@ import time
 import numpy as np
 from sensor_msgs.msg import JointState
 
-from arl_policy.commands.bag import read_and_score
+from arl_policy.bags.opening import read_and_score
 from iiwa_bringup.nodes.controllers import joint_state
 from rade_sim.geometry import CLEAR
 from rade_sim.messages import (
@@ -31,10 +31,9 @@ class Player:
     """Answers the monitor with what was recorded, at the pace of the joint states' stamps."""
 
     def __init__(self, link: Link) -> None:
-        given = {name: link.node.declare_parameter(name, "").value for name in ("bag", "topic", "joints")}
+        bag, topic, joints = (link.node.declare_parameter(name, "").value for name in ("bag", "topic", "joints"))
         self._link, self._rate = link, link.node.declare_parameter("rate", 1.0).value
-        given |= {"scene": link.run / "scene.yaml", "joints": given["joints"].split()}
-        self.scored = read_and_score(given["bag"], given)
+        self.scored = read_and_score(bag, str(link.run / "scene.yaml"), topic, joints.split())
         link.observation_size = self.scored.rules.observation_size
         self._states = link.node.create_publisher(JointState, "joint_states", 10)
         self._requests = Outbox(link, EpisodeRequest, "episode_requests", "monitor")

@@ -3,20 +3,23 @@
 import argparse
 import contextlib
 import json
+import multiprocessing
 import os
+import platform
 import sys
 from pathlib import Path
 from typing import Any
 
+from platformdirs import user_state_path
 from std_srvs.srv import Trigger
 
 from rade_sim import presence
-from rade_sim.cache import CACHE
 from rade_sim.inputs import InputError
 from rade_sim.nodes.link import Link
 from rade_sim.process import exit_status
 
-ARMS = CACHE / "arms"  # a file for each arm node of this user, so that a word never reaches someone else's arm
+# A file for each arm node of this user on this machine, so that a word never reaches someone else's arm.
+ARMS = user_state_path("arl") / "arms" / platform.node()
 NETWORK = ("ROS_DOMAIN_ID", "ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_STATIC_PEERS", "RMW_IMPLEMENTATION")
 SECONDS = 20.0
 
@@ -32,6 +35,10 @@ def _call(word: str, arm: dict[str, Any]) -> bool:
     return bool(reply.result().success)
 
 
+def _exit_after_call(word: str, arm: dict[str, Any]) -> None:
+    sys.exit(exit_status(word, lambda: int(not _call(word, arm))))
+
+
 def _say(word: str, namespace: str | None) -> int:
     arms = [json.loads(path.read_bytes()) for path in sorted(ARMS.glob("*")) if presence.present(path)]
     names = ", ".join(arm["namespace"] for arm in arms)
@@ -40,7 +47,13 @@ def _say(word: str, namespace: str | None) -> int:
         raise InputError(f"no such arm; these are running: {names}" if names else "you have no arm running here")
     if len(arms) > 1 and word in ("confirm", "resume"):
         raise InputError(f"several arms are running; name one of {names}")
-    return max(exit_status(word, lambda arm=arm: int(not _call(word, arm))) for arm in arms)  # type: ignore[misc]
+    # All at once, so that an arm which does not answer delays no other's stop.
+    callers = [multiprocessing.get_context("fork").Process(target=_exit_after_call, args=(word, arm)) for arm in arms]
+    for caller in callers:
+        caller.start()
+    for caller in callers:
+        caller.join()
+    return int(any(caller.exitcode for caller in callers))
 
 
 def main() -> int:

@@ -20,14 +20,13 @@ from std_msgs.msg import Empty
 from rade_sim import presence
 from rade_sim.messages import Aborted
 from rade_sim.nodes.conversion import Record, decode, encode, message_type
-from rade_sim.process import StopRequest, exit_status
+from rade_sim.process import START_SECONDS, StopRequest, exit_status
 
 # Reliable, and kept for a reader that learns of the writer a moment after the writer has learnt of it.
 LATCHED = QoSProfile(depth=16, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 POLL_SECONDS = 0.1
-START_SECONDS = 120.0
-IDLE = 20  # the patience of a node that waits for work, while the trainer may be compiling or saving
+IDLE_PATIENCE = 20  # in deadlines, of a node that waits for work while the trainer may be compiling or saving
 # Ctrl-C reaches all nodes at once. They serve on so that the trainer can finish its round and save,
 # until it says so, or has been quiet this long, or at the latest before ros2 launch kills them at 10 s.
 QUIET_SECONDS, GRACE_SECONDS = 3.0, 8.0

@@ -3,7 +3,7 @@
 from rade_sim.messages import ROLES, Aborted, EpisodeRequest, JointDeltas, MoveResults, Moves, Observations, Transitions
 from rade_sim.monitor import Monitor
 from rade_sim.nodes.display import Display
-from rade_sim.nodes.link import IDLE, Inbox, Link, Outbox, caller, run_node
+from rade_sim.nodes.link import IDLE_PATIENCE, Inbox, Link, Outbox, caller, run_node
 from rade_sim.nodes.world import read_world
 from rade_sim.turns import Turns
 
@@ -31,7 +31,7 @@ def _serve(link: Link) -> None:
     monitor = Monitor(rules, caller(moves, results), settings["worlds"], None if rules.settings.jumps else halt)
     turns = Turns(monitor, policies, settings["seed"])
     # The monitor gives up on the trainer before the other nodes give up on the monitor, so the right one is named.
-    requests = Inbox(link, EpisodeRequest, "episode_requests", leader, IDLE / 2)
+    requests = Inbox(link, EpisodeRequest, "episode_requests", leader, IDLE_PATIENCE / 2)
     replies, display = Outbox(link, Transitions, "transitions", leader), Display(link.node, rules)
     link.follow_trainer()
     link.announce()

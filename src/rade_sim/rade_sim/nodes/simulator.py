@@ -6,7 +6,7 @@ from sensor_msgs.msg import JointState
 
 from rade_sim.arms import JOINT_NAMES
 from rade_sim.messages import MoveResults, Moves
-from rade_sim.nodes.link import IDLE, Inbox, Link, Outbox, run_node
+from rade_sim.nodes.link import IDLE_PATIENCE, Inbox, Link, Outbox, run_node
 from rade_sim.nodes.world import read_world
 from rade_sim.simulator import open_simulator
 
@@ -17,7 +17,10 @@ def _serve(link: Link) -> None:
     rules, settings = read_world(link.run)
     shown = link.node.declare_parameter("gui", False).value
     simulator = open_simulator(rules.scene, rules.settings, settings["worlds"], shown)
-    moves, results = Inbox(link, Moves, "moves", "monitor", IDLE), Outbox(link, MoveResults, "move_results", "monitor")
+    moves, results = (
+        Inbox(link, Moves, "moves", "monitor", IDLE_PATIENCE),
+        Outbox(link, MoveResults, "move_results", "monitor"),
+    )
     states = link.node.create_publisher(JointState, "joint_states", 10)
 
     def publish_joints() -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import os
 import re
 import signal
 import sys
@@ -25,6 +26,7 @@ from std_srvs.srv import Trigger
 
 from sake_gripper_driver import gripper as core
 from sake_gripper_driver.gripper import Gripper, GripperError, Steps
+from sake_gripper_driver.states import UNCALIBRATED
 
 REACHED = 0.003  # metres
 DIAGNOSTICS_SECONDS = 1.0
@@ -34,7 +36,7 @@ class GripperNode:
     """Carries out one operation at a time, a step after each poll, so that the state is published all the while."""
 
     def __init__(self, node: Node) -> None:
-        self._node = node
+        self._node, self._parent = node, os.getppid()
         self._port = node.declare_parameter("port", "/dev/ttyUSB0").value
         servo_id = node.declare_parameter("servo_id", 1).value
         name = re.sub(r"\W+", "-", f"gripper {self._port} {servo_id}")
@@ -87,6 +89,8 @@ class GripperNode:
         )
 
     def _poll(self) -> None:
+        if os.getppid() != self._parent:  # a launch that was killed must not leave the port taken
+            raise KeyboardInterrupt
         self.gripper.poll()
         if self._running:
             steps, cancelled, done = self._running
@@ -115,7 +119,7 @@ class GripperNode:
         status = DiagnosticStatus(name="gripper", hardware_id=self._port, message=f"{gripper.state}: {gripper.remark}")
         if not servo or servo.errors or servo.celsius >= core.HOT_CELSIUS:
             status.level = DiagnosticStatus.ERROR
-        elif servo.celsius >= core.WARM_CELSIUS or gripper.state == core.UNCALIBRATED:
+        elif servo.celsius >= core.WARM_CELSIUS or gripper.state == UNCALIBRATED:
             status.level = DiagnosticStatus.WARN
         if servo:
             values = {"temperature (C)": servo.celsius, "voltage (V)": servo.volts, "errors": ", ".join(servo.errors)}
