@@ -1,6 +1,7 @@
 """The manual's examples, run as they are written."""
 
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ from ament_index_python import get_package_prefix
 
 from arl_policy.storage import read_arrays
 
-PROGRAMS = f"{get_package_prefix('iiwa_bringup')}/lib/iiwa_bringup"
+PROGRAMS = shlex.quote(f"{get_package_prefix('iiwa_bringup')}/lib/iiwa_bringup")
 DOCS = Path(__file__).parents[1] / "docs"
 
 

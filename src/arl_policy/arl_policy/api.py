@@ -11,7 +11,6 @@ from arl_policy.gym_task import GymTask
 from arl_policy.narration import train_with_bar
 from arl_policy.policy import load_actor
 from arl_policy.run import Run
-from arl_policy.training import Trainer
 from rade_sim.messages import Observations
 from rade_sim.task import Rules
 
@@ -23,6 +22,8 @@ def train(env: str | None = None, *, out: str | Path | None = None, **settings: 
 
     The keywords are the flags of `arl train`, with underscores. A bad one raises a `ValueError` that names it.
     """
+    from arl_policy.training import Trainer  # acting needs no torch
+
     run = Run.prepare({name: value for name, value in (("env", env), ("out", out)) if value} | settings)
     train_with_bar(Trainer(run), brief=True)
     return run

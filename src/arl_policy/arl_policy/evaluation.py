@@ -24,6 +24,7 @@ from rade_sim.task import Rules
 from rade_sim.turns import Turns
 
 CLEARANCE_ACCURACY = 0.0002
+SIDE_BY_SIDE = 1000  # episodes on the kinematic simulator
 WORST_SHOWN = 5
 TEST_EPISODES = 100  # as the thesis has it
 ABORTED, CUT = "aborted", "cut"  # outcomes that no move has: the arm was stopped, or a bag lacks the rest
@@ -70,15 +71,15 @@ def evaluate(
     rules = Rules(scene or run.scene, settings)
     actor = load_actor(run.policy, rules, seed, sampled)
     rules.check_starts(starts, "starts")
-    worlds, episodes = len(starts) if settings.backend == "kinematic" else 1, list[Episode]()
+    worlds, episodes = min(len(starts), SIDE_BY_SIDE) if settings.backend == "kinematic" else 1, list[Episode]()
     with contextlib.closing(open_simulator(rules.scene, settings, worlds)) as simulator:
         turns = Turns(Monitor(rules, simulator, worlds), [actor], seed)
-        for episode, batch in enumerate(starts.reshape(-1, worlds, 7)):
+        for episode, batch in enumerate(np.split(starts, range(worlds, len(starts), worlds))):
             progress(len(episodes) / len(starts))
             steps = [turns(EpisodeRequest(episode, PROTAGONIST, 1, 1, batch))]
             while RUNNING in steps[-1].outcomes:
                 steps.append(turns(EpisodeRequest(episode, PROTAGONIST, len(steps) + 1, 1, batch[:0])))
-            episodes += episodes_of(rules, batch, turns.monitor.offsets.copy(), steps)
+            episodes += episodes_of(rules, batch, turns.monitor.offsets[: len(batch)].copy(), steps)
     return episodes
 
 

@@ -155,3 +155,11 @@ def test_an_init_run_must_fit(trainer, tmp_path):
     for given, words in (({"hidden": "64x64"}, "hidden: should be 128x128"), ({"step": 0.3}, "was trained with step")):
         with pytest.raises(InputError, match=words):
             Run.prepare({"init": trainer.run.path, "out": tmp_path / "run", **given})
+
+
+def test_starts_played_in_several_batches_give_the_same_episodes(trained, scene, monkeypatch):
+    run, starts = Run(trained), scene.find_starts("validation")[:10]
+    together = [episode.as_json() for episode in evaluate(run, starts)]
+    monkeypatch.setattr("arl_policy.evaluation.SIDE_BY_SIDE", 4)
+    assert [episode.as_json() for episode in evaluate(run, starts)] == together
+    assert len({episode.fixed_offset.tobytes() for episode in evaluate(run, starts, pose_error=5)}) == 10

@@ -29,6 +29,11 @@ class EmbeddedArm:
         """Whether it has some of a piece left to follow."""
         return self.time < self._end
 
+    @property
+    def rested(self) -> float:
+        """Seconds since its last piece ended."""
+        return self.time - self._end
+
     def send(self, piece: Piece) -> None:
         """Follow `piece` from now on."""
         self._spline = CubicHermiteSpline(piece.times, piece.positions, piece.velocities)

@@ -23,11 +23,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(given: dict[str, Any]) -> None:
     """Write the report."""
     require("report")
-    from arl_policy.reporting.gather import gather
-    from arl_policy.reporting.trials import bag_sections, find_bags
     from arl_policy.terminal import working
 
     with working("Reading the runs"):
+        from arl_policy.reporting.gather import gather
+        from arl_policy.reporting.trials import bag_sections, find_bags
+
         sections, left_out = gather(given["folders"], bags := find_bags(given["folders"]))
     trials, remarks = bag_sections(bags, given.get("scene"))
     if not sections and not trials:

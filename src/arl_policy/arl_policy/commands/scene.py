@@ -60,5 +60,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(given: dict[str, Any]) -> int | None:
     """Carry out the action."""
     require(*["view"] * (given["action"] == "check"))
-    module = importlib.import_module(f"arl_policy.scenes.{given['action']}")
+    from arl_policy.terminal import working
+
+    with working("Loading"):
+        module = importlib.import_module(f"arl_policy.scenes.{given['action']}")
     return module.main(given)

@@ -17,11 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(given: dict[str, Any]) -> int:
     """Train in this process."""
     from arl_policy.run import Run
+    from arl_policy.terminal import working
 
     run = Run.prepare(given)
-    print(f"Run folder: {run.path}\nLoading the learner.", flush=True)
-
-    from arl_policy.narration import train_aloud
-    from arl_policy.training import Trainer
+    print(f"Run folder: {run.path}", flush=True)
+    with working("Loading the learner"):
+        from arl_policy.narration import train_aloud
+        from arl_policy.training import Trainer
 
     return 0 if train_aloud(Trainer(run), StopRequest(), "arl train --resume ") else INTERRUPTED

@@ -22,6 +22,7 @@ from rade_sim.gazebo.sdf import part_of
 from rade_sim.nodes.link import Link
 
 SPIN_SECONDS = 0.01
+DOZE_AFTER, DOZING_PERIOD = 1.0, 0.125  # seconds; a simulated arm that has long been at rest reports less often
 GRIPPER_SECONDS = 30.0
 NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 RECENT = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -133,8 +134,13 @@ class EmbeddedController(_Connected):
     def __init__(self, link: Link, guards: Guards, arm: EmbeddedArm, real_time: bool) -> None:
         super().__init__(link, guards)
         self._arm, self._real_time, self._due = arm, real_time, time.monotonic()
+        self._skipped = 0.0  # seconds before the next period that are not simulated
         self._states = link.node.create_publisher(JointState, "joint_states", BACKLOG)
-        self.send = arm.send
+
+    def send(self, piece: Piece) -> None:
+        """Have the arm follow a piece, and wake it if it dozes."""
+        self._arm.send(piece)
+        self._due, self._skipped = min(self._due, time.monotonic() + self._arm.period), 0.0
 
     def listening(self) -> bool:
         """Tell that the controller is there, as it always is."""
@@ -145,7 +151,9 @@ class EmbeddedController(_Connected):
         arm, hurry = self._arm, self._arm.moving and not self._real_time
         self._link.spin(0 if hurry else max(0, self._due - time.monotonic()))
         if hurry or time.monotonic() >= self._due:
-            self._due = time.monotonic() if hurry else max(self._due + arm.period, time.monotonic())
+            arm.time += self._skipped
+            self._skipped = DOZING_PERIOD - arm.period if arm.rested > DOZE_AFTER else 0.0
+            self._due = time.monotonic() if hurry else max(self._due + arm.period + self._skipped, time.monotonic())
             self._guards.touched = arm.step() or self._guards.touched
             self._states.publish(state := joint_state(arm.time, arm.joints))
             self._hear(state)

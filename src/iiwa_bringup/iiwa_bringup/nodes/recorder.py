@@ -20,7 +20,7 @@ OWN_TOPICS = (
     *("run_info", "arm_status", "episode_requests", "protagonist/joint_deltas", "moves", "move_results"),
     *("transitions", "diagnostics", "markers"),
 )
-TAKE_SECONDS, FLUSH_SECONDS, METADATA_SECONDS, LINGER_SECONDS = 0.02, 0.25, 10.0, 0.3
+TAKE_SECONDS, FLUSH_SECONDS, METADATA_SECONDS, LINGER_SECONDS = 0.1, 0.2, 10.0, 0.3
 
 
 class Recorder:

@@ -102,7 +102,7 @@ class GripperNode:
                 self._running = None
                 done.set_result(str(end))
         self._state.publish(String(data=self.gripper.state))
-        if math.isfinite(gap := self.gripper.gap):
+        if self._joints.get_subscription_count() and math.isfinite(gap := self.gripper.gap):
             message = JointState(name=["gripper_gap"], position=[gap])
             message.header.stamp = self._node.get_clock().now().to_msg()
             self._joints.publish(message)
@@ -134,7 +134,7 @@ def main() -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    node = rclpy.create_node("gripper")
+    node = rclpy.create_node("gripper", start_parameter_services=False)  # each would slow every poll
     try:
         with contextlib.closing(GripperNode(node)), contextlib.suppress(KeyboardInterrupt):
             rclpy.spin(node)
