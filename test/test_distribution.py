@@ -51,7 +51,7 @@ def test_run_works_from_any_folder_and_builds_nothing_twice(tmp_path):
 def test_run_says_how_to_get_pixi_where_nothing_can_install_it(tmp_path):
     script = shutil.copy(ROOT / "run", tmp_path)
     (tmp_path / "bin").mkdir()
-    for tool in ("bash", "dirname", "readlink", "mkdir", "flock"):
+    for tool in ("bash", "dirname", "readlink", "mkdir", "flock", "sha256sum", "head"):
         (tmp_path / "bin" / tool).symlink_to(shutil.which(tool))
     done = subprocess.run([script, "train"], env={"PATH": str(tmp_path / "bin")}, capture_output=True, text=True)
     assert done.returncode == 1

@@ -106,7 +106,8 @@ def test_one_seed_gives_the_same_alone_and_among_others_on_a_busy_machine():
     assert 10 < sum(contact != CLEAR for contact, _ in alone) < 90
 
 
-def test_a_ring_made_of_triangles_is_clear_on_its_peg_and_collides_when_pulled_across_it(tmp_path):
+def test_a_ring_made_of_triangles_is_clear_on_its_peg_and_collides_when_pulled_across_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("rade_sim.cache.CACHE", tmp_path / "a cache with spaces")
     scene = load_scene("ring_on_peg")
     (tmp_path / "ring.stl").write_bytes(stl_bytes(tube(scene.held.shapes[0].wire, 12, 1.0)))
     held = {"centre": scene.held.centre, "shapes": [{"mesh": {"file": str(tmp_path / "ring.stl")}}]}

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from urllib.parse import unquote
 from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 from xml.sax.saxutils import escape
 
@@ -69,6 +70,8 @@ def robot_sdf(scene: Scene, urdf: str, contacts_topic: str) -> Element:
         file.flush()
         root = fromstring(subprocess.run(["gz", "sdf", "-p", file.name], capture_output=True, check=True).stdout)
     [model] = root.findall("model")
+    for uri in model.iter("uri"):  # rviz needs a path's spaces and the like encoded, and Gazebo needs them plain
+        uri.text = unquote(uri.text or "")
     SubElement(model, "self_collide").text = "true"
     for link in model.findall("link"):
         # The conversion renames shapes, and a sensor with a stale name is silent. So the names here are our own.
