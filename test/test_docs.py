@@ -7,8 +7,10 @@ import sys
 from pathlib import Path
 
 from ament_index_python import get_package_prefix
+from scipy import stats
 
 from arl_policy.storage import read_arrays
+from tools import results
 
 PROGRAMS = shlex.quote(f"{get_package_prefix('iiwa_bringup')}/lib/iiwa_bringup")
 DOCS = Path(__file__).parents[1] / "docs"
@@ -61,3 +63,22 @@ def test_the_tutorial_goes_from_cad_to_a_rehearsal(tmp_path):
     assert "Trial 1 of 1, from test 0" in printed
     assert "The recording agrees with its joint states." in printed
     assert len(list((tmp_path / "runs" / "mine" / "meshes").glob("*.stl"))) == 2
+
+
+def test_the_results_tables_follow_from_the_runs_figures():
+    page, runs = (DOCS / "results.md").read_text(), results.read()
+    for table in results.tables(runs):
+        assert table.markdown().strip() in page
+    ours, theirs = (runs["thesis"][label]["Test"] for label in ("ASAC10, H_A 20", "SAC"))
+    low, high = stats.ttest_ind(ours, theirs, equal_var=False).confidence_interval()
+    assert f"{ours.mean() - theirs.mean():+.1f} ({low:+.1f} to {high:+.1f})" in page
+
+
+def test_the_manuals_links_lead_somewhere():
+    for page in [*DOCS.glob("*.md"), *DOCS.parent.glob("*.md")]:
+        for file, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page, file)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings], page

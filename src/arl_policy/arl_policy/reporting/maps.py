@@ -43,7 +43,7 @@ def maps(section: Section) -> Figure | None:
                 axes.add_collection(LineCollection(plane["walls"], colors="black", linewidths=1.5, clip_on=False))
                 axes.plot(*np.transpose(plane["starts"]), "o", color="white", markeredgecolor="black", markersize=4)
                 axes.set_title(title)
-        labels = ("Success from here (% of seeds)", "Share of the last training episodes (%)")
+        labels = ("% of seeds that succeed", "% of the last episodes")
         for kind, image in images.items():
             figure.colorbar(image, ax=grid[kind], label=labels[kind], shrink=0.9)
     return figure
