@@ -1,5 +1,6 @@
 """Deployment as real processes: rehearsals, and the back end `real` against the stand-in driver on loopback."""
 
+import contextlib
 import json
 import os
 import secrets
@@ -7,16 +8,20 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
 from ament_index_python import get_package_prefix, get_package_share_path
 from mcap.reader import make_reader
 from platformdirs import user_state_path
+from std_srvs.srv import Trigger
 
 from arl_policy.bags.recording import read_recording
 from arl_policy.storage import read_arrays
 from iiwa_bringup.graph import deployment_graph, training_graph
+from iiwa_bringup.nodes import words as commands
 from iiwa_bringup.nodes.words import ARMS
 from iiwa_bringup.trials import Protocol, TrialOptions
 from rade_sim import presence
@@ -114,7 +119,8 @@ def in_a_trial(started, lab, trained, until):
     until(lambda: graph.says(WAITING))
     say("confirm", lab["namespace"])
     until((lab["out"] / "trials.json").exists)
-    assert say("pause", lab["namespace"])[0] == 0
+    status, text = say("pause", lab["namespace"])
+    assert status == 0, text
     gate.unlink()
     until(lambda: graph.says("The arm is paused"))
     return graph
@@ -333,3 +339,20 @@ def test_a_driver_that_ends_by_itself_leaves_no_child(tmp_path):
     command = [sys.executable, "-m", "iiwa_bringup.outlive", tmp_path / "arm", "bash", "-c", "sleep 600 & exit 3"]
     # The pipe stays open for as long as the child lives.
     assert subprocess.run(command, stdout=subprocess.PIPE, timeout=300).returncode == 3
+
+
+@pytest.mark.parametrize(("word", "calls"), [("stop", 2), ("confirm", 1)])
+def test_after_a_lost_reply_stop_is_said_again_but_a_confirmation_never(monkeypatch, word, calls):
+    replies, client = [None, Trigger.Response(success=True)], mock.Mock()
+
+    def answer(_):
+        reply = replies.pop(0)
+        return SimpleNamespace(done=lambda: reply, result=lambda: reply)
+
+    client.call_async.side_effect = answer
+    monkeypatch.setattr("rclpy.node.Node.create_client", lambda *_: client)
+    monkeypatch.setattr(commands, "ATTEMPT_SECONDS", 0.1)
+    monkeypatch.setattr(commands, "SECONDS", 600 if word == "stop" else 0.1)
+    with pytest.raises(TimeoutError, match="silent") if word == "confirm" else contextlib.nullcontext():
+        assert commands._call(word, {"namespace": "/nowhere", "network": {}})
+    assert client.call_async.call_count == calls
