@@ -135,9 +135,10 @@ class Schedule:
     def _lead_out(self, archive: Archive, starts: np.ndarray, success: np.ndarray) -> None:
         """Where the protagonist is stuck, grow the archive by walks from the states that lead out."""
         for _ in range(SEARCHES):
-            if len(leads := archive.leads(starts, success > 0, self.chooser.problem.shaping_left)):
-                step, going = self._walk(self._rng.choice(leads, self._settings.worlds))
-                archive.add(step.states[going], failed=True)
+            if not len(leads := archive.leads(starts, success > 0, self.chooser.problem.shaping_left)):
+                return
+            step, going = self._walk(self._rng.choice(leads, self._settings.worlds))
+            archive.add(step.states[going], failed=True)
 
     def _walk(self, starts: np.ndarray) -> tuple[Transitions, np.ndarray]:
         """Return the last step of random walks of clear moves, and which of them may begin an episode."""
