@@ -18,6 +18,7 @@
 
   <!-- Some of these must be newer than Ubuntu 24.04 has them: pyproject.toml gives the versions.
        It also has OMPL's Python wheel, for which there is no rosdep key. -->
+  <exec_depend>python3-filelock</exec_depend>
   <exec_depend>python3-gymnasium-pip</exec_depend>
   <exec_depend>python3-numba</exec_depend>
   <exec_depend>python3-numpy</exec_depend>

@@ -1,6 +1,8 @@
 """Reading what users write, and telling them in one line what is wrong with it."""
 
+import copy
 import difflib
+import functools
 import io
 import os
 import re
@@ -65,12 +67,18 @@ def user_path(text: object) -> Path:
     return Path(os.path.expanduser(str(text)))  # noqa: PTH111 (unlike Path's, it leaves an unknown ~name alone)
 
 
+@functools.lru_cache(8)  # the runs of a sweep or a report have copies of one scene
+def _parsed(content: bytes) -> Any:
+    # The C parser, which Debian installs, refuses {learner: mine:Patient} and crashes on deep nesting.
+    return YAML(typ="safe", pure=True).load(content)
+
+
 def read_yaml(path: Path) -> Any:
     """Return the content of a YAML 1.2 file. A repeated key is an error."""
     try:
         if path.stat().st_size > MAX_YAML_BYTES:
             raise InputError(f"{path}: larger than the limit of {MAX_YAML_BYTES // 10**6} MB")
-        return YAML(typ="safe").load(path.read_bytes())
+        return copy.deepcopy(_parsed(path.read_bytes()))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except MarkedYAMLError as error:

@@ -1,11 +1,13 @@
 """Compiling kernels with numba."""
 
+import contextlib
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 from rade_sim.cache import CACHE
 
@@ -18,6 +20,34 @@ _SHARED_SOURCES = [
     *sorted(Path(__file__).with_name("kernels").glob("*.py")),
 ]
 SHARED_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SHARED_SOURCES)).hexdigest()[:16]
+WAIT_SECONDS = 60  # for another process that is compiling the same kernel
+
+
+class _SharedCache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache, for many processes that start at once: one of them compiles a kernel, and the others wait."""
+
+    def __init__(self, dispatcher: Any) -> None:
+        before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE / "kernels" / SHARED_DIGEST)
+        try:
+            super().__init__(dispatcher.py_func)
+        finally:
+            numba.config.CACHE_DIR = before
+        self._lock_file = Path(self.cache_path, f"{dispatcher.__name__}.lock")
+        self._compile, dispatcher.compile, dispatcher._cache = dispatcher.compile, self._compile_or_load, self
+
+    def _compile_or_load(self, signature: Any) -> Any:
+        with contextlib.ExitStack() as self._held:
+            return self._compile(signature)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Return a kept kernel, without first loading numba's compiler, which takes longer than all else."""
+        if (kept := self._load_overload(signature, context)) is not None:
+            return kept
+        from filelock import FileLock
+
+        with contextlib.suppress(TimeoutError):
+            self._held.enter_context(FileLock(self._lock_file, timeout=WAIT_SECONDS))
+        return super().load_overload(signature, context)
 
 
 def kernel(function: Function, inlined: bool = True) -> Function:
@@ -26,18 +56,9 @@ def kernel(function: Function, inlined: bool = True) -> Function:
     A kernel allocates nothing: its caller passes the arrays to fill. That lets numba leave out
     reference counting, which otherwise costs more than the arithmetic in small functions.
     """
-    before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE / "kernels" / SHARED_DIGEST)
-    try:
-        options = {
-            "cache": True,
-            "error_model": "numpy",
-            "fastmath": {"contract"},
-            "_nrt": False,
-            "forceinline": inlined,
-        }
-        return cast(Function, numba.njit(**options)(function))
-    finally:
-        numba.config.CACHE_DIR = before
+    dispatcher = numba.njit(error_model="numpy", fastmath={"contract"}, _nrt=False, forceinline=inlined)(function)
+    _SharedCache(dispatcher)
+    return cast(Function, dispatcher)
 
 
 def routine(function: Function) -> Function:

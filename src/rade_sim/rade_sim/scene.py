@@ -1,6 +1,7 @@
 """The scene file: the robot, the two objects, obstacles, the task and its starts. Metres and radians."""
 
 import base64
+import functools
 import hashlib
 import json
 import zlib
@@ -128,7 +129,7 @@ class Scene(Checked):
             write_atomically(path.parent / (name := f"meshes/{content.digest}.stl"), stl_bytes(content.triangles))
             return name
 
-        write_atomically(path, yaml_text(self._values(copy)))
+        write_atomically(path, _as_yaml(json.dumps(self._values(copy))))
 
     def packed(self) -> dict[str, Any]:
         """Return the whole scene as values that JSON holds, with each mesh's triangles in place of its file's name."""
@@ -167,6 +168,11 @@ class Scene(Checked):
         starts = _StartsFile.parse(read_yaml(path), path).starts
         check_limits(starts, self.robot.arm, f"{path}: starts")
         return np.array(starts)
+
+
+@functools.lru_cache(4)  # a sweep saves one scene with each of its runs
+def _as_yaml(values: str) -> str:
+    return yaml_text(json.loads(values))
 
 
 class _StartsFile(Checked):

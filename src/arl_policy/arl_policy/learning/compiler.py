@@ -11,9 +11,7 @@ import logging
 import math
 import os
 import shlex
-import shutil
 import sys
-import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Sequence
@@ -27,6 +25,7 @@ from filelock import FileLock
 from torch import Tensor
 
 from rade_sim.cache import CACHE
+from rade_sim.files import write_atomically
 from rade_sim.installed import lacks
 
 logger = logging.getLogger(__name__)
@@ -54,22 +53,35 @@ def compiled(
     `name`, and the files in which the classes `kinds` are written, must identify the function.
     """
     if tensors[0].is_cuda:
-        return functools.partial(torch.compile(_trace(function, tensors), fullgraph=True), *tensors)
+        return _captured(function, tensors)
     sources = b"".join(Path(__file__).with_name(source).read_bytes() for source in _TRACED_SOURCES)
     sources += b"".join(_sources(sys.modules[kind.__module__]) for kind in kinds if kind not in (object, abc.ABC))
-    shapes = [(tensor.shape, tensor.dtype) for tensor in tensors]
-    key = hashlib.sha256(repr((name, shapes, torch.__version__, torch.__file__, _processor())).encode() + sources)
-    library = CACHE / "updates" / f"{key.hexdigest()[:24]}.so"
+    library = _library(tensors, name.encode() + sources)
     if not library.exists():
         if not _has_compiler():
             return functools.partial(function, *tensors)
         logger.info("Compiling the update for this network and processor; it takes about half a minute, once.")
-        library.parent.mkdir(parents=True, exist_ok=True)
-        with _BUILDING, FileLock(library.with_suffix(".lock")):  # of several processes, one compiles and the rest wait
-            if not library.exists():
-                _build(function, tensors, library)
+        write_atomically(library, _built(function, tensors).read_bytes(), shared=True)
     runner = torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1)
     return functools.partial(runner.run, list(tensors))
+
+
+def _captured(function: Callable[..., None], tensors: Sequence[Tensor]) -> Callable[[], object]:
+    """Return the replay of a CUDA graph. Launching the kernels one by one would take most of the time."""
+    logger.info("Compiling the update for the GPU; it takes up to half a minute.")
+    fused, graph = torch.compile(_trace(function, tensors), fullgraph=True), torch.cuda.CUDAGraph()
+    with _BUILDING, warnings.catch_warnings(action="ignore"):
+        fused(*(tensor.clone() for tensor in tensors))
+        with torch.cuda.graph(graph):
+            fused(*tensors)
+    return graph.replay
+
+
+def _library(tensors: Sequence[Tensor], identity: bytes) -> Path:
+    """Return where a function of these tensors is kept, for this torch and this processor."""
+    shapes = [(tensor.shape, tensor.dtype) for tensor in tensors]
+    key = hashlib.sha256(repr((shapes, torch.__version__, torch.__file__, _processor())).encode() + identity)
+    return CACHE / "updates" / f"{key.hexdigest()[:24]}.so"
 
 
 def _sources(module: ModuleType) -> bytes:
@@ -94,15 +106,27 @@ def _processor() -> object:
     return binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
 
 
-def _trace(function: Callable[..., None], tensors: Sequence[Tensor]) -> torch.nn.Module:
+def _trace(function: Callable[..., None], tensors: Sequence[Tensor]) -> Any:
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    graph: torch.nn.Module = make_fx(function)(*(tensor.clone() for tensor in tensors))
-    return graph
+    return make_fx(function)(*(tensor.clone() for tensor in tensors))
 
 
-def _build(function: Callable[..., None], tensors: Sequence[Tensor], library: Path) -> None:
-    from torch._inductor import aot_compile, cpp_builder, lowering
+def _built(function: Callable[..., None], tensors: Sequence[Tensor]) -> Path:
+    """Return the library of a function's graph. Learners that share a step, and edits that leave it alone, find it."""
+    with _BUILDING:
+        graph = _trace(function, tensors)
+        constants = [constant.tolist() for constant in graph.buffers()]
+        library = _library(tensors, repr((graph.code, constants)).encode() + Path(__file__).read_bytes())
+        library.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(library.with_suffix(".lock")):  # of several processes, one compiles and the rest wait
+            if not library.exists():
+                write_atomically(library, _compile(graph, tensors).read_bytes())
+    return library
+
+
+def _compile(graph: Any, tensors: Sequence[Tensor]) -> Path:
+    from torch._inductor import aot_compile, cpp_builder, cpu_vec_isa, lowering
     from torch._inductor.codegen import cpp_wrapper_cpu_array_ref as wrapper
 
     allocate, options = wrapper.CppWrapperCpuArrayRef.make_allocation, cpp_builder.BuildOptionsBase
@@ -116,7 +140,8 @@ def _build(function: Callable[..., None], tensors: Sequence[Tensor], library: Pa
         return declaration
 
     with (
-        tempfile.TemporaryDirectory(dir=library.parent) as folder,
+        # These trial compilations look for bfloat16 and integer instructions, of which an update uses none.
+        mock.patch.object(cpu_vec_isa.VecISA, "check_build", return_value=False),
         mock.patch.dict(lowering.lowerings, {torch.ops.aten.bmm.default: _inline_product}),
         mock.patch.object(wrapper, "MAX_STACK_ALLOCATION_SIZE", math.inf),
         mock.patch.object(wrapper.CppWrapperCpuArrayRef, "make_allocation", allocate_once),
@@ -124,9 +149,8 @@ def _build(function: Callable[..., None], tensors: Sequence[Tensor], library: Pa
         warnings.catch_warnings(action="ignore"),
     ):
         examples = tuple(tensor.clone() for tensor in tensors)
-        program = torch.export.export(_trace(function, tensors), examples)
-        built = aot_compile(program.module(), examples, options=dict(_INDUCTOR_OPTIONS))
-        Path(shutil.copy(str(built), folder)).replace(library)
+        program = torch.export.export(graph, examples)
+        return Path(aot_compile(program.module(), examples, options=dict(_INDUCTOR_OPTIONS)))
 
 
 def _inline_product(left: Any, right: Any) -> Any:
