@@ -43,6 +43,7 @@ def theirs(name: str, seed: int) -> tuple[float, float]:
     import sb3_contrib
     import stable_baselines3
     from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.logger import Logger
     from stable_baselines3.common.noise import NormalActionNoise
 
     torch.set_num_threads(1)
@@ -61,6 +62,7 @@ def theirs(name: str, seed: int) -> tuple[float, float]:
     kind = sb3_contrib.TRPO if name in ("trpo", "npg") else getattr(stable_baselines3, name.upper())
     began = time.perf_counter()
     model = kind("MlpPolicy", make_vec_env("Pendulum-v1", given["worlds"]), seed=seed, device="cpu", **options)
+    model.set_logger(Logger(None, []))  # else it leaves a folder behind
     model.learn(given["steps"])
     seconds = time.perf_counter() - began
     return _score(lambda observation: model.predict(observation, deterministic=True)[0]), seconds

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 import sys
 from typing import NoReturn
 
@@ -39,6 +40,7 @@ def main(words: list[str] | None = None) -> int:
     if not words or words[0] not in COMMANDS:
         parser.parse_args(words)  # prints the help, the version or an error, and exits
 
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # the arrays are small, so more threads of BLAS would only spin
     from rade_sim.process import exit_status
 
     command = importlib.import_module(f"arl_policy.commands.{words[0]}")

@@ -16,7 +16,7 @@ def train_with_bar(
 ) -> dict[str, Any] | None:
     """Train with a progress bar, and return what `Trainer.train` does."""
     with progress_bar("Training", brief) as show:
-        return trainer.train(stopped, lambda share, row: show(share, _remark(row)))
+        return trainer.train(stopped, lambda share, row: show(share, _remark(row, trainer.run.settings.env)))
 
 
 def train_aloud(trainer: "Trainer", stopped: Callable[[], bool], resume_with: str) -> bool:
@@ -43,7 +43,9 @@ def summary_line(name: str, summary: dict[str, Any]) -> str:
     )
 
 
-def _remark(row: dict[str, float]) -> str:
-    success = f"{row['success']:.0%} succeed, " * (row["success"] > 0)  # an environment need not know success
+def _remark(row: dict[str, float], env: str | None) -> str:
+    success = f"{row['success']:.0%} succeed, " * (
+        not env or row["success"] > 0
+    )  # an environment need not know success
     recent = f"; recent episodes: {success}return {row['protagonist_return']:.3g}"
     return f"{row['updates']:,} updates" + (recent if row["episodes"] else "")

@@ -58,9 +58,10 @@ def test_the_bootstrap_interval_agrees_with_scipys():
     assert interquartile_mean(values)[1:] == pytest.approx(theirs.confidence_interval, abs=1)
 
 
-def test_a_difference_has_scipys_welch_interval_and_none_without_spread():
+def test_a_difference_has_welchs_interval_and_none_without_spread():
     values, others = np.random.default_rng(1).normal(50, 20, 10), np.random.default_rng(2).normal(30, 5, 5)
-    theirs = stats.ttest_ind(values, others, equal_var=False).confidence_interval()
+    a, b = stats.sem(values) ** 2, stats.sem(others) ** 2
+    theirs = stats.t.interval(0.95, (a + b) ** 2 / (a**2 / 9 + b**2 / 4), values.mean() - others.mean(), (a + b) ** 0.5)
     assert difference(values, others) == pytest.approx((values.mean() - others.mean(), *theirs))
     for few in (np.ones(1), np.ones(3)):
         np.testing.assert_equal(difference(few, few / 2), (0.5, np.nan, np.nan))

@@ -2,6 +2,7 @@
 
 import copy
 import os
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from scipy import stats
 from torch import nn
 from torch.nn.utils import parameters_to_vector
 
+from arl_policy.learning import compiler
 from arl_policy.learning.gradients import TORCH, standard_normal
 from arl_policy.learning.learners.sac import Sac
 from arl_policy.learning.networks import NUMPY, sample
@@ -161,3 +163,15 @@ def test_without_a_compiler_it_says_so_once_and_trains(arl):
 def test_it_learns_pendulum_as_well_as_stable_baselines3():
     # The best policies score about -150 here, and a random one about -1,200.
     assert np.mean([pendulum.ours("sac", seed)[0] for seed in range(3)]) > min(pendulum.theirs("sac", 0)[0], -150) - 40
+
+
+def test_only_equal_graphs_share_a_library(tmp_path, monkeypatch):
+    (tmp_path / "built.so").touch()
+    monkeypatch.setattr(compiler, "CACHE", tmp_path)
+    monkeypatch.setattr(compiler, "_compile", compile_ := mock.Mock(return_value=tmp_path / "built.so"))
+
+    def library(factor, shift, size=2):
+        return compiler._built(lambda x: x.mul_(factor).add_(torch.tensor([shift])), [torch.ones(size)])
+
+    assert library(2, 1.0) == library(2, 1.0)
+    assert len({library(2, 1.0), library(3, 1.0), library(2, 1.5), library(2, 1.0, 4)}) == compile_.call_count == 4

@@ -53,23 +53,8 @@ def test_every_named_sweep_runs_and_its_report_has_the_thesis_columns(arl, tmp_p
     assert {f"table-4.{number}" for number in (1, 2, 3, 5, 6, 7, 8, 9)} <= set(SWEEPS)
     with cluster(tmp_path, until) as (address, _):
         for name in SWEEPS:
-            arl(
-                "sweep",
-                name,
-                "--seeds",
-                1,
-                *TINY,
-                "--compile",
-                "false",
-                "--worlds",
-                4,
-                "--k-adversary",
-                4,
-                "--scheduler",
-                address,
-                "--out",
-                f"all/{name}",
-            )
+            brief = "--seeds 1 --compile false --worlds 4 --k-adversary 4 --updates-per-step 0.25"
+            arl("sweep", name, *TINY, *brief.split(), "--scheduler", address, "--out", f"all/{name}")
     arl("report", "all")
     sections = (tmp_path / "report" / "tables.md").read_text().split("## ")[1:]
     assert len(sections) == len(SWEEPS)

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from iiwa_bringup.motion import ARRIVED, Motion
-from iiwa_bringup.operator import IDLE, MOVING, PAUSED
+from iiwa_bringup.operator import MOVING, PAUSED
 from iiwa_bringup.preflight import Preflight
 from rade_sim.geometry import CLEAR
-from rade_sim.messages import Aborted, MoveResults, Moves
+from rade_sim.messages import IDLE, Aborted, MoveResults, Moves
 from rade_sim.planning import FreeSpace, Planner, PlanningError
 from rade_sim.scene import Scene
 

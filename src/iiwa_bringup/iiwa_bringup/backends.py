@@ -83,7 +83,7 @@ def simulated_gripper(place: Place) -> tuple[GripperPort, NodeSpec]:
     port, calibration = (place.folder / presence.FOLDER / name for name in ("servo", "servo.json"))
     save_zero(calibration, simulated.ZERO)
     servo = NodeSpec("sake_gripper_driver", "simulated_servo", "servo", arguments=(str(port), "--holding"))
-    return GripperPort(port=str(port), calibration=str(calibration)), servo
+    return GripperPort(port=str(port), calibration=str(calibration), reply_seconds=30.0), servo
 
 
 def arm_nodes(place: Place, profile: Profile, watched: list[str], record: bool, **options: Any) -> list[NodeSpec]:

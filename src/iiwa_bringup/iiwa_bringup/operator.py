@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 
-NOT_READY, WAITING, MOVING, PAUSED, IDLE, STOPPED = "not ready", "waiting", "moving", "paused", "idle", "stopped"
+from rade_sim.messages import STOPPED
+
+NOT_READY, WAITING, MOVING, PAUSED = "not ready", "waiting", "moving", "paused"
 WORDS = ("confirm", "pause", "resume", "stop")
 
 Reply = tuple[bool, str]

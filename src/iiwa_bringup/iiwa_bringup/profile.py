@@ -43,6 +43,7 @@ class GripperPort(Checked):
     port: str
     servo_id: int = Field(1, ge=0, le=252)
     calibration: str = ""
+    reply_seconds: float = Field(0.2, gt=0, le=60)
 
 
 class Measured(Checked):
@@ -76,7 +77,7 @@ class Profile(Checked):
     torque: Source | None = None
     gripper: GripperPort | None = None
     measured: Measured | None = None
-    limits: Limits = Field(default_factory=lambda: Limits(silence=5.0, tracking=0.02, jitter=False))
+    limits: Limits = Field(default_factory=lambda: Limits(silence=30.0, tracking=0.02, jitter=False))
 
     @field_validator("joints")
     @classmethod

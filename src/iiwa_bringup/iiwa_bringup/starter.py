@@ -39,6 +39,7 @@ def start(graph: Graph) -> int:
     signal.signal(signal.SIGTSTP, stop.make)  # Ctrl-Z would suspend only this process, and an arm would move on
     children: list[tuple[NodeSpec, subprocess.Popen[bytes]]] = []
     try:
+        print(f"Starting {', '.join(node.name for node in graph.nodes)}.", flush=True)
         children.extend((node, _spawn(graph, node)) for node in graph.nodes)
         while not stop():
             for node, child in reversed(children):

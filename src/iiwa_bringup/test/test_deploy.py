@@ -59,7 +59,7 @@ def lab(tmp_path, started, trained, scene, request):
         "launch": None,
         "session": {"topic": "session", "type": "std_msgs/msg/Int32", "field": "data"},
         "torque": {"topic": "torques", "type": "sensor_msgs/msg/JointState", "field": "effort"},
-        "gripper": {"port": str(tmp_path / "servo"), "calibration": str(tmp_path / "zero.json")},
+        "gripper": {"port": str(tmp_path / "servo"), "calibration": str(tmp_path / "zero.json"), "reply_seconds": 60},
         "measured": MEASURED,
         "limits": {"silence": 60, "lag": 60},  # nothing here runs in real time
     }
@@ -146,7 +146,7 @@ def test_a_torque_and_the_operators_stop_each_abort_a_trial_until_confirmed(in_a
     check_bag(arl, lab["out"])
 
 
-@pytest.mark.parametrize("name", ["monitor", "trials", "arm", "recorder", None])
+@pytest.mark.parametrize("name", ["monitor", "protagonist", "trials", "arm", "recorder", None])
 def test_a_death_or_ctrl_c_aborts_the_trial_with_its_cause(in_a_trial, lab, until, name):
     graph = in_a_trial
     until(lambda: np.abs(read_recording(lab["out"]).joints[-200:] - measured_path(lab)[-1]).max() < 1e-7)

@@ -33,8 +33,14 @@ either = pytest.mark.parametrize(
 )
 
 
+@pytest.fixture(scope="module")
+def compiled(tmp_path_factory):
+    """So that no node pauses to compile while a deadline or a shutdown's grace runs."""
+    in_one_process(out=tmp_path_factory.mktemp("warm"), episodes=50, **SMALL)
+
+
 @pytest.fixture
-def launch(started):
+def launch(started, compiled):
     return lambda command=OURS, **given: started(command, **given)
 
 
@@ -117,10 +123,9 @@ def test_a_node_that_dies_ends_the_launch_with_its_name(launch, tmp_path, until,
     assert f"the {name} node was killed by signal 9" in graph.text()
 
 
-@pytest.mark.parametrize("name", ["protagonist", "monitor"])
+@pytest.mark.parametrize("name", sorted(NODES))
 def test_a_node_that_hangs_is_named(launch, tmp_path, until, name):
-    in_one_process(out=tmp_path / "warm", episodes=50, **SMALL)  # so that no node pauses to compile
-    graph = launch(out=tmp_path / "run", deadline=6, **ENDLESS)
+    graph = launch(out=tmp_path / "run", deadline=3 if name == "trainer" else 6, **ENDLESS)  # it gets ten deadlines
     until(lambda: graph.says(" updates"))
     graph.nodes[name].suspend()
     until(lambda: "silent" in graph.text())

@@ -101,8 +101,8 @@ class Geometry:
         self, joints: np.ndarray, displacements: np.ndarray = NOMINAL, gripper: bool = False
     ) -> Nearest:
         """Find what of the fixed object is closest to the held one, or to that and the gripper."""
-        parts = [(HELD_OBJECT, FIXED_OBJECT), *[("gripper", FIXED_OBJECT)] * gripper]
-        among = np.flatnonzero([self.pair_names(pair) in parts for pair in range(len(self._pairs))])
+        movers, others = np.array(self._names)[self._pairs].T
+        among = np.flatnonzero(((movers == HELD_OBJECT) | (movers == "gripper") & gripper) & (others == FIXED_OBJECT))
         nearest = self._nearest(joints, displacements, self._pairs[among])
         return nearest._replace(pairs=among[nearest.pairs])
 

@@ -11,6 +11,7 @@ import numpy as np
 PROTAGONIST, ADVERSARY, SCOUT = 0, 1, 2  # a scout is the adversary on a random walk that a refused move does not end
 RIVALS = 3  # both at once: the adversary's delta is added to the protagonist's
 ROLES = ("protagonist", "adversary")
+IDLE, STOPPED = "idle", "stopped"  # the states of `ArmStatus` in which the arm keeps nobody waiting
 
 
 class Outcome(enum.IntEnum):

@@ -4,9 +4,12 @@ The kernel frees the lock when the process ends, however that happens. So unlike
 and a busy machine cannot fake a death.
 """
 
+import contextlib
 import fcntl
+import functools
+from collections.abc import Callable
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 FOLDER = ".nodes"  # of a run's folder, where its arm node looks
 
@@ -24,7 +27,20 @@ def present(path: Path) -> bool:
     """Tell whether a living process has announced itself at `path`."""
     try:
         with path.open("rb", buffering=0) as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except (BlockingIOError, FileNotFoundError) as error:
-        return isinstance(error, BlockingIOError)
+            return _locked(file)
+    except FileNotFoundError:
+        return False
+
+
+def watcher(path: Path, files: contextlib.ExitStack) -> Callable[[], bool]:
+    """Return `present` for one path, in a form that is cheap enough to ask at every joint state."""
+    return functools.partial(_locked, files.enter_context(path.open("a+b", buffering=0)))
+
+
+def _locked(file: BinaryIO) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    fcntl.flock(file, fcntl.LOCK_UN)
     return False

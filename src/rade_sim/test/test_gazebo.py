@@ -84,7 +84,8 @@ def test_a_thousand_resets_leave_nothing_behind(scene, gazebo):
     starts, sizes, collisions = scene.find_starts("validation"), [], 0
     for count in range(1000):
         start = starts[count % 100]
-        result = reset(gazebo, start)
+        before, result = gazebo.steps, reset(gazebo, start)
+        assert gazebo.steps - before == 3  # counted, not timed: a later reset takes as much physics as the first
         assert result.contacts[0] == CLEAR
         np.testing.assert_allclose(result.joints[0], start, atol=0.001)
         if count % 20 == 0:

@@ -10,7 +10,7 @@ from typing import Any
 
 from dynamixel_sdk import COMM_SUCCESS, PacketHandler, PortHandler
 
-REPLY_MILLISECONDS = 200
+REPLY_SECONDS = 0.2
 TRIES = 3
 # Protocol and baud rate: as SAKE delivers it, as SAKE's newer driver wants it, and the two mixtures.
 _LINES = ((1, 57_600), (2, 1_000_000), (2, 57_600), (1, 1_000_000))
@@ -21,11 +21,15 @@ _REFUSALS = {1: 0b1001000, 2: 0b1111111}  # the bits of a reply's error byte tha
 class _Port(PortHandler):  # type: ignore[misc]
     """The SDK's port, but it sleeps while it waits for a reply, and waits long enough for a busy computer."""
 
+    def __init__(self, device: str, seconds: float) -> None:
+        super().__init__(device)
+        self._seconds = seconds
+
     def setPacketTimeout(self, packet_length: int) -> None:  # noqa: N802 (the SDK's name)
-        self.setPacketTimeoutMillis(REPLY_MILLISECONDS)
+        self.setPacketTimeoutMillis(1000 * self._seconds)
 
     def readPort(self, length: int) -> Any:  # noqa: N802
-        select.select([self.ser], [], [], REPLY_MILLISECONDS / 1000)
+        select.select([self.ser], [], [], self._seconds)
         return super().readPort(length)
 
 
@@ -35,8 +39,8 @@ class Bus:
     Whatever goes wrong on the line is a `ConnectionError`.
     """
 
-    def __init__(self, device: str, servo_id: int) -> None:
-        self._device, self._id, self._port = device, servo_id, _Port(device)
+    def __init__(self, device: str, servo_id: int, reply_seconds: float) -> None:
+        self._device, self._id, self._port = device, servo_id, _Port(device, reply_seconds)
         self._claim: int | None = None
         try:
             with self._line():

@@ -6,7 +6,7 @@ import os
 from collections.abc import Generator
 from pathlib import Path
 
-from sake_gripper_driver.bus import Bus
+from sake_gripper_driver.bus import REPLY_SECONDS, Bus
 from sake_gripper_driver.servo import OVERHEATING, OVERLOAD, TURN, Servo, Status, servo_on
 from sake_gripper_driver.states import EMPTY, FAULT, HOLDING, MOVING, OFFLINE, UNCALIBRATED
 
@@ -44,8 +44,8 @@ def save_zero(path: Path, zero: int) -> None:
 class Gripper:
     """Starting, stopping and reconnecting leave the fingers as they are. What they hold is read from the servo."""
 
-    def __init__(self, device: str, servo_id: int, calibration: Path) -> None:
-        self._device, self._id, self._calibration = device, servo_id, calibration
+    def __init__(self, device: str, servo_id: int, calibration: Path, reply_seconds: float = REPLY_SECONDS) -> None:
+        self._line, self._calibration = (device, servo_id, reply_seconds), calibration
         self._bus: Bus | None = None
         self._busy = self._cut_short = self._lost = False
         self._gripped_at: int | None = None
@@ -87,7 +87,7 @@ class Gripper:
         """Connect if need be, read the servo, and look after it. Call this every POLL_SECONDS."""
         try:
             if not self._bus:
-                self._bus = Bus(self._device, self._id)
+                self._bus = Bus(*self._line)
                 self._servo: Servo = servo_on(self._bus)
                 self.remark = f"protocol {self._bus.protocol}.0"
             self.status = status = self._servo.status()

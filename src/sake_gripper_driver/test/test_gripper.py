@@ -194,6 +194,7 @@ def ros(tmp_path):
     )
     save_zero(tmp_path / "zero.json", simulated.ZERO)
     own = ["-r", f"__ns:={namespace}", "-p", f"port:={tmp_path}/port", "-p", f"calibration:={tmp_path}/zero.json"]
+    own += ["-p", "reply_seconds:=60.0"]
     commands = (
         [f"{programs}/simulated_servo", tmp_path / "port", "--holding"],
         [f"{programs}/gripper", "--ros-args", *own],

@@ -8,12 +8,13 @@ from arl_policy.settings import Settings
 from rade_sim.messages import ROLES, JointDeltas, Observations, Weights
 from rade_sim.nodes.link import IDLE_PATIENCE, Inbox, Link, Outbox, run_node
 from rade_sim.nodes.world import read_world
+from rade_sim.settings import TrialSettings
 
 
 def _serve(link: Link) -> None:
     (rules, settings), role = read_world(link.run), link.node.get_name()
     link.observation_size = rules.observation_size
-    if "trials" in settings:
+    if isinstance(rules.settings, TrialSettings):
         actor, version = load_actor(link.run / POLICY_FILE, rules, settings["seed"]), 1
     else:
         actor, version = training_actor(ROLES.index(role), rules, Settings.parse(settings, link.run)), 0

@@ -1,6 +1,7 @@
 """The tables of a report."""
 
 import itertools
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -57,12 +58,14 @@ def interquartile_mean(values: np.ndarray) -> tuple[float, float, float]:
 
 def difference(values: np.ndarray, others: np.ndarray) -> tuple[float, float, float]:
     """Return by how much the first seeds' mean exceeds the others', and Welch's 95% interval of that."""
-    (mean, error), (other, other_error) = mean_and_error(values), mean_and_error(others)
-    if not (variance := error**2 + other_error**2) > 0:  # one seed, or no spread, tells nothing of the next seed
-        return float(mean - other), np.nan, np.nan
-    freedom = variance**2 / (error**4 / (len(values) - 1) + other_error**4 / (len(others) - 1))
-    low, high = stats.t.interval(0.95, freedom, mean - other, variance**0.5)
-    return float(mean - other), float(low), float(high)
+    excess = float(values.mean() - others.mean())
+    if (
+        min(len(values), len(others)) < 2 or not np.ptp(values) + np.ptp(others) > 0
+    ):  # that tells nothing of the next seed
+        return excess, np.nan, np.nan
+    with warnings.catch_warnings(action="ignore"):  # of the precision lost where one side's seeds all agree
+        low, high = stats.ttest_ind(values, others, equal_var=False).confidence_interval()
+    return excess, float(low), float(high)
 
 
 def with_interval(centre: float, low: float, high: float, form: str = ".1f") -> str:

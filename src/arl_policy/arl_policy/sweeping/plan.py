@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
@@ -29,6 +29,13 @@ class Published(Checked):
     test: tuple[float, float] | None = None
 
 
+class Row(NamedTuple):
+    """A variant at one point of the grid."""
+
+    settings: Settings
+    published: Published
+
+
 class Sweep(Checked):
     """Each variant, at each point of the grid, with each seed. Variants and the grid override `settings`."""
 
@@ -39,8 +46,8 @@ class Sweep(Checked):
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     published: dict[Label, Published] = {}
 
-    def rows(self, source: str, folder: Path, typed: set[str]) -> dict[str, tuple[str, Settings]]:
-        """Return each row's variant and settings, by label. Files are sought in `folder` first, unless `typed`."""
+    def rows(self, source: str, folder: Path, typed: set[str]) -> dict[str, Row]:
+        """Return the rows by their labels. Files are sought in `folder` first, unless `typed`."""
         if (count := self.seeds * len(self.variants) * math.prod(map(len, self.grid.values()))) > MAX_RUNS:
             raise InputError(f"{source}: asks for {count:,} runs; the limit is {MAX_RUNS:,}")
         for label in self.published.keys() - self.variants.keys():
@@ -56,9 +63,10 @@ class Sweep(Checked):
             if "seed" in given:
                 raise InputError(f"{source}: seed: a sweep sets it; give seeds, their number")
             try:
-                rows[label] = name, resolve(beside(given, folder) | {key: given[key] for key in typed})
+                settings = resolve(beside(given, folder) | {key: given[key] for key in typed})
             except InputError as error:
                 raise InputError(f"{source}: {label}: {error}") from None
+            rows[label] = Row(settings, self.published.get(name, Published()))
         return rows
 
 
@@ -76,28 +84,23 @@ def plan(
         raise InputError(f"give a sweep file, settings as flags, or one of {', '.join(SWEEPS)}")
     values |= {"grid": values.get("grid", {}) | flags} | ({"seeds": seeds} if seeds else {})
     sweep = Sweep.parse(values, name)
-    variants, out = sweep.rows(name, folder, set(flags)), user_path(out or Path("sweeps") / name).absolute()
-    rows = {label: settings for label, (_, settings) in variants.items()}
+    rows, out = sweep.rows(name, folder, set(flags)), user_path(out or Path("sweeps") / name).absolute()
 
     # Check everything before making anything.
-    for settings in rows.values():
+    for settings, _ in rows.values():
         require_simulator(settings)
         check_device(settings)
-    scenes = {label: check_task(settings) for label, settings in rows.items()}
+    scenes = {label: check_task(row.settings) for label, row in rows.items()}
     wanted = {
         out / _folder_name(label) / f"seed-{seed}": (settings.model_copy(update={"seed": seed}), scenes[label])
         for seed in range(sweep.seeds)
-        for label, settings in rows.items()
+        for label, (settings, _) in rows.items()
     }
     existing = {path: _reopen(path, *asked) for path, asked in wanted.items() if (path / "run.json").exists()}
     runs = [existing.get(path) or Run.create(settings, path, scene) for path, (settings, scene) in wanted.items()]
     manifest = [
-        {
-            "label": label,
-            "folder": _folder_name(label),
-            "published": sweep.published.get(variant, Published()).model_dump(),
-        }
-        for label, (variant, _) in variants.items()
+        {"label": label, "folder": _folder_name(label), "published": row.published.model_dump()}
+        for label, row in rows.items()
     ]
     write_json(out / f"{name}.sweep.json", {"name": name, "title": sweep.title or name, "rows": manifest})
     return out, runs

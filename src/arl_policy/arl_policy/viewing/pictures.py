@@ -23,12 +23,21 @@ def _fill(triangles: np.ndarray, colours: np.ndarray, depths: np.ndarray, image:
     for k in range(len(triangles)):
         a, b, c = triangles[k, 0], triangles[k, 1], triangles[k, 2]
         area = (b[0] - a[0]) * (c[1] - a[1]) - (c[0] - a[0]) * (b[1] - a[1])
+        if not area:
+            continue
+        slope_x = ((b[2] - a[2]) * (c[1] - a[1]) - (c[2] - a[2]) * (b[1] - a[1])) / area
+        slope_y = ((c[2] - a[2]) * (b[0] - a[0]) - (b[2] - a[2]) * (c[0] - a[0])) / area
         for y in range(max(0, int(min(a[1], b[1], c[1]))), min(image.shape[0], int(max(a[1], b[1], c[1])) + 1)):
-            for x in range(max(0, int(min(a[0], b[0], c[0]))), min(image.shape[1], int(max(a[0], b[0], c[0])) + 1)):
-                u = ((x - a[0]) * (c[1] - a[1]) - (c[0] - a[0]) * (y - a[1])) / area
-                v = ((b[0] - a[0]) * (y - a[1]) - (x - a[0]) * (b[1] - a[1])) / area
-                depth = a[2] + u * (b[2] - a[2]) + v * (c[2] - a[2])
-                if u >= 0 and v >= 0 and u + v <= 1 and depth < depths[y, x]:
+            left, right = np.inf, -np.inf  # where this row crosses the edges
+            for p, q in ((a, b), (b, c), (c, a)):
+                if (p[1] <= y) != (q[1] <= y):
+                    crossing = p[0] + (y - p[1]) * (q[0] - p[0]) / (q[1] - p[1])
+                    left, right = min(left, crossing), max(right, crossing)
+            if left > right:
+                continue
+            for x in range(max(0, int(np.ceil(left))), min(image.shape[1], int(np.floor(right)) + 1)):
+                depth = a[2] + slope_x * (x - a[0]) + slope_y * (y - a[1])
+                if depth < depths[y, x]:
                     depths[y, x] = depth
                     for channel in range(3):
                         image[y, x, channel] = colours[k, channel]

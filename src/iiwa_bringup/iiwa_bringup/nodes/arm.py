@@ -18,11 +18,11 @@ from iiwa_bringup.guards import Guards
 from iiwa_bringup.motion import Motion
 from iiwa_bringup.nodes.controllers import EmbeddedController, RosController
 from iiwa_bringup.nodes.words import ARMS, NETWORK
-from iiwa_bringup.operator import IDLE, MOVING, WAITING, WORDS, Operator
+from iiwa_bringup.operator import MOVING, WAITING, WORDS, Operator
 from iiwa_bringup.profile import PROFILE_FILE, Profile
 from rade_sim import presence
 from rade_sim.inputs import read_yaml
-from rade_sim.messages import Aborted, MoveResults, Moves
+from rade_sim.messages import IDLE, Aborted, MoveResults, Moves
 from rade_sim.nodes.link import LATCHED, Inbox, Link, Outbox, run_node
 from rade_sim.nodes.world import read_world
 from rade_sim.planners import PlannerProcess
@@ -38,7 +38,10 @@ class ArmNode:
         rules, settings = read_world(link.run)
         profile = Profile.parse(read_yaml(link.run / PROFILE_FILE), link.run / PROFILE_FILE)
         given = json.loads(node.declare_parameter("options", "").value)
-        self._watched = {f"the {name} node": link.run / presence.FOLDER / name for name in given["watched"]}
+        self._watched = {
+            f"the {name} node": presence.watcher(link.run / presence.FOLDER / name, resources)
+            for name in given["watched"]
+        }
         link.follow_trainer()
         assert link.stop
         self._guards = Guards(profile, self._nodes, link.stop)
@@ -62,6 +65,7 @@ class ArmNode:
         about = describe_folder(link.run, node.resolve_topic_name(profile.topic(profile.joint_states)), profile.joints)
         node.create_publisher(String, INFO_TOPIC, LATCHED).publish(String(data=about))
         self._register(resources)
+        self._tell()
 
     def _register(self, resources: contextlib.ExitStack) -> None:
         """Let the one-word commands find this arm."""
@@ -72,7 +76,7 @@ class ArmNode:
         self._link.announce()
 
     def _nodes(self) -> dict[str, bool]:
-        alive = {name: self._link.over or presence.present(path) for name, path in self._watched.items()}
+        alive = {name: self._link.over or present() for name, present in self._watched.items()}
         return alive | {"the trajectory controller": self._controller.listening()}
 
     def _answer(self, word: str, _: Trigger.Request, reply: Trigger.Response) -> Trigger.Response:

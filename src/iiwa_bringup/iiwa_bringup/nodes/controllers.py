@@ -1,5 +1,6 @@
 """The arm node's two kinds of `Controller`: ros2_control's, over topics, and the embedded one."""
 
+import functools
 import importlib
 import time
 from collections.abc import Callable
@@ -16,12 +17,11 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 from iiwa_bringup.embedded import EmbeddedArm
 from iiwa_bringup.guards import Guards
 from iiwa_bringup.motion import Piece
-from iiwa_bringup.profile import Source
 from rade_sim.arms import JOINT_NAMES
 from rade_sim.gazebo.sdf import part_of
 from rade_sim.nodes.link import Link
 
-SPIN_SECONDS = 0.01
+SPIN_SECONDS, HURRIED_SPIN_SECONDS = 0.01, 0.001
 DOZE_AFTER, DOZING_PERIOD = 1.0, 0.125  # seconds; a simulated arm that has long been at rest reports less often
 GRIPPER_SECONDS = 30.0
 NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -53,19 +53,18 @@ class _Connected:
             link.node.create_subscription(
                 String, "gripper/state", lambda state: guards.hear_gripper(state.data), RECENT
             )
-        if profile.session:
-            self._listen(profile.session, lambda _, state: guards.hear_session(state))
-        if profile.torque:
-            self._listen(profile.torque, guards.hear_torques)
+        for topic, kind in {(source.topic, source.type) for source in (profile.session, profile.torque) if source}:
+            package, _, name = kind.split("/")
+            message = getattr(importlib.import_module(f"{package}.msg"), name)
+            link.node.create_subscription(message, profile.topic(topic), functools.partial(self._take, topic), RECENT)
 
-    def _listen(self, source: Source, hear: Callable[[Any, Any], None]) -> None:
-        package, _, name = source.type.split("/")
-        kind = getattr(importlib.import_module(f"{package}.msg"), name)
-
-        def take(message: Any) -> None:
-            hear(getattr(message, "name", None), getattr(message, source.field))
-
-        self._link.node.create_subscription(kind, self._guards.profile.topic(source.topic), take, RECENT)
+    def _take(self, topic: str, message: Any) -> None:
+        """Hear a message of the driver, which may hold both the session's state and the torques."""
+        session, torque = self._guards.profile.session, self._guards.profile.torque
+        if session and session.topic == topic:
+            self._guards.hear_session(getattr(message, session.field))
+        if torque and torque.topic == topic:
+            self._guards.hear_torques(getattr(message, "name", None), getattr(message, torque.field))
 
     def _hear(self, state: JointState) -> None:
         self._guards.hear_joints(_seconds(state.header.stamp), state.name, state.position)
@@ -134,6 +133,7 @@ class EmbeddedController(_Connected):
     def __init__(self, link: Link, guards: Guards, arm: EmbeddedArm, real_time: bool) -> None:
         super().__init__(link, guards)
         self._arm, self._real_time, self._due = arm, real_time, time.monotonic()
+        self._listened = 0.0  # when it last took an event
         self._skipped = 0.0  # seconds before the next period that are not simulated
         self._states = link.node.create_publisher(JointState, "joint_states", BACKLOG)
 
@@ -149,7 +149,9 @@ class EmbeddedController(_Connected):
     def spin(self) -> None:
         """Handle an event, and let a period pass if one is due."""
         arm, hurry = self._arm, self._arm.moving and not self._real_time
-        self._link.spin(0 if hurry else max(0, self._due - time.monotonic()))
+        if not hurry or time.monotonic() - self._listened > HURRIED_SPIN_SECONDS:
+            self._link.spin(0 if hurry else max(0, self._due - time.monotonic()))
+            self._listened = time.monotonic()
         if hurry or time.monotonic() >= self._due:
             arm.time += self._skipped
             self._skipped = DOZING_PERIOD - arm.period if arm.rested > DOZE_AFTER else 0.0

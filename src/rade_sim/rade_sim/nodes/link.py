@@ -18,7 +18,7 @@ from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import Empty
 
 from rade_sim import presence
-from rade_sim.messages import Aborted
+from rade_sim.messages import IDLE, STOPPED, Aborted
 from rade_sim.nodes.conversion import Record, decode, encode, message_type
 from rade_sim.process import START_SECONDS, StopRequest, exit_status
 
@@ -54,7 +54,7 @@ class Link:
         self.node.create_subscription(ArmStatus, "arm_status", self._on_arm, LATCHED)
 
     def _on_arm(self, status: ArmStatus) -> None:
-        self.arm, self._arm_at_work = status, status.state not in ("idle", "stopped")
+        self.arm, self._arm_at_work = status, status.state not in (IDLE, STOPPED)
 
     def announce(self) -> None:
         """Let the arm node, where there is one, see this node's life and death."""

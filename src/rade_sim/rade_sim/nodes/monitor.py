@@ -5,6 +5,7 @@ from rade_sim.monitor import Monitor
 from rade_sim.nodes.display import Display
 from rade_sim.nodes.link import IDLE_PATIENCE, Inbox, Link, Outbox, caller, run_node
 from rade_sim.nodes.world import read_world
+from rade_sim.settings import TrialSettings
 from rade_sim.turns import Turns
 
 
@@ -14,7 +15,7 @@ def _serve(link: Link) -> None:
     # When a bag is replayed, one node plays all the others' parts.
     player = link.node.declare_parameter("player", "").value
     mover = player or ("simulator" if rules.settings.jumps else "arm")
-    leader = player or ("trials" if "trials" in settings else "trainer")
+    leader = player or ("trials" if isinstance(rules.settings, TrialSettings) else "trainer")
     moves, results = Outbox(link, Moves, "moves", mover), Inbox(link, MoveResults, "move_results", mover)
     policies = [
         caller(

@@ -7,16 +7,19 @@ import os
 import re
 import signal
 import sys
+import threading
+import time
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from platformdirs import user_state_path
 from rclpy.action import ActionServer, CancelResponse
 from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from rclpy.task import Future
@@ -25,30 +28,44 @@ from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
 from sake_gripper_driver import gripper as core
+from sake_gripper_driver.bus import REPLY_SECONDS
 from sake_gripper_driver.gripper import Gripper, GripperError, Steps
 from sake_gripper_driver.states import UNCALIBRATED
 
 REACHED = 0.003  # metres
-DIAGNOSTICS_SECONDS = 1.0
+NEWS_POLLS, STEADY_POLLS = 20, 4  # a new state is published after each of so many polls, and then after every so many
+DIAGNOSTICS_POLLS = 20
+
+
+class _Ending(NamedTuple):
+    """What went wrong with an operation, if anything did, and how it left the gripper."""
+
+    failure: str
+    state: str = ""
+    gap: float = math.nan
+    effort: float = math.nan
 
 
 class GripperNode:
-    """Carries out one operation at a time, a step after each poll, so that the state is published all the while."""
+    """Carries out one operation at a time, a step after each poll, so that the state is published all the while.
+
+    Only the thread of `serve` touches the gripper. Requests come on an executor's thread, which sleeps between them:
+    waking an executor for each poll would cost more than the poll.
+    """
 
     def __init__(self, node: Node) -> None:
-        self._node, self._parent = node, os.getppid()
+        self._node = node
         self._port = node.declare_parameter("port", "/dev/ttyUSB0").value
         servo_id = node.declare_parameter("servo_id", 1).value
         name = re.sub(r"\W+", "-", f"gripper {self._port} {servo_id}")
         calibration = node.declare_parameter("calibration", "").value or user_state_path("arl") / f"{name}.json"
-        self.gripper = Gripper(self._port, servo_id, Path(calibration))
+        reply_seconds = node.declare_parameter("reply_seconds", REPLY_SECONDS).value
+        self.gripper = Gripper(self._port, servo_id, Path(calibration), reply_seconds)
         self._running: tuple[Steps, Callable[[], bool], Future] | None = None
 
         self._state = node.create_publisher(String, "~/state", 1)
         self._joints = node.create_publisher(JointState, "~/joint_states", 1)
         self._diagnostics = node.create_publisher(DiagnosticArray, "diagnostics", 1)
-        node.create_timer(core.POLL_SECONDS, self._poll)
-        node.create_timer(DIAGNOSTICS_SECONDS, self._diagnose)
         waiting = ReentrantCallbackGroup()
         for operation in (self.gripper.calibrate, self.gripper.grip, self.gripper.release):
             serve = functools.partial(self._trigger, operation)
@@ -62,35 +79,44 @@ class GripperNode:
         else:
             node.get_logger().info("control_msgs is not installed, so there are only services, and no action.")
 
-    async def _carry_out(self, steps: Steps, cancelled: Callable[[], bool] = lambda: False) -> str | None:
-        """Return what went wrong, if anything did."""
+    async def _carry_out(self, steps: Steps, cancelled: Callable[[], bool] = lambda: False) -> _Ending:
         if self._running:
-            return "busy with another command"
+            return _Ending("busy with another command")
         self._running = steps, cancelled, (done := Future(executor=self._node.executor))
-        return await done or None
+        return await done
 
     async def _trigger(self, operation: Callable[[], Steps], _: Trigger.Request, reply: Trigger.Response) -> Any:
-        failure = await self._carry_out(operation())
-        reply.success, reply.message = not failure, failure or self.gripper.state
+        ending = await self._carry_out(operation())
+        reply.success, reply.message = not ending.failure, ending.failure or ending.state
         return reply
 
     async def _command(self, goal: Any) -> Any:
         """Take `position` as the gap in metres, and `max_effort` in percent: the servo has no scale in newtons."""
-        gripper, command = self.gripper, goal.request.command
-        steps = gripper.move(command.position, command.max_effort / 100 or core.GRIPPING_EFFORT)
-        failure = await self._carry_out(steps, lambda: goal.is_cancel_requested)
+        command = goal.request.command
+        steps = self.gripper.move(command.position, command.max_effort / 100 or core.GRIPPING_EFFORT)
+        failure, _, gap, effort = await self._carry_out(steps, lambda: goal.is_cancel_requested)
         if failure:
             self._node.get_logger().warning(failure)
         (goal.canceled if goal.is_cancel_requested else goal.abort if failure else goal.succeed)()
-        reached = abs(gripper.gap - command.position) <= REACHED
-        effort = 100 * gripper.status.effort if gripper.status else math.nan
+        reached = abs(gap - command.position) <= REACHED
         return self._kind.Result(
-            position=gripper.gap, effort=effort, reached_goal=reached, stalled=not (reached or failure)
+            position=gap, effort=100 * effort, reached_goal=reached, stalled=not (reached or failure)
         )
 
+    def serve(self, going: Callable[[], bool]) -> None:
+        """Poll the servo and report on it, for as long as `going()`."""
+        state, age = "", 0  # in polls
+        while going():
+            began = time.monotonic()
+            self._poll()
+            state, age = self.gripper.state, age + 1 if self.gripper.state == state else 0
+            if age < NEWS_POLLS or age % STEADY_POLLS == 0:
+                self._state.publish(String(data=state))
+            if age % DIAGNOSTICS_POLLS == 0:
+                self._diagnose()
+            time.sleep(max(0, began + core.POLL_SECONDS - time.monotonic()))
+
     def _poll(self) -> None:
-        if os.getppid() != self._parent:  # a launch that was killed must not leave the port taken
-            raise KeyboardInterrupt
         self.gripper.poll()
         if self._running:
             steps, cancelled, done = self._running
@@ -99,9 +125,10 @@ class GripperNode:
                     steps.close()
                 next(steps)
             except (StopIteration, GripperError, OSError) as end:
-                self._running = None
-                done.set_result(str(end))
-        self._state.publish(String(data=self.gripper.state))
+                self._running, gripper = None, self.gripper
+                effort = gripper.status.effort if gripper.status else math.nan
+                done.set_result(_Ending(str(end), gripper.state, gripper.gap, effort))
+                self._node.executor.wake()
         if self._joints.get_subscription_count() and math.isfinite(gap := self.gripper.gap):
             message = JointState(name=["gripper_gap"], position=[gap])
             message.header.stamp = self._node.get_clock().now().to_msg()
@@ -131,16 +158,24 @@ class GripperNode:
 
 def main() -> int:
     """Run the node. When it ends, the servo goes on holding."""
+    signalled, parent = list[int](), os.getppid()
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+        signal.signal(number, lambda number, _: signalled.append(number))
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    node = rclpy.create_node("gripper", start_parameter_services=False)  # each would slow every poll
+    node, executor = rclpy.create_node("gripper"), SingleThreadedExecutor()
+    requests = threading.Thread(target=executor.spin, daemon=True)
     try:
-        with contextlib.closing(GripperNode(node)), contextlib.suppress(KeyboardInterrupt):
-            rclpy.spin(node)
+        with contextlib.closing(GripperNode(node)) as gripper:
+            executor.add_node(node)
+            requests.start()
+            # A launch that was killed must not leave the port taken.
+            gripper.serve(lambda: requests.is_alive() and not signalled and os.getppid() == parent)
+            failed = not requests.is_alive()
+            executor.shutdown()
+            requests.join()
     except GripperError as error:
         print(f"gripper: {error}", file=sys.stderr)
         return 2
     finally:
         rclpy.shutdown()
-    return 0
+    return int(failed)
