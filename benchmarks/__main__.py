@@ -4,7 +4,10 @@ import argparse
 import importlib
 
 QUICK = ("learner", "replay", "moves", "graph", "gazebo")
-LONG = ("start_up", "default", "thesis", "memory", "pendulum", "meshes", "scenes", "bags", "commands", "nodes")
+LONG = (
+    *("start_up", "default", "thesis", "memory", "pendulum", "meshes", "scenes", "bags", "commands", "nodes"),
+    "cuda",
+)
 
 
 def main() -> None:

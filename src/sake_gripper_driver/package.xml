@@ -11,6 +11,7 @@
   <exec_depend>dynamixel_sdk</exec_depend>
   <exec_depend>python3-platformdirs</exec_depend>
   <exec_depend>python3-serial</exec_depend>
+  <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>

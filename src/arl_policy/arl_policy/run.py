@@ -17,7 +17,7 @@ from arl_policy import LIBRARIES, __version__
 from arl_policy.policy import POLICY_FILE
 from arl_policy.prerequisites import check_device, check_task
 from arl_policy.settings import EXECUTION, Settings, as_file, over, resolve, stored_settings
-from arl_policy.storage import read_values, write_json
+from arl_policy.storage import read_arrays, write_json
 from rade_sim.files import write_atomically
 from rade_sim.inputs import InputError, user_path, yaml_text
 from rade_sim.scene import Scene, load_scene
@@ -86,7 +86,7 @@ class Run:
         )
         check_device(settings)
         if run.checkpoint.exists():
-            _, steps, episodes = read_values(run.checkpoint)["schedule"]["counts"]
+            _, steps, episodes = read_arrays(run.checkpoint, only=())["schedule"]["counts"]
             for name, spent in (("steps", steps), ("episodes", episodes)):
                 if getattr(run.settings, name) != (total := getattr(settings, name)) and total and total < spent:
                     raise InputError(f"{name}: is the run's total, so should be at least the {spent} that it has had")

@@ -48,16 +48,10 @@ def write_arrays(path: Path, state: Stored) -> None:
     write_atomically(path, save(arrays, {"arl": header}))
 
 
-def read_values(path: Path) -> Stored:
-    """Return what `write_arrays` stored, without its arrays."""
-    with _reading(path), safe_open(path, "numpy") as file:
-        return checked_format(json.loads(file.metadata()["arl"]), path)
-
-
-def read_arrays(path: Path, only: str = "") -> Stored:
+def read_arrays(path: Path, only: str | tuple[str, ...] = "") -> Stored:
     """Return what `write_arrays` stored, but of the arrays `only` those whose names, as in a/b, begin so."""
-    state = read_values(path)
     with _reading(path), safe_open(path, "numpy") as file:
+        state = checked_format(json.loads(file.metadata()["arl"]), path)
         for name in file.keys():  # noqa: SIM118 (the file cannot be iterated)
             if name.startswith(only):
                 *parents, key = name.split("/")

@@ -170,8 +170,10 @@ def test_only_equal_graphs_share_a_library(tmp_path, monkeypatch):
     monkeypatch.setattr(compiler, "CACHE", tmp_path)
     monkeypatch.setattr(compiler, "_compile", compile_ := mock.Mock(return_value=tmp_path / "built.so"))
 
-    def library(factor, shift, size=2):
-        return compiler._built(lambda x: x.mul_(factor).add_(torch.tensor([shift])), [torch.ones(size)])
+    def library(factor=2, shift=1.0, weight=1.0, size=2):
+        frozen = nn.Parameter(torch.tensor([weight]), requires_grad=False)
+        return compiler._built(lambda x: x.mul_(factor).add_(torch.tensor([shift]) * frozen), [torch.ones(size)])
 
-    assert library(2, 1.0) == library(2, 1.0)
-    assert len({library(2, 1.0), library(3, 1.0), library(2, 1.5), library(2, 1.0, 4)}) == compile_.call_count == 4
+    assert library() == library()
+    changed = {library(factor=3), library(shift=1.5), library(weight=1.5), library(size=4)}
+    assert len(changed | {library()}) == compile_.call_count == 5

@@ -11,6 +11,7 @@ import psutil
 import pytest
 from distributed import Client
 
+from arl_policy.commands import sweep as command
 from arl_policy.run import Run
 from arl_policy.settings import SWEEPS
 from arl_policy.sweeping.plan import plan
@@ -53,8 +54,10 @@ def test_every_named_sweep_runs_and_its_report_has_the_thesis_columns(arl, tmp_p
     assert {f"table-4.{number}" for number in (1, 2, 3, 5, 6, 7, 8, 9)} <= set(SWEEPS)
     with cluster(tmp_path, until) as (address, _):
         for name in SWEEPS:
-            brief = "--seeds 1 --compile false --worlds 4 --k-adversary 4 --updates-per-step 0.25"
-            arl("sweep", name, *TINY, *brief.split(), "--scheduler", address, "--out", f"all/{name}")
+            brief = {"episodes": 12, "warmup": 8, "worlds": 4, "k_adversary": 4, "updates_per_step": 0.25}
+            flags = {key: [str(value)] for key, value in (brief | {"compile": False}).items()}
+            given = {"sweep": name, "seeds": 1, "scheduler": address, "out": tmp_path / "all" / name}
+            assert command.main(given | flags) == 0
     arl("report", "all")
     sections = (tmp_path / "report" / "tables.md").read_text().split("## ")[1:]
     assert len(sections) == len(SWEEPS)
@@ -112,7 +115,11 @@ def test_a_restart_skips_finished_runs_and_a_failed_run_stops_no_other(arl, tmp_
 def test_ctrl_c_at_the_terminal_saves_the_run_under_way_and_prints_no_traceback(tmp_path, until):
     words = ["--preset", "thesis-sac", "--episodes", "100000000", "--save-seconds", "9999", "--seeds", "2"]
     options = {"cwd": tmp_path, "stderr": subprocess.PIPE, "start_new_session": True}
-    with running("arl_policy", "sweep", *words, "--workers", 1, **options) as sweep:
+    (tmp_path / "patient.py").write_text(
+        "from arl_policy import cli\nif __name__ == '__main__':\n"
+        " from arl_policy.sweeping import cluster\n cluster.SAVING_SECONDS = 100\n raise SystemExit(cli.main())"
+    )
+    with running("patient", "sweep", *words, "--workers", 1, **options) as sweep:
         until(lambda: list(tmp_path.rglob("tensorboard")))
         os.killpg(sweep.pid, signal.SIGINT)
         assert "Traceback" not in sweep.communicate(timeout=120)[1]

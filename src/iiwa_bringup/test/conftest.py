@@ -112,7 +112,8 @@ class Launched:
         return self.log.read_text()
 
     def says(self, words, times=1):
-        return self.find_nodes() and self.text().count(words) >= times
+        assert self.process.poll() is None, self.text()
+        return self.text().count(words) >= times and self.find_nodes()
 
     def alive(self):
         def running(node):
@@ -138,6 +139,8 @@ def started(tmp_path):
 
     yield start
     for graph in launched:
+        with contextlib.suppress(AssertionError, psutil.NoSuchProcess):
+            graph.find_nodes()
         for process in (*graph.alive(), graph.process):
             process.kill()
         graph.process.wait()

@@ -58,7 +58,7 @@ class StandIn:
 
 
 def serve(namespace, folder, pose):
-    """Publish as a driver does, up to ten times as fast, and log the path.
+    """Publish as a driver does, up to ten times as fast while it moves, and log the path.
 
     While there is a file `fault`, there is a torque. While there is a file `gate`, time stops at the first piece.
     """
@@ -88,7 +88,7 @@ def serve(namespace, folder, pose):
     node.create_subscription(JointTrajectory, "joint_trajectory_controller/joint_trajectory", follow, 10)
     with (Path(folder) / "path").open("w", buffering=1) as path:
         while True:
-            time.sleep(PERIOD / 5)
+            time.sleep(PERIOD / 5 if arm.spline and arm.time < arm.end + 0.2 else 2 * PERIOD)
             for _ in range(2):
                 executor.spin_once(0)
             if arm.pieces and (Path(folder) / "gate").exists():

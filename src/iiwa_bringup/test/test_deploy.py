@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import secrets
 import signal
 import subprocess
@@ -16,13 +17,17 @@ import pytest
 from ament_index_python import get_package_prefix, get_package_share_path
 from mcap.reader import make_reader
 from platformdirs import user_state_path
+from sensor_msgs.msg import BatteryState
 from std_srvs.srv import Trigger
 
 from arl_policy.bags.recording import read_recording
 from arl_policy.storage import read_arrays
 from iiwa_bringup.graph import deployment_graph, training_graph
+from iiwa_bringup.guards import Guards
 from iiwa_bringup.nodes import words as commands
+from iiwa_bringup.nodes.controllers import RosController
 from iiwa_bringup.nodes.words import ARMS
+from iiwa_bringup.profile import Profile
 from iiwa_bringup.trials import Protocol, TrialOptions
 from rade_sim import presence
 from rade_sim.inputs import InputError, read_yaml, yaml_text
@@ -147,10 +152,10 @@ def test_a_torque_and_the_operators_stop_each_abort_a_trial_until_confirmed(in_a
 
 
 @pytest.mark.parametrize("name", ["monitor", "protagonist", "trials", "arm", "recorder", None])
-def test_a_death_or_ctrl_c_aborts_the_trial_with_its_cause(in_a_trial, lab, until, name):
+def test_a_death_or_sigterm_aborts_the_trial_with_its_cause(in_a_trial, lab, until, arl, name):
     graph = in_a_trial
     until(lambda: np.abs(read_recording(lab["out"]).joints[-200:] - measured_path(lab)[-1]).max() < 1e-7)
-    graph.nodes[name].kill() if name else graph.process.send_signal(signal.SIGINT)
+    graph.nodes[name].kill() if name else graph.process.terminate()
     assert graph.finish() == (1 if name else 130)
     [episode], cause = (
         episodes(lab["out"]),
@@ -162,6 +167,8 @@ def test_a_death_or_ctrl_c_aborts_the_trial_with_its_cause(in_a_trial, lab, unti
     recording = read_recording(lab["out"])
     np.testing.assert_allclose(recording.joints[-1], measured_path(lab)[-1], atol=1e-7)
     assert any("cut or damaged" in flag for flag in recording.flags) == (name == "recorder")
+    if not name:
+        check_bag(arl, lab["out"])
 
 
 def test_a_killed_launcher_leaves_no_process_and_frees_the_gripper(started, tmp_path, trained, until):
@@ -236,6 +243,38 @@ def test_a_rehearsal_and_its_bag(started, tmp_path, trained, arl, backend):
         replay = started([PROGRAMS / "iiwa_bringup" / "replay"], bag=tmp_path / "out", rviz="false", rate=20)
         assert replay.finish() == 0, replay.text()
         assert "Episode 1, from file two 1: success" in replay.text()
+
+
+def test_gazebo_control_reports_a_contact_that_the_scene_does_not_foresee(started, tmp_path, trained):
+    for line in lacks("gazebo_control"):
+        pytest.skip(line)
+    script = """
+import sys
+from iiwa_bringup import backends, starter
+from rade_sim.scene import Scene
+
+def with_thicker_ring(scene, *arguments, world_sdf=backends.world_sdf, **options):
+    values = scene.packed()
+    values["fixed"]["shapes"][0]["wire"]["radius"] += 0.015
+    return world_sdf(Scene.unpack(values, ""), *arguments, **options)
+
+backends.world_sdf, sys.argv[0] = with_thicker_ring, "deploy"
+sys.exit(starter.main())
+"""
+    given = {"backend": "gazebo_control", "attended": "false", "speed": 0.3, "planner": "ompl"}
+    graph = started([sys.executable, "-c", script], policy=trained, out=tmp_path / "out", **given)
+    assert graph.finish() == 1
+    assert re.search("the (held|fixed) object touched the (held|fixed) object", graph.text()), graph.text()
+
+
+def test_one_message_may_hold_both_the_session_and_the_torques():
+    """As lbr_fri_ros2_stack's does. This type only stands in for that one, with an integer and an array."""
+    source, link = {"topic": "state", "type": "sensor_msgs/msg/BatteryState"}, mock.Mock()
+    sources = {"session": source | {"field": "power_supply_status"}, "torque": source | {"field": "cell_voltage"}}
+    RosController(link, guards := Guards(Profile(model="iiwa14", **sources)), contacts=False)
+    [hear] = [call.args[2] for call in link.node.create_subscription.call_args_list if call.args[1] == "state"]
+    hear(BatteryState(power_supply_status=2, cell_voltage=[3.0] * 7))
+    assert (guards.trouble(), *guards.torques) == ("the FRI session is in state 2, not commanding (4)", *[3] * 7)
 
 
 @pytest.mark.parametrize("backend", ["mock", "gazebo_control"])

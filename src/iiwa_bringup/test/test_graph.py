@@ -17,6 +17,7 @@ from arl_policy.run import Run
 from arl_policy.training import Trainer
 from iiwa_bringup.graph import LAUNCHES, training_graph
 from rade_sim.inputs import InputError
+from rade_sim.nodes.link import Link
 
 NODES = {"trainer", "monitor", "simulator", "protagonist", "adversary"}
 SMALL = {"steps": "none", "worlds": 10, "k": 30, "k_adversary": 10, "warmup": 50}
@@ -135,9 +136,14 @@ def test_a_node_that_hangs_is_named(launch, tmp_path, until, name):
 
 
 def test_idle_nodes_sleep_and_follow_no_clock(launch, tmp_path, until):
-    """Counted in wake-ups, which a busy machine cannot raise. A node that followed /clock would have 1,000 a second."""
-    graph = launch(out=tmp_path / "run", deadline=600, **ENDLESS)
+    """Counted in wake-ups, which a busy machine cannot raise."""
+    graph = launch(out=tmp_path / "run", deadline=600, namespace=(namespace := f"/t{secrets.token_hex(4)}"), **ENDLESS)
     until(lambda: graph.says(" updates"))
+    with contextlib.closing(Link("watcher")) as link:
+        until(lambda: {(name, namespace) for name in NODES} <= set(link.node.get_node_names_and_namespaces()))
+        for name in NODES:
+            topics = until(lambda name=name: link.node.get_subscriber_names_and_types_by_node(name, namespace))
+            assert not [topic for topic, _ in topics if topic.endswith("/clock")]
     graph.nodes.pop("trainer").suspend()
     until(lambda: all(node.status() == psutil.STATUS_SLEEPING for node in graph.nodes.values()))
     began, before = time.monotonic(), {name: node.num_ctx_switches() for name, node in graph.nodes.items()}
@@ -157,8 +163,6 @@ def test_standard_tools_can_watch(launch, tmp_path, scene):
     from diagnostic_msgs.msg import DiagnosticArray
     from sensor_msgs.msg import JointState
     from visualization_msgs.msg import MarkerArray
-
-    from rade_sim.nodes.link import Link
 
     namespace, heard, link = f"/test_{secrets.token_hex(4)}", {}, Link("watcher")
     graph = launch(out=tmp_path / "run", namespace=namespace, **ENDLESS)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 
 from rade_sim.cache import CACHE
 
@@ -36,7 +37,7 @@ class _SharedCache(FunctionCache):  # type: ignore[misc]
         self._compile, dispatcher.compile, dispatcher._cache = dispatcher.compile, self._compile_or_load, self
 
     def _compile_or_load(self, signature: Any) -> Any:
-        with contextlib.ExitStack() as self._held:
+        with global_compiler_lock, contextlib.ExitStack() as self._held:
             return self._compile(signature)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
@@ -57,7 +58,8 @@ def kernel(function: Function, inlined: bool = True) -> Function:
     reference counting, which otherwise costs more than the arithmetic in small functions.
     """
     dispatcher = numba.njit(error_model="numpy", fastmath={"contract"}, _nrt=False, forceinline=inlined)(function)
-    _SharedCache(dispatcher)
+    if not numba.config.DISABLE_JIT:
+        _SharedCache(dispatcher)
     return cast(Function, dispatcher)
 
 

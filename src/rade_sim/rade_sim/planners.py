@@ -54,7 +54,8 @@ class OmplPlanner:
         search = geometric.RRTConnect(information)
         search.setRange(REACH)
         setup.setPlanner(search)
-        setup.solve(self._seconds)
+        end = time.thread_time() + self._seconds  # of the processor, so that a busy machine finds the same paths
+        setup.solve(base.PlannerTerminationCondition(lambda: time.thread_time() > end))
         if not setup.haveExactSolutionPath():
             return None
         path = setup.getSolutionPath()

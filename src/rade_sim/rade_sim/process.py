@@ -1,5 +1,6 @@
 """What every command and node does as a process: errors in one line, and signals."""
 
+import atexit
 import gc
 import logging
 import signal
@@ -24,6 +25,7 @@ def printable(text: str) -> str:
 def exit_status(name: str, command: Callable[[], int | None]) -> int:
     """Run a command. Turn what a user can cause or mend into one line, and return the exit status."""
     gc.set_threshold(100_000)  # the default spends much of the time that torch and numba take to load
+    atexit.register(gc.freeze)  # and the last collections would take a third of a short command's time
     logging.basicConfig(format="%(message)s")
     logging.getLogger("arl_policy").setLevel(logging.INFO)
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -194,7 +194,7 @@ def ros(tmp_path):
     )
     save_zero(tmp_path / "zero.json", simulated.ZERO)
     own = ["-r", f"__ns:={namespace}", "-p", f"port:={tmp_path}/port", "-p", f"calibration:={tmp_path}/zero.json"]
-    own += ["-p", "reply_seconds:=60.0"]
+    own += ["-p", "reply_seconds:=60"]
     commands = (
         [f"{programs}/simulated_servo", tmp_path / "port", "--holding"],
         [f"{programs}/gripper", "--ros-args", *own],
@@ -235,7 +235,8 @@ def test_the_node_serves_and_reports(ros):
     assert call("calibrate") == (False, "the fingers may hold something; release it first")
     assert [call("release"), call("grip")] == [(True, "empty"), (True, "holding")]
     [status] = heard(link, DiagnosticArray, f"{namespace}/diagnostics").status
-    assert (status.level, status.values[0].key, status.values[0].value) == (status.OK, "temperature (C)", "35")
+    assert (status.level, status.values[0].key) == (status.OK, "temperature (C)")
+    assert 35 <= int(status.values[0].value) <= 42  # from the room's to that of holding for ever
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("control_msgs"), reason="control_msgs is not installed")

@@ -5,6 +5,7 @@ torch's Inductor. A later run loads the library without tracing, or even importi
 """
 
 import abc
+import contextlib
 import functools
 import hashlib
 import logging
@@ -60,8 +61,10 @@ def compiled(
     if not library.exists():
         if not _has_compiler():
             return functools.partial(function, *tensors)
-        logger.info("Compiling the update for this network and processor; it takes about half a minute, once.")
-        write_atomically(library, _built(function, tensors).read_bytes(), shared=True)
+        logger.info("Preparing the update for this network and processor; it takes up to half a minute, once.")
+        built = _built(function, tensors)
+        with contextlib.suppress(FileExistsError):
+            library.symlink_to(built.name)
     runner = torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1)
     return functools.partial(runner.run, list(tensors))
 
@@ -74,7 +77,7 @@ def _captured(function: Callable[..., None], tensors: Sequence[Tensor]) -> Calla
         fused(*(tensor.clone() for tensor in tensors))
         with torch.cuda.graph(graph):
             fused(*tensors)
-    return graph.replay
+    return functools.partial(lambda *kept: graph.replay(), fused, tensors)  # it reads their memory, but owns none
 
 
 def _library(tensors: Sequence[Tensor], identity: bytes) -> Path:
@@ -116,8 +119,9 @@ def _built(function: Callable[..., None], tensors: Sequence[Tensor]) -> Path:
     """Return the library of a function's graph. Learners that share a step, and edits that leave it alone, find it."""
     with _BUILDING:
         graph = _trace(function, tensors)
-        constants = [constant.tolist() for constant in graph.buffers()]
-        library = _library(tensors, repr((graph.code, constants)).encode() + Path(__file__).read_bytes())
+        code = [getattr(part, "code", None) for part in graph.modules()]
+        constants = [(name, value.dtype, value.tolist()) for name, value in graph.state_dict().items()]
+        library = _library(tensors, repr((code, constants)).encode() + Path(__file__).read_bytes())
         library.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(library.with_suffix(".lock")):  # of several processes, one compiles and the rest wait
             if not library.exists():

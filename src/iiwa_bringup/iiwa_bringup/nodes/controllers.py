@@ -26,7 +26,7 @@ DOZE_AFTER, DOZING_PERIOD = 1.0, 0.125  # seconds; a simulated arm that has long
 GRIPPER_SECONDS = 30.0
 NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 RECENT = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)
-BACKLOG = 5000  # joint states kept for a recorder that is slower than a rehearsal
+BACKLOG = 100_000  # joint states kept for a recorder that is slower than a rehearsal
 
 
 def _split(seconds: float) -> dict[str, int]:

@@ -26,13 +26,13 @@ SECONDS, ATTEMPT_SECONDS = 30.0, 3.0
 HALTING = ("pause", "stop")  # these reach all arms, and may be said twice
 
 
-def _ask(word: str, service: str) -> Trigger.Response | None:
+def _ask(word: str, service: str, seconds: float) -> Trigger.Response | None:
     """Join the graph and call the service. Return None if trying again is both called for and safe."""
     with contextlib.closing(Link(word)) as link:
         client, reply = link.node.create_client(Trigger, service), None
         try:
-            link.wait(client.service_is_ready, ATTEMPT_SECONDS, "the arm node has not appeared")
-            patience = ATTEMPT_SECONDS if word in HALTING else SECONDS
+            link.wait(client.service_is_ready, seconds, "the arm node has not appeared")
+            patience = seconds if word in HALTING else SECONDS
             link.wait((reply := client.call_async(Trigger.Request())).done, patience, "the arm node has been silent")
         except TimeoutError:
             if reply and word not in HALTING:  # a second confirmation could answer a later question
@@ -44,9 +44,9 @@ def _ask(word: str, service: str) -> Trigger.Response | None:
 def _call(word: str, arm: dict[str, Any]) -> bool:
     for name, value in arm["network"].items():
         os.environ.pop(name, None) if value is None else os.environ.update({name: value})
-    deadline = time.monotonic() + SECONDS
-    while not (reply := _ask(word, f"{arm['namespace'].rstrip('/')}/{word}")):  # DDS can lose a newcomer's first words
-        if time.monotonic() > deadline:
+    deadline, seconds = time.monotonic() + SECONDS, ATTEMPT_SECONDS
+    while not (reply := _ask(word, f"{arm['namespace'].rstrip('/')}/{word}", seconds)):  # DDS can lose first words
+        if (seconds := min(2 * seconds, deadline - time.monotonic())) <= 0:  # or be slow to discover
             raise TimeoutError(f"the arm node of {arm['namespace']} has not answered for {SECONDS:g} s")
     print(f"{arm['namespace']}: {reply.message}", file=sys.stdout if reply.success else sys.stderr)
     return bool(reply.success)

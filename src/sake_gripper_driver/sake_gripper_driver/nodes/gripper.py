@@ -9,7 +9,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from platformdirs import user_state_path
+from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.action import ActionServer, CancelResponse
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.executors import SingleThreadedExecutor
@@ -33,17 +34,17 @@ from sake_gripper_driver.gripper import Gripper, GripperError, Steps
 from sake_gripper_driver.states import UNCALIBRATED
 
 REACHED = 0.003  # metres
-NEWS_POLLS, STEADY_POLLS = 20, 4  # a new state is published after each of so many polls, and then after every so many
-DIAGNOSTICS_POLLS = 20
+NEWS_SECONDS, STEADY_SECONDS = 1.0, 0.2  # a new state is published at each poll for so long, and then so often
+DIAGNOSTICS_SECONDS = 1.0
 
 
-class _Ending(NamedTuple):
-    """What went wrong with an operation, if anything did, and how it left the gripper."""
+class _Report(NamedTuple):
+    """The gripper at a poll, and what went wrong with the operation that ended there, if anything did."""
 
-    failure: str
     state: str = ""
     gap: float = math.nan
     effort: float = math.nan
+    failure: str = ""
 
 
 class GripperNode:
@@ -59,9 +60,11 @@ class GripperNode:
         servo_id = node.declare_parameter("servo_id", 1).value
         name = re.sub(r"\W+", "-", f"gripper {self._port} {servo_id}")
         calibration = node.declare_parameter("calibration", "").value or user_state_path("arl") / f"{name}.json"
-        reply_seconds = node.declare_parameter("reply_seconds", REPLY_SECONDS).value
+        any_number = ParameterDescriptor(dynamic_typing=True)
+        reply_seconds = float(node.declare_parameter("reply_seconds", REPLY_SECONDS, any_number).value)
         self.gripper = Gripper(self._port, servo_id, Path(calibration), reply_seconds)
         self._running: tuple[Steps, Callable[[], bool], Future] | None = None
+        self._report = _Report()
 
         self._state = node.create_publisher(String, "~/state", 1)
         self._joints = node.create_publisher(JointState, "~/joint_states", 1)
@@ -79,9 +82,9 @@ class GripperNode:
         else:
             node.get_logger().info("control_msgs is not installed, so there are only services, and no action.")
 
-    async def _carry_out(self, steps: Steps, cancelled: Callable[[], bool] = lambda: False) -> _Ending:
+    async def _carry_out(self, steps: Steps, cancelled: Callable[[], bool] = lambda: False) -> _Report:
         if self._running:
-            return _Ending("busy with another command")
+            return self._report._replace(failure="busy with another command")
         self._running = steps, cancelled, (done := Future(executor=self._node.executor))
         return await done
 
@@ -94,7 +97,7 @@ class GripperNode:
         """Take `position` as the gap in metres, and `max_effort` in percent: the servo has no scale in newtons."""
         command = goal.request.command
         steps = self.gripper.move(command.position, command.max_effort / 100 or core.GRIPPING_EFFORT)
-        failure, _, gap, effort = await self._carry_out(steps, lambda: goal.is_cancel_requested)
+        _, gap, effort, failure = await self._carry_out(steps, lambda: goal.is_cancel_requested)
         if failure:
             self._node.get_logger().warning(failure)
         (goal.canceled if goal.is_cancel_requested else goal.abort if failure else goal.succeed)()
@@ -105,16 +108,22 @@ class GripperNode:
 
     def serve(self, going: Callable[[], bool]) -> None:
         """Poll the servo and report on it, for as long as `going()`."""
-        state, age = "", 0  # in polls
+        changed = published = diagnosed = -math.inf
         while going():
-            began = time.monotonic()
+            now, before = time.monotonic(), self._report.state
             self._poll()
-            state, age = self.gripper.state, age + 1 if self.gripper.state == state else 0
-            if age < NEWS_POLLS or age % STEADY_POLLS == 0:
-                self._state.publish(String(data=state))
-            if age % DIAGNOSTICS_POLLS == 0:
+            changed = changed if self._report.state == before else now
+            if now - changed < NEWS_SECONDS or now - published >= STEADY_SECONDS:
+                published = now
+                self._state.publish(String(data=self._report.state))
+            if now - diagnosed >= DIAGNOSTICS_SECONDS:
+                diagnosed = now
                 self._diagnose()
-            time.sleep(max(0, began + core.POLL_SECONDS - time.monotonic()))
+            time.sleep(max(0, now + core.POLL_SECONDS - time.monotonic()))
+
+    def _look(self) -> _Report:
+        gripper = self.gripper
+        return _Report(gripper.state, gripper.gap, gripper.status.effort if gripper.status else math.nan)
 
     def _poll(self) -> None:
         self.gripper.poll()
@@ -125,10 +134,10 @@ class GripperNode:
                     steps.close()
                 next(steps)
             except (StopIteration, GripperError, OSError) as end:
-                self._running, gripper = None, self.gripper
-                effort = gripper.status.effort if gripper.status else math.nan
-                done.set_result(_Ending(str(end), gripper.state, gripper.gap, effort))
+                self._running = None
+                done.set_result(self._look()._replace(failure=str(end)))
                 self._node.executor.wake()
+        self._report = self._look()
         if self._joints.get_subscription_count() and math.isfinite(gap := self.gripper.gap):
             message = JointState(name=["gripper_gap"], position=[gap])
             message.header.stamp = self._node.get_clock().now().to_msg()
@@ -156,26 +165,39 @@ class GripperNode:
         self._diagnostics.publish(message)
 
 
+@contextlib.contextmanager
+def _answering(node: Node) -> Iterator[threading.Thread]:
+    """Take the node's requests on a thread of their own."""
+    executor, over = SingleThreadedExecutor(), threading.Event()
+    executor.add_node(node)
+
+    def answer() -> None:
+        while not over.is_set():
+            executor.spin_once()
+
+    (thread := threading.Thread(target=answer, daemon=True)).start()
+    try:
+        yield thread
+    finally:
+        over.set()
+        executor.wake()  # shutting it down from here could leave the thread waiting for ever
+        thread.join()
+
+
 def main() -> int:
     """Run the node. When it ends, the servo goes on holding."""
     signalled, parent = list[int](), os.getppid()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: signalled.append(number))
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    node, executor = rclpy.create_node("gripper"), SingleThreadedExecutor()
-    requests = threading.Thread(target=executor.spin, daemon=True)
+    node = rclpy.create_node("gripper")
     try:
-        with contextlib.closing(GripperNode(node)) as gripper:
-            executor.add_node(node)
-            requests.start()
+        with contextlib.closing(GripperNode(node)) as gripper, _answering(node) as requests:
             # A launch that was killed must not leave the port taken.
             gripper.serve(lambda: requests.is_alive() and not signalled and os.getppid() == parent)
-            failed = not requests.is_alive()
-            executor.shutdown()
-            requests.join()
+            return int(not requests.is_alive())
     except GripperError as error:
         print(f"gripper: {error}", file=sys.stderr)
         return 2
     finally:
         rclpy.shutdown()
-    return int(failed)
