@@ -170,6 +170,7 @@ def _answering(node: Node) -> Iterator[threading.Thread]:
     """Take the node's requests on a thread of their own."""
     executor, over = SingleThreadedExecutor(), threading.Event()
     executor.add_node(node)
+    ending = node.create_guard_condition(over.set)
 
     def answer() -> None:
         while not over.is_set():
@@ -179,8 +180,7 @@ def _answering(node: Node) -> Iterator[threading.Thread]:
     try:
         yield thread
     finally:
-        over.set()
-        executor.wake()  # shutting it down from here could leave the thread waiting for ever
+        ending.trigger()  # shutting the executor down from here could leave the thread waiting for ever
         thread.join()
 
 
