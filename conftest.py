@@ -45,7 +45,7 @@ def until():
         deadline = time.monotonic() + seconds
         while not (value := condition()):
             assert time.monotonic() < deadline, "the condition never came true"
-            time.sleep(0.01)
+            time.sleep(0.03)
         return value
 
     return wait

@@ -132,9 +132,11 @@ def _built(function: Callable[..., None], tensors: Sequence[Tensor]) -> Path:
 def _compile(graph: Any, tensors: Sequence[Tensor]) -> Path:
     from torch._inductor import aot_compile, cpp_builder, cpu_vec_isa, lowering
     from torch._inductor.codegen import cpp_wrapper_cpu_array_ref as wrapper
+    from torch._inductor.codegen.common import KernelTemplate
 
     allocate, options = wrapper.CppWrapperCpuArrayRef.make_allocation, cpp_builder.BuildOptionsBase
     folders = options.get_libraries_dirs  # Inductor leaves these unquoted, and a path may hold a space
+    templates = functools.cache(KernelTemplate._template_from_string)  # else it parses them again for each product
 
     def allocate_once(self: Any, *args: Any, **kwargs: Any) -> Any:
         """Keep intermediate arrays between calls. The heap would cost a third of the time, and the stack is small."""
@@ -146,6 +148,7 @@ def _compile(graph: Any, tensors: Sequence[Tensor]) -> Path:
     with (
         # These trial compilations look for bfloat16 and integer instructions, of which an update uses none.
         mock.patch.object(cpu_vec_isa.VecISA, "check_build", return_value=False),
+        mock.patch.object(KernelTemplate, "_template_from_string", staticmethod(templates)),
         mock.patch.dict(lowering.lowerings, {torch.ops.aten.bmm.default: _inline_product}),
         mock.patch.object(wrapper, "MAX_STACK_ALLOCATION_SIZE", math.inf),
         mock.patch.object(wrapper.CppWrapperCpuArrayRef, "make_allocation", allocate_once),

@@ -33,6 +33,8 @@ def write_report(
         pictures = {}
         for name, figure in (("curves", curves(section)), ("maps", maps(section))):
             if figure:
+                figure.draw_without_rendering()
+                figure.set_layout_engine(None)  # else it is laid out again for each format
                 figure.savefig(pdf := io.BytesIO(), format="pdf")
                 figure.savefig(svg := io.BytesIO(), format="svg")
                 files[f"{name}-{number}.pdf"], pictures[name] = (
