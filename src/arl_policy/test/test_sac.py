@@ -177,3 +177,11 @@ def test_only_equal_graphs_share_a_library(tmp_path, monkeypatch):
     assert library() == library()
     changed = {library(factor=3), library(shift=1.5), library(weight=1.5), library(size=4)}
     assert len(changed | {library()}) == compile_.call_count == 5
+
+
+def test_a_compiler_that_fails_is_quoted_in_one_line(tmp_path, monkeypatch):
+    (tmp_path / "cstddef").write_text("#error no headers here\n#include <missing>\n")
+    monkeypatch.setenv("CPATH", str(tmp_path))
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "cache"))
+    with pytest.raises(OSError, match=r"the C\+\+ compiler failed: .*no headers here; with compile false"):
+        compiler.compiled(lambda x: x.mul_(41), [torch.ones(3)], "failing", [])

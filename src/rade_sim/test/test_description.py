@@ -1,10 +1,13 @@
 """The robot description, as MuJoCo's own URDF reader understands it."""
 
+from xml.etree.ElementTree import fromstring
+
 import mujoco
 import numpy as np
 import pytest
 
 from rade_sim.description import robot_description
+from rade_sim.gazebo.sdf import world_sdf
 from rade_sim.geometry import Geometry
 
 
@@ -35,3 +38,10 @@ def test_the_description_has_the_arms_masses_limits_and_our_kinematics(scene, mo
         mujoco.mju_rotVecQuat(half, np.array([0, 0, robot.geom_size[geom, 1]]), robot.geom_quat[geom])
         ends.append([robot.geom_pos[geom] - half, robot.geom_pos[geom] + half])
     np.testing.assert_allclose(ends, np.stack([points[:-1], points[1:]], 1), atol=1e-9)
+
+
+def test_the_contact_system_follows_the_one_that_spawns_the_robot(scene):
+    """Else its sensors are silent. The test that provokes such a contact needs a full ROS 2."""
+    world = fromstring(world_sdf(scene, "any", None, shown=True, real_time=True))
+    systems = [plugin.get("name").rpartition("::")[2] for plugin in world.findall("world/plugin")]
+    assert systems.index("UserCommands") < systems.index("Contact")

@@ -11,6 +11,7 @@ import hashlib
 import logging
 import math
 import os
+import re
 import shlex
 import sys
 import threading
@@ -133,9 +134,10 @@ def _compile(graph: Any, tensors: Sequence[Tensor]) -> Path:
     from torch._inductor import aot_compile, cpp_builder, cpu_vec_isa, lowering
     from torch._inductor.codegen import cpp_wrapper_cpu_array_ref as wrapper
     from torch._inductor.codegen.common import KernelTemplate
+    from torch._inductor.exc import CppCompileError, InductorError
 
     allocate, options = wrapper.CppWrapperCpuArrayRef.make_allocation, cpp_builder.BuildOptionsBase
-    folders = options.get_libraries_dirs  # Inductor leaves these unquoted, and a path may hold a space
+    folders = options.get_libraries_dirs
     templates = functools.cache(KernelTemplate._template_from_string)  # else it parses them again for each product
 
     def allocate_once(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -145,19 +147,33 @@ def _compile(graph: Any, tensors: Sequence[Tensor]) -> Path:
             lines[-1] = "alignas(64) static thread_local " + lines[-1]
         return declaration
 
+    def plain_folders(self: Any) -> list[str]:
+        """Name a folder with a space in the environment. Some versions of Inductor quote it, and some do not."""
+        for folder in (folder for folder in folders(self) if shlex.quote(folder) != folder):
+            os.environ["LIBRARY_PATH"] = os.pathsep.join(filter(None, (folder, os.environ.get("LIBRARY_PATH"))))
+        return [folder for folder in folders(self) if shlex.quote(folder) == folder]
+
     with (
+        mock.patch.dict(os.environ),
         # These trial compilations look for bfloat16 and integer instructions, of which an update uses none.
         mock.patch.object(cpu_vec_isa.VecISA, "check_build", return_value=False),
         mock.patch.object(KernelTemplate, "_template_from_string", staticmethod(templates)),
         mock.patch.dict(lowering.lowerings, {torch.ops.aten.bmm.default: _inline_product}),
         mock.patch.object(wrapper, "MAX_STACK_ALLOCATION_SIZE", math.inf),
         mock.patch.object(wrapper.CppWrapperCpuArrayRef, "make_allocation", allocate_once),
-        mock.patch.object(options, "get_libraries_dirs", lambda self: list(map(shlex.quote, folders(self)))),
+        mock.patch.object(options, "get_libraries_dirs", plain_folders),
         warnings.catch_warnings(action="ignore"),
     ):
         examples = tuple(tensor.clone() for tensor in tensors)
         program = torch.export.export(graph, examples)
-        return Path(aot_compile(program.module(), examples, options=dict(_INDUCTOR_OPTIONS)))
+        try:
+            return Path(aot_compile(program.module(), examples, options=dict(_INDUCTOR_OPTIONS)))
+        except InductorError as error:
+            if not isinstance(error.inner_exception, CppCompileError):
+                raise
+            lines = error.inner_exception.output.splitlines()
+            cause = next((line for line in lines if re.search(r"\b(error|ld): ", line)), "")
+            raise OSError(f"the C++ compiler failed: {cause}; with compile false, training needs none") from None
 
 
 def _inline_product(left: Any, right: Any) -> Any:

@@ -88,8 +88,9 @@ def robot_sdf(scene: Scene, urdf: str, contacts_topic: str) -> Element:
 
 def world_sdf(scene: Scene, name: str, robot: Element | None, *, shown: bool, real_time: bool) -> str:
     """Return the world, with `robot` in it if one is given. A world that is `shown` can be watched and spawned into."""
-    systems = {"physics": "Physics", "contact": "Contact"}
-    systems |= {"scene-broadcaster": "SceneBroadcaster", "user-commands": "UserCommands"} if shown else {}
+    served = {"scene-broadcaster": "SceneBroadcaster", "user-commands": "UserCommands"} if shown else {}
+    # Contact looks for new sensors only in the step in which they are spawned, so it must follow UserCommands.
+    systems = {"physics": "Physics", **served, "contact": "Contact"}
     plugins = "".join(
         f'<plugin filename="gz-sim-{file}-system" name="gz::sim::systems::{kind}"/>' for file, kind in systems.items()
     )
