@@ -27,7 +27,12 @@ def progress_bar(title: str, brief: bool = False) -> Iterator[Callable[..., None
     columns = (BarColumn(20), TaskProgressColumn(), TimeElapsedColumn(), TimeRemainingColumn())
     remark = TextColumn("{task.description}", markup=False)
     with Progress(
-        title, *columns, remark, console=console, refresh_per_second=2, transient=brief, disable=not console.is_terminal
+        *(title, *columns, remark),
+        console=console,
+        refresh_per_second=2,
+        transient=brief,
+        disable=not console.is_terminal,
+        redirect_stdout=sys.stdout.isatty(),  # above the bar, unless it goes to a file
     ) as bar:
         task, printed = bar.add_task("", total=1), time.monotonic() + 2 - LINE_SECONDS if brief else -math.inf
 
@@ -40,6 +45,11 @@ def progress_bar(title: str, brief: bool = False) -> Iterator[Callable[..., None
                     print(f"{title} {min(share, 1):4.0%}  {remark}", file=sys.stderr, flush=True)
 
         yield show
+
+
+def print_over_bar(line: str) -> None:
+    """Print a line on a terminal where another process may be showing its progress bar."""
+    print("\r\x1b[K" * sys.stdout.isatty() + line, flush=True)
 
 
 def working(title: str) -> contextlib.AbstractContextManager[object]:

@@ -12,6 +12,7 @@ from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
 from arl_policy.bags.info import INFO_TOPIC, describe_folder
+from arl_policy.terminal import print_over_bar
 from iiwa_bringup.arm import Arm
 from iiwa_bringup.embedded import EmbeddedArm
 from iiwa_bringup.guards import Guards
@@ -93,7 +94,7 @@ class ArmNode:
         if (state := self._operator.state) not in (IDLE, MOVING):
             hint = " (./run confirm, or ros2 run iiwa_bringup confirm)" * (state == WAITING)
             with contextlib.suppress(OSError):  # a terminal that has gone must not keep the arm from stopping
-                print(": ".join(filter(None, (f"The arm is {state}", self._operator.detail))) + hint, flush=True)
+                print_over_bar(": ".join(filter(None, (f"The arm is {state}", self._operator.detail))) + hint)
 
     def serve(self) -> None:
         """Carry out moves until the run is over. Unlike the other nodes, do not serve on through a signal."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from arl_policy.terminal import progress_bar
 from arl_policy.trial_table import trial_table
 from iiwa_bringup.trials import Trials
 from rade_sim import presence
@@ -41,12 +42,14 @@ def _serve(link: Link) -> None:
     link.announce()
     with link.leading():
         try:
-            for number, (label, pose) in enumerate(todo, 1):
-                episode = trials.run(label, pose, explain)
-                outcome = ": ".join(filter(None, (episode.outcome, episode.notes.get("cause"))))
-                print(printable(f"Trial {number} of {len(todo)}, from {label}: {outcome}"), flush=True)
-            link.wait(lambda: len(link.arm.home), link.deadline, "the arm node has been silent")
-            trials.go_to(np.array(link.arm.home))
+            with progress_bar("Trials", brief=True) as show:
+                for number, (label, pose) in enumerate(todo, 1):
+                    episode = trials.run(label, pose, explain)
+                    outcome = ": ".join(filter(None, (episode.outcome, episode.notes.get("cause"))))
+                    print(printable(f"Trial {number} of {len(todo)}, from {label}: {outcome}"), flush=True)
+                    show(number / len(todo))
+                link.wait(lambda: len(link.arm.home), link.deadline, "the arm node has been silent")
+                trials.go_to(np.array(link.arm.home))
         finally:
             if trials.episodes:
                 print(f"{trial_table(trials.episodes).text()}\nTable: {link.run / 'table.md'}", flush=True)
