@@ -1,7 +1,9 @@
 """Compiling kernels with numba."""
 
 import contextlib
+import functools
 import hashlib
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -22,6 +24,12 @@ _SHARED_SOURCES = [
 ]
 SHARED_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SHARED_SOURCES)).hexdigest()[:16]
 WAIT_SECONDS = 60  # for another process that is compiling the same kernel
+
+
+@functools.cache
+def _explain_the_pause() -> None:
+    if sys.stderr.isatty():
+        print("Compiling kernels for this processor; it takes some seconds, once.", file=sys.stderr)
 
 
 class _SharedCache(FunctionCache):  # type: ignore[misc]
@@ -46,6 +54,7 @@ class _SharedCache(FunctionCache):  # type: ignore[misc]
             return kept
         from filelock import FileLock
 
+        _explain_the_pause()
         with contextlib.suppress(TimeoutError):
             self._held.enter_context(FileLock(self._lock_file, timeout=WAIT_SECONDS))
         return super().load_overload(signature, context)
