@@ -9,14 +9,12 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
 import pytest
 from ament_index_python import get_package_prefix, get_package_share_path
 from mcap.reader import make_reader
-from platformdirs import user_state_path
 from sensor_msgs.msg import BatteryState
 from std_srvs.srv import Trigger
 
@@ -24,14 +22,13 @@ from arl_policy.bags.recording import read_recording
 from arl_policy.storage import read_arrays
 from iiwa_bringup.graph import deployment_graph, training_graph
 from iiwa_bringup.guards import Guards
-from iiwa_bringup.nodes import words as commands
 from iiwa_bringup.nodes.controllers import RosController
-from iiwa_bringup.nodes.words import ARMS
 from iiwa_bringup.profile import Profile
 from iiwa_bringup.trials import Protocol, TrialOptions
 from rade_sim import presence
 from rade_sim.inputs import InputError, read_yaml, yaml_text
 from rade_sim.installed import NEEDS, lacks
+from rade_sim.nodes.link import Link
 from sake_gripper_driver import simulated
 from sake_gripper_driver.gripper import save_zero
 
@@ -106,7 +103,11 @@ def test_24_trials_on_the_stand_in_with_one_confirmation(started, lab, trained, 
     assert say("resume", lab["namespace"])[0] == 1
     with pytest.raises(InputError, match="another launch is using this arm"):
         deployment_graph({"policy": str(trained), "robot": str(lab["robot"])})
-    assert say("confirm", lab["namespace"])[0] == 0
+    with contextlib.closing(Link("operator")) as link:  # the words are services too
+        client = link.node.create_client(Trigger, f"{lab['namespace']}/confirm")
+        link.wait(client.service_is_ready, 300, "the service has not appeared")
+        link.wait((reply := client.call_async(Trigger.Request())).done, 300, "the arm has been silent")
+    assert reply.result().success
     assert graph.finish() == 0, graph.text()
     assert graph.text().count(WAITING) == 1
     assert [episode["outcome"] for episode in episodes(lab["out"])] == ["success"] * 24
@@ -177,23 +178,6 @@ def test_a_killed_launcher_leaves_no_process_and_frees_the_gripper(started, tmp_
     assert len(graph.alive()) == 6  # with the gripper and its servo
     graph.process.kill()
     until(lambda: not graph.alive())
-
-
-def test_stop_reaches_an_arm_while_another_is_silent(in_a_trial, lab, until, tmp_path):
-    """With a list of arms of its own, so that it reaches no other test's arm."""
-    registry = tmp_path / ARMS.relative_to(user_state_path())
-    registry.mkdir(parents=True)
-    entry = (ARMS / str(in_a_trial.nodes["arm"].pid)).read_text()
-    silent = entry.replace(lab["namespace"], f"{lab['namespace']}_silent")
-    with presence.announce(registry / "1", silent), presence.announce(registry / "2", entry):
-        script = "from iiwa_bringup.nodes import words as w; w.SECONDS = 9999; w.sys.argv = ['stop']; w.main()"
-        environment = os.environ | {"XDG_STATE_HOME": str(tmp_path)}
-        with subprocess.Popen([sys.executable, "-c", script], env=environment, start_new_session=True) as stop:
-            try:
-                until(lambda: in_a_trial.says("stopped by the operator"))
-                assert stop.poll() is None
-            finally:
-                os.killpg(stop.pid, signal.SIGKILL)
 
 
 def test_fine_tuning_on_the_real_arm_has_the_same_guards(started, lab, until, least_gap, arl, tmp_path):
@@ -378,20 +362,3 @@ def test_a_driver_that_ends_by_itself_leaves_no_child(tmp_path):
     command = [sys.executable, "-m", "iiwa_bringup.outlive", tmp_path / "arm", "bash", "-c", "sleep 600 & exit 3"]
     # The pipe stays open for as long as the child lives.
     assert subprocess.run(command, stdout=subprocess.PIPE, timeout=300).returncode == 3
-
-
-@pytest.mark.parametrize(("word", "calls"), [("stop", 2), ("confirm", 1)])
-def test_after_a_lost_reply_stop_is_said_again_but_a_confirmation_never(monkeypatch, word, calls):
-    replies, client = [None, Trigger.Response(success=True)], mock.Mock()
-
-    def answer(_):
-        reply = replies.pop(0)
-        return SimpleNamespace(done=lambda: reply, result=lambda: reply)
-
-    client.call_async.side_effect = answer
-    monkeypatch.setattr("rclpy.node.Node.create_client", lambda *_: client)
-    monkeypatch.setattr(commands, "ATTEMPT_SECONDS", 0.1)
-    monkeypatch.setattr(commands, "SECONDS", 600 if word == "stop" else 0.1)
-    with pytest.raises(TimeoutError, match="silent") if word == "confirm" else contextlib.nullcontext():
-        assert commands._call(word, {"namespace": "/nowhere", "network": {}})
-    assert client.call_async.call_count == calls

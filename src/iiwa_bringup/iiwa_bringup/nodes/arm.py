@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import json
-import os
 import time
 
 import numpy as np
@@ -18,9 +17,9 @@ from iiwa_bringup.embedded import EmbeddedArm
 from iiwa_bringup.guards import Guards
 from iiwa_bringup.motion import Motion
 from iiwa_bringup.nodes.controllers import EmbeddedController, RosController
-from iiwa_bringup.nodes.words import ARMS, NETWORK
 from iiwa_bringup.operator import MOVING, WAITING, WORDS, Operator
 from iiwa_bringup.profile import PROFILE_FILE, Profile
+from iiwa_bringup.words import listener
 from rade_sim import presence
 from rade_sim.inputs import read_yaml
 from rade_sim.messages import IDLE, Aborted, MoveResults, Moves
@@ -65,16 +64,9 @@ class ArmNode:
             node.create_service(Trigger, word, functools.partial(self._answer, word))
         about = describe_folder(link.run, node.resolve_topic_name(profile.topic(profile.joint_states)), profile.joints)
         node.create_publisher(String, INFO_TOPIC, LATCHED).publish(String(data=about))
-        self._register(resources)
+        link.after_spin = listener(self._operator, node.get_namespace(), resources)
+        link.announce()
         self._tell()
-
-    def _register(self, resources: contextlib.ExitStack) -> None:
-        """Let the one-word commands find this arm."""
-        place = {"namespace": self._link.node.get_namespace(), "network": {k: os.environ.get(k) for k in NETWORK}}
-        ARMS.mkdir(parents=True, exist_ok=True)
-        resources.enter_context(presence.announce(entry := ARMS / str(os.getpid()), json.dumps(place)))
-        resources.callback(entry.unlink, missing_ok=True)
-        self._link.announce()
 
     def _nodes(self) -> dict[str, bool]:
         alive = {name: self._link.over or present() for name, present in self._watched.items()}

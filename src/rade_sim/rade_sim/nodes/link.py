@@ -50,6 +50,7 @@ class Link:
         self.observation_size = 0
         self.stop: StopRequest | None = None
         self.over = self._arm_at_work = False
+        self.after_spin: Callable[[], None] = lambda: None  # for news that does not come through ROS
         self.arm = ArmStatus()
         self.node.create_subscription(ArmStatus, "arm_status", self._on_arm, LATCHED)
 
@@ -103,6 +104,7 @@ class Link:
         """Handle one event, if there is one within `seconds`."""
         self._check_parent()
         self._executor.spin_once(seconds)
+        self.after_spin()
 
     def _check_parent(self) -> None:
         if os.getppid() != self._parent:  # ros2 launch, sent SIGTERM, leaves its nodes behind

@@ -1,0 +1,53 @@
+"""The one-word commands, against arms that answer only when the test lets them."""
+
+import contextlib
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from iiwa_bringup import words
+from iiwa_bringup.operator import WAITING, Operator
+from rade_sim.inputs import InputError
+
+
+@pytest.fixture
+def arm(tmp_path, monkeypatch):
+    monkeypatch.setattr(words, "ARMS", tmp_path)
+    monkeypatch.setattr(words, "os", type("Pids", (), {"getpid": itertools.count().__next__}))
+    with contextlib.ExitStack() as resources:
+
+        def waiting(namespace):
+            (operator := Operator(attended=True)).show(WAITING, "confirm to move")
+            return operator, words.listener(operator, namespace, resources)
+
+        yield waiting
+
+
+def test_stop_reaches_an_arm_while_another_is_silent(arm, until, monkeypatch):
+    monkeypatch.setattr(words, "SECONDS", 600)
+    (_, answer_late), (second, answer) = arm("/silent"), arm("/second")
+    with ThreadPoolExecutor() as pool:
+        said = pool.submit(words.say, "stop", None)
+        until(lambda: answer() or second.take_stop())
+        assert not said.done()
+        answer_late()
+    assert said.result() == 0
+
+
+@pytest.mark.parametrize("word", ["confirm", "stop"])
+def test_a_word_that_was_given_up_on_still_stops_but_never_confirms(arm, monkeypatch, capsys, word):
+    monkeypatch.setattr(words, "SECONDS", 0.01)
+    operator, answer = arm("/late")
+    assert words.say(word, "late") == 1
+    assert "/late: the arm node has not answered" in capsys.readouterr().err
+    answer()
+    assert (operator._confirmed, bool(operator.take_stop())) == (False, word == "stop")
+
+
+def test_confirm_needs_one_arm(arm):
+    with pytest.raises(InputError, match="you have no arm running here"):
+        words.say("confirm", None)
+    arm("/a"), arm("/b")
+    with pytest.raises(InputError, match="name one of /a, /b"):
+        words.say("confirm", None)
