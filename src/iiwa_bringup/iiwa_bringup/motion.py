@@ -37,7 +37,7 @@ class Controller(Protocol):
     """A joint trajectory controller, and the gripper beside it."""
 
     def spin(self) -> None:
-        """Wait up to 10 ms for news, and pass it to the guards and the operator."""
+        """Wait for news, up to 10 ms unless a simulated arm dozes, and pass it to the guards and the operator."""
 
     def send(self, piece: Piece) -> None:
         """Have the arm follow `piece`."""

@@ -1,5 +1,6 @@
 """The person at the arm: what they are shown, and their four words."""
 
+import time
 from collections.abc import Callable
 
 from rade_sim.messages import STOPPED
@@ -16,6 +17,7 @@ class Operator:
     def __init__(self, attended: bool, tell: Callable[[], None] = lambda: None) -> None:
         self.attended, self._tell = attended, tell
         self.state, self.detail = NOT_READY, "starting"
+        self.since = time.monotonic()  # when these last changed
         self.stops, self.cause = 0, ""
         self.paused = self._confirmed = self._stopping = False
 
@@ -23,6 +25,7 @@ class Operator:
         """Say what the arm is doing. A confirmation holds only for the question that it answered."""
         if (state, detail) != (self.state, self.detail):
             self.state, self.detail, self._confirmed = state, detail, False
+            self.since = time.monotonic()
             self._tell()
 
     def ask(self, question: str, idle: Callable[[], None]) -> None:

@@ -10,10 +10,11 @@ import json
 import os
 import platform
 import secrets
+import select
 import socket
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from platformdirs import user_state_path
@@ -31,7 +32,7 @@ _LONGEST = 1 << 16  # bytes of a message
 
 
 def listener(operator: Operator, namespace: str, resources: contextlib.ExitStack) -> Callable[[], None]:
-    """Let the commands find an arm. Return a function that answers a word, if one has come."""
+    """Let the commands find an arm. Return a function that answers the words that have come."""
     ear, address = resources.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)), secrets.token_hex(16)
     ear.bind(f"\0arl-{address}")
     ear.setblocking(False)
@@ -40,19 +41,33 @@ def listener(operator: Operator, namespace: str, resources: contextlib.ExitStack
     resources.enter_context(presence.announce(entry := ARMS / str(os.getpid()), place))
     resources.callback(entry.unlink, missing_ok=True)
 
+    words = {word: getattr(operator, word) for word in WORDS}
+
+    def hear(message: bytes, speaker: bytes) -> None:
+        word, said = json.loads(message)
+        if word not in HALTING:
+            ear.sendto(b"", speaker)  # this fails if its speaker has given up
+        early = word == "confirm" and said < operator.since
+        reply = (False, f"said too early; the arm is now {operator.state}") if early else words[word]()
+        ear.sendto(json.dumps(reply).encode(), speaker)
+
     def answer() -> None:
-        with contextlib.suppress(OSError):  # no word has come, or its speaker has gone
-            message, speaker = ear.recvfrom(_LONGEST)
-            if (word := message.decode(errors="replace")) in WORDS and speaker:
-                if word not in HALTING:
-                    ear.sendto(b"", speaker)  # a confirmation that was given up on must not answer a later question
-                ear.sendto(json.dumps(getattr(operator, word)()).encode(), speaker)
+        while select.select([ear], [], [], 0)[0]:  # all of them, so that a stop cancels a confirmation before it
+            with contextlib.suppress(OSError, ValueError, TypeError, KeyError):  # no stray message may end the node
+                hear(*ear.recvfrom(_LONGEST))
 
     return answer
 
 
+def _running() -> Iterator[dict[str, str]]:
+    for path in sorted(ARMS.glob("*")):
+        with contextlib.suppress(FileNotFoundError):  # it has just ended
+            if presence.present(path):
+                yield json.loads(path.read_bytes())
+
+
 def _chosen(word: str, namespace: str | None) -> list[dict[str, str]]:
-    arms = [json.loads(path.read_bytes()) for path in sorted(ARMS.glob("*")) if presence.present(path)]
+    arms = list(_running())
     names = ", ".join(arm["namespace"] for arm in arms)
     arms = [arm for arm in arms if not namespace or arm["namespace"].strip("/") == namespace.strip("/")]
     if not arms:
@@ -70,7 +85,7 @@ def say(word: str, namespace: str | None) -> int:
             mouth = sockets.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
             mouth.bind("")  # to an address of the kernel's choice, for the answer
             try:
-                mouth.sendto(word.encode(), socket.MSG_DONTWAIT, arm["address"])
+                mouth.sendto(json.dumps([word, time.monotonic()]).encode(), socket.MSG_DONTWAIT, arm["address"])
                 asked.append((arm["namespace"], mouth))
             except OSError as error:
                 agreed.append(_tell(arm["namespace"], False, f"the arm node cannot be reached: {error.strerror}"))

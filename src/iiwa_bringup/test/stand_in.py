@@ -60,7 +60,8 @@ class StandIn:
 def serve(namespace, folder, pose):
     """Publish as a driver does, up to ten times as fast while it moves, and log the path.
 
-    While there is a file `fault`, there is a torque. While there is a file `gate`, time stops at the first piece.
+    While there is a file `fault`, there is a torque. While there is a file `gate`, time stops at the first piece,
+    and a file `at the gate` says so.
     """
     import rclpy
     from rclpy.experimental import EventsExecutor
@@ -92,6 +93,7 @@ def serve(namespace, folder, pose):
             for _ in range(2):
                 executor.spin_once(0)
             if arm.pieces and (Path(folder) / "gate").exists():
+                (Path(folder) / "at the gate").touch()
                 continue
             for _ in range(2):
                 arm.step()

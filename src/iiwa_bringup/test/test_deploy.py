@@ -43,6 +43,15 @@ def say(word, namespace):
     return done.returncode, done.stdout + done.stderr
 
 
+def call_service(name):
+    """Return the reply, or None if DDS has lost a newcomer's first words."""
+    with contextlib.closing(Link("operator")) as link, contextlib.suppress(TimeoutError):
+        client = link.node.create_client(Trigger, name)
+        link.wait(client.service_is_ready, 60, "")
+        link.wait((reply := client.call_async(Trigger.Request())).done, 10, "")
+        return reply.result()
+
+
 def episodes(folder):
     return json.loads((folder / "trials.json").read_text())["episodes"]
 
@@ -100,14 +109,10 @@ def test_24_trials_on_the_stand_in_with_one_confirmation(started, lab, trained, 
     graph = started(DEPLOY, policy=trained, speed=1, planner="ompl", **lab)
     until(lambda: graph.says(WAITING))
     assert np.ptp(measured_path(lab), axis=0).max() == 0
-    assert say("resume", lab["namespace"])[0] == 1
+    assert "nothing to resume" in until(lambda: call_service(f"{lab['namespace']}/resume")).message
     with pytest.raises(InputError, match="another launch is using this arm"):
         deployment_graph({"policy": str(trained), "robot": str(lab["robot"])})
-    with contextlib.closing(Link("operator")) as link:  # the words are services too
-        client = link.node.create_client(Trigger, f"{lab['namespace']}/confirm")
-        link.wait(client.service_is_ready, 300, "the service has not appeared")
-        link.wait((reply := client.call_async(Trigger.Request())).done, 300, "the arm has been silent")
-    assert reply.result().success
+    assert say("confirm", lab["namespace"])[0] == 0
     assert graph.finish() == 0, graph.text()
     assert graph.text().count(WAITING) == 1
     assert [episode["outcome"] for episode in episodes(lab["out"])] == ["success"] * 24
@@ -124,7 +129,7 @@ def in_a_trial(started, lab, trained, until):
     graph = started(DEPLOY, policy=trained, starts="train", trials=1, speed=1, planner="ompl", **lab)
     until(lambda: graph.says(WAITING))
     say("confirm", lab["namespace"])
-    until((lab["out"] / "trials.json").exists)
+    until(gate.with_name("at the gate").exists)
     status, text = say("pause", lab["namespace"])
     assert status == 0, text
     gate.unlink()

@@ -51,3 +51,18 @@ def test_confirm_needs_one_arm(arm):
     arm("/a"), arm("/b")
     with pytest.raises(InputError, match="name one of /a, /b"):
         words.say("confirm", None)
+
+
+def test_a_confirmation_answers_no_later_question_and_a_stop_behind_it_cancels_it(arm, monkeypatch, capsys):
+    operator, answer = arm("/a")
+    receive = words._answer
+
+    def say(word, meanwhile):
+        monkeypatch.setattr(words, "_answer", lambda *given: (meanwhile(), answer(), receive(*given))[-1])
+        return words.say(word, None)
+
+    assert say("confirm", lambda: operator.show(WAITING, "confirm to open the fingers")) == 1
+    assert "said too early" in capsys.readouterr().err
+    assert not operator._confirmed
+    assert say("confirm", lambda: say("stop", bool)) == 0
+    assert (operator._confirmed, operator.take_stop()) == (False, "stopped by the operator")

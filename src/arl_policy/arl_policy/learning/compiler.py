@@ -91,7 +91,7 @@ def _library(tensors: Sequence[Tensor], identity: bytes) -> Path:
 def _sources(module: ModuleType) -> bytes:
     """Return a module's text. For a user's own, add the modules beside it, in which its helpers may be."""
     if not (file := getattr(module, "__file__", None)):
-        return os.urandom(8)  # as in a notebook: nothing tells that it has changed, so it is compiled afresh
+        return os.urandom(8)  # as in a notebook: nothing tells that it has changed, so it is traced afresh
     ours = module.__name__.startswith("arl_policy.")
     return b"".join(path.read_bytes() for path in ([Path(file)] if ours else sorted(Path(file).parent.glob("*.py"))))
 

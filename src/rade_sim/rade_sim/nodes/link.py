@@ -94,7 +94,7 @@ class Link:
                     raise KeyboardInterrupt
             elif waited > seconds:
                 raise TimeoutError(f"{failure} for {seconds:g} s")
-            self._executor.spin_once(POLL_SECONDS)
+            self.spin(POLL_SECONDS)
             now = time.monotonic()
             waited, before = waited + min(now - before, 5 * POLL_SECONDS), now  # being suspended is not waiting
             if self._arm_at_work:
