@@ -4,6 +4,7 @@ import collections
 import contextlib
 import functools
 import json
+import os
 import sys
 import time
 
@@ -12,7 +13,7 @@ from sensor_msgs.msg import JointState
 
 from rade_sim.nodes.link import Link
 
-DISCOVERY_SECONDS, LISTENING_SECONDS, LONGEST_SECONDS = 2.0, 0.5, 15.0
+DISCOVERY_SECONDS, LISTENING_SECONDS, LONGEST_SECONDS = 4.0, 0.5, 30.0  # participants announce themselves every 3 s
 
 
 def listen(topic: str | None) -> dict[str, list[tuple[list[str], list[float]]]]:
@@ -39,4 +40,6 @@ def listen(topic: str | None) -> dict[str, list[tuple[list[str], list[float]]]]:
 
 
 if __name__ == "__main__":
-    print(json.dumps(listen(next(iter(sys.argv[1:]), None))))
+    with os.fdopen(os.dup(1), "w") as answer:
+        os.dup2(2, 1)  # Fast DDS complains on standard output, as of another user's files in shared memory
+        json.dump(listen(next(iter(sys.argv[1:]), None)), answer)
