@@ -23,7 +23,7 @@ def long_bag(folder: Path, hours: float) -> None:
     """Write the bag, flushing four times a second."""
     bag, store = BagWriter(folder), typestore()
     with Reader(SOURCE) as reader:
-        channels = {link.topic: bag.add_topic(link.topic, link.msgtype) for link in reader.connections}
+        channels = {link.topic: bag.add_topic(link.topic, link.msgtype, store) for link in reader.connections}
         messages = [(link.topic, link.msgtype, data) for link, _, data in reader.messages()]
     periodic = {topic: data for topic, _, data in messages if Path(topic).name in BY_THE_CLOCK}
     stamps = [struct.unpack_from("<iI", data, 4) for _, kind, data in messages if kind == JOINT_STATE]

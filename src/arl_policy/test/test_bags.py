@@ -1,5 +1,6 @@
 """Reading and scoring bags in the forms that rosbag2 leaves them in. rosbags writes most of them, not our writer."""
 
+import collections
 import dataclasses
 import json
 import shutil
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 import zstandard
 from PIL import Image
+from rosbags.highlevel import AnyReader
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, Reader, StoragePlugin, Writer
 
 from arl_policy.bags.definitions import JOINT_STATE, STRING, typestore
@@ -22,7 +24,7 @@ from arl_policy.bags.writer import BagWriter
 from arl_policy.run import Run
 from arl_policy.storage import read_arrays, write_arrays
 from benchmarks.mujoco_world import MujocoWorld
-from rade_sim.inputs import InputError, read_yaml, yaml_text
+from rade_sim.inputs import InputError, yaml_text
 
 TRIALS = Path(__file__).parents[3] / "test" / "fixtures" / "trials"  # four recorded trials, and their live scores
 HOSTILE = "<script>alert(1)</script>|=cmd\x1b[2J"
@@ -47,6 +49,16 @@ def write(path, messages, plugin=StoragePlugin.MCAP, version=9, mode=None):
                 connections[topic] = writer.add_connection(topic, kind, typestore=typestore())
             writer.write(connections[topic], time, typestore().serialize_cdr(message, kind))
     return path
+
+
+def write_with_ours(path, messages):
+    writer, channels = BagWriter(path), {}
+    for number, (topic, kind, time, message) in enumerate(messages):
+        channels[topic] = channels.get(topic) or writer.add_topic(topic, kind, typestore())
+        writer.write(channels[topic], time, bytes(typestore().serialize_cdr(message, kind)))
+        if number % 50 == 0:
+            writer.flush()
+    writer.close()
 
 
 def scores(path, scene=None, **choice):
@@ -139,13 +151,7 @@ def test_a_bag_with_nothing_usable_is_refused_with_its_topics(tmp_path, messages
 
 
 def test_a_cut_bag_is_scored_as_far_as_it_is_whole(tmp_path, messages):
-    writer, channels = BagWriter(tmp_path / "cut"), {}
-    for number, (topic, kind, time, message) in enumerate(messages):
-        channels[topic] = channels.get(topic) or writer.add_topic(topic, kind)
-        writer.write(channels[topic], time, bytes(typestore().serialize_cdr(message, kind)))
-        if number % 50 == 0:
-            writer.flush()
-    writer.close()
+    write_with_ours(tmp_path / "cut", messages)
     sqlite = next(write(tmp_path / "sql", messages, StoragePlugin.SQLITE3).glob("*.db3"))
     whole, mcap = scores(TRIALS)[0], tmp_path / "cut" / "cut_0.mcap"
     for file, data in (
@@ -260,15 +266,17 @@ def test_the_page_is_served_on_loopback_alone(hostile):
     assert (listening, server.returncode) == (["127.0.0.1"], 0)
 
 
-def test_our_metadata_has_what_rosbag2_reads():
-    information = read_yaml(TRIALS / "bag" / "metadata.yaml")["rosbag2_bagfile_information"]
-    [states] = [
-        t["topic_metadata"]
-        for t in information["topics_with_message_count"]
-        if t["topic_metadata"]["type"] == JOINT_STATE
-    ]
+def test_rosbags_reads_what_our_writer_writes(tmp_path, messages):
+    write_with_ours(tmp_path / "bag", sent := messages[:600])
+    with AnyReader([tmp_path / "bag"]) as reader:  # it knows no type but from the definitions in the bag
+        read = [(c.topic, time, repr(reader.deserialize(data, c.msgtype))) for c, time, data in reader.messages()]
+        counts = {c.topic: c.msgcount for c in reader.connections}
+        [states] = [c for c in reader.connections if c.msgtype == JOINT_STATE]
+        assert (reader.start_time, reader.end_time) == (sent[0][2], sent[-1][2] + 1)
+    assert sorted(read) == sorted((topic, time, repr(message)) for topic, _, time, message in sent)
+    assert counts == collections.Counter(topic for topic, *_ in sent)
     # As Jazzy's own recorder writes it.
-    assert states["type_description_hash"] == "RIHS01_a13ee3a330e346c9d87b5aa18d24e11690752bd33a0350f11c5882bc9179260e"
+    assert states.digest == "RIHS01_a13ee3a330e346c9d87b5aa18d24e11690752bd33a0350f11c5882bc9179260e"
 
 
 def test_a_reports_scene_is_only_for_bags_without_their_own(arl, tmp_path):

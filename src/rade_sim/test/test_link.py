@@ -54,7 +54,7 @@ def test_records_and_messages_have_the_same_fields_and_numbers():
         fields = [name for name in message_type(kind).get_fields_and_field_types() if name != "fault"]
         assert fields == ["step", *kind._fields]
     assert all(getattr(message_type(messages.Transitions), outcome.name) == outcome for outcome in Outcome)
-    for role in ("PROTAGONIST", "ADVERSARY", "SCOUT"):
+    for role in ("PROTAGONIST", "ADVERSARY", "SCOUT", "RIVALS"):
         assert getattr(message_type(messages.EpisodeRequest), role) == getattr(messages, role)
     deltas = np.random.default_rng(0).normal(size=(3, 7))
     np.testing.assert_array_equal(decode(JointDeltas, encode(JointDeltas(deltas), 1), 0).deltas, deltas)

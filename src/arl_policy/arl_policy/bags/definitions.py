@@ -1,8 +1,12 @@
 """Message definitions, for turning a bag's bytes into values and back."""
 
 import functools
+import re
+from collections.abc import Callable
+from pathlib import Path
 
-from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from rosbags.interfaces import Nodetype
+from rosbags.typesys import Stores, get_types_from_idl, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
 from arl_policy.settings import DATA
@@ -16,4 +20,23 @@ def typestore() -> Typestore:
     store = get_typestore(Stores.ROS2_JAZZY)
     for path in sorted((DATA / "msg").glob("*.msg")):
         store.register(get_types_from_msg(path.read_text("utf-8"), f"arl_interfaces/msg/{path.stem}"))
+    return store
+
+
+def installed_typestore(kind: str, share: Callable[[str], Path]) -> Typestore:
+    """Return the type `kind` and those within it, as installed. `share` gives a package's share folder."""
+    store, wanted = get_typestore(Stores.EMPTY), [kind]
+    while wanted:
+        if (name := wanted.pop()) in store.fielddefs:
+            continue
+        package, _, stem = name.split("/")
+        path = share(package) / "msg" / f"{stem}.msg"
+        if path.exists():
+            store.register(get_types_from_msg(path.read_text("utf-8"), name))
+        else:  # it was written in IDL, whose parser does not take #include lines
+            store.register(get_types_from_idl(re.sub(r"(?m)^#.*", "", path.with_suffix(".idl").read_text("utf-8"))))
+        for _, field in store.fielddefs[name][1]:
+            element = field[1][0] if field[0] == Nodetype.ARRAY or field[0] == Nodetype.SEQUENCE else field
+            if element[0] == Nodetype.NAME:
+                wanted.append(element[1])
     return store

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from mcap.writer import Writer
+from rosbags.typesys.store import Typestore
 
-from arl_policy.bags.definitions import typestore
 from rade_sim.files import write_atomically
 from rade_sim.inputs import yaml_text
 
@@ -24,9 +24,9 @@ class BagWriter:
         self._topics: dict[int, dict[str, Any]] = {}
         self._first = self._last = 0
 
-    def add_topic(self, topic: str, kind: str, latched: bool = False) -> int:
-        """Return the channel for a topic of the message type `kind`."""
-        definition, digest = typestore().generate_msgdef(kind, ros_version=2)[0], typestore().hash_rihs01(kind)
+    def add_topic(self, topic: str, kind: str, store: Typestore, latched: bool = False) -> int:
+        """Return the channel for a topic of the message type `kind`, which `store` defines."""
+        definition, digest = store.generate_msgdef(kind, ros_version=2)[0], store.hash_rihs01(kind)
         quality = {"history": "keep_last", "depth": 10, "reliability": "reliable", "liveliness": "automatic"}
         profile = {
             **quality,
