@@ -15,7 +15,8 @@ TRIES = 3
 # Protocol and baud rate: as SAKE delivers it, as SAKE's newer driver wants it, and the two mixtures.
 _LINES = ((1, 57_600), (2, 1_000_000), (2, 57_600), (1, 1_000_000))
 _MX64 = {1: 310, 2: 311}  # its model number under each protocol
-_REFUSALS = {1: 0b1001000, 2: 0b1111111}  # the bits of a reply's error byte that mean "not done"
+_REFUSALS = {1: 0b1011000, 2: 0b1111111}  # the bits of a reply's error byte that mean "not done"
+_GARBLED = {1: 0b0010000, 2: 3}  # the refusal that says that the request's checksum was wrong
 
 
 class _Port(PortHandler):  # type: ignore[misc]
@@ -77,11 +78,13 @@ class Bus:
         with self._line():
             for _ in range(TRIES):
                 *data, result, error = request(self._port, self._id, *arguments)
-                if result == COMM_SUCCESS:
-                    if error & _REFUSALS[self.protocol]:
-                        raise OSError(f"the servo refused a command: {self._packets.getRxPacketError(error)}")
-                    return *data, error
-            raise OSError("the servo does not answer")
+                refusal = error & _REFUSALS[self.protocol]
+                if result != COMM_SUCCESS or refusal == _GARBLED[self.protocol]:
+                    continue
+                if refusal:
+                    raise OSError(f"the servo refused a command: {self._packets.getRxPacketError(refusal)}")
+                return *data, error
+            raise OSError("the servo does not answer, or the line garbles what is sent")
 
     def read(self, length: int) -> tuple[bytes, int]:
         """Return the first `length` bytes of the registers, and the reply's error byte."""

@@ -1,6 +1,6 @@
 """What the gripper asks of its servo, in the registers of either protocol.
 
-Positions are ticks of 0.088 degrees, and grow as the fingers open. An effort is a share of the most that SAKE uses.
+Positions are ticks of 0.088 degrees, and grow as the fingers open. An effort is a share of 3.6 A.
 """
 
 import struct
@@ -25,6 +25,9 @@ class Status(NamedTuple):
 
 class Servo(Protocol):
     """The gripper's servo."""
+
+    gripping_effort: float  # enough to close the fingers against their springs
+    holding_effort: float  # what SAKE's driver for the protocol holds with, for any length of time
 
     def status(self) -> Status:
         """Read it, and change nothing."""
@@ -53,6 +56,7 @@ class Protocol1:
     """The servo as SAKE delivers it. It squeezes in torque mode."""
 
     _FULL, _CLOSING = 800, 1024
+    gripping_effort, holding_effort = 0.4, 0.13
     _LIMITS, _OFFSET, _ENABLE, _GOAL, _TORQUE_LIMIT, _POSITION, _VOLTS, _TORQUE_MODE, _GOAL_TORQUE = (
         6,
         20,
@@ -80,10 +84,12 @@ class Protocol1:
         )
 
     def go_to(self, position: int, effort: float) -> None:
-        """Head for a position. The goal is set before the mode, so that an old goal is never followed."""
-        self._bus.write(self._GOAL, 2, position)
+        """Head for a position."""
+        self._bus.write(self._GOAL, 2, position)  # before the mode changes, so that an old goal is not followed
         self.allow(effort)
         self._bus.write(self._TORQUE_MODE, 1, 0)
+        self._bus.write(self._GOAL, 2, position)  # again, as the firmware need not keep one that came in torque mode
+        self._bus.write(self._ENABLE, 1, 1)
 
     def squeeze(self, effort: float) -> None:
         """Close until something is in the way, and press on."""
@@ -115,6 +121,7 @@ class Protocol2:
     """The servo after a change of firmware. It squeezes by aiming a turn past closed with a limited current."""
 
     _FULL, _BY_CURRENT = 1071, 5  # in units of 3.36 mA, the same current as protocol 1.0's most
+    gripping_effort, holding_effort = 480 / _FULL, 240 / _FULL
     _MODE, _ENABLE, _ERRORS, _GOAL_CURRENT, _GOAL, _POSITION, _VOLTS = 11, 64, 70, 102, 116, 132, 144
 
     def __init__(self, bus: Bus) -> None:

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 ZERO, TRAVEL, SPEED = 3000, 2500, 4000  # ticks, and ticks a second; open is past the end of the first turn
-OBJECT = 200  # ticks: a wire of 12 mm
+OBJECT = 84  # ticks: a wire of 12 mm
 OVERLOAD_EFFORT, OVERLOAD_SECONDS = 0.5, 3.0
 _PING, _READ, _WRITE, _REBOOT = 1, 2, 3, 8
 
@@ -33,6 +33,8 @@ class SimulatedServo:
     def __init__(self, protocol: int = 1, holding: bool = False, clock: Callable[[], float] = time.monotonic) -> None:
         self.protocol, self._clock, self._time = protocol, clock, clock()
         self.obstacle = OBJECT * holding
+        self.stretch = 0.0  # ticks by which the tendon gives at full effort
+        self.garbled = 0  # how many of the next requests arrive with a wrong checksum
         self.opening, self.celsius = float(OBJECT if holding else TRAVEL), 35.0
         self.writes: list[tuple[int, bytes]] = []
         self.table = bytearray(150)
@@ -44,7 +46,7 @@ class SimulatedServo:
             self._set("<BH", 70, 1, 1024 + 104)
         elif holding:
             self.table[11], self.table[64] = 5, 1
-            self._set("<h", 102, 139)
+            self._set("<h", 102, 240)
             self._set("<i", 116, ZERO - 8192)
 
     def _set(self, form: str, address: int, *values: int) -> None:
@@ -79,8 +81,9 @@ class SimulatedServo:
         seconds, (goal, effort) = self._clock() - self._time, self.drive()
         self._time += seconds
         self.opening += min(max(goal - self.opening, -SPEED * seconds), SPEED * seconds)
-        self.opening = min(max(self.opening, self.obstacle), TRAVEL)
-        strain = effort if goal < self.opening == self.obstacle else 0.0
+        closest = self.obstacle - self.stretch * effort
+        self.opening = min(max(self.opening, closest), TRAVEL)
+        strain = effort if goal < self.opening == closest else 0.0
         self.celsius += (35 + 400 * strain**2 - self.celsius) * min(1, seconds / 300)
         self._strained = self._strained + seconds if strain > OVERLOAD_EFFORT else 0.0
         if self._strained > OVERLOAD_SECONDS or self.celsius > 80:
@@ -100,6 +103,8 @@ class SimulatedServo:
             return bytes(self.table[address : address + int.from_bytes(rest, "little")])
         if instruction == _WRITE:
             self.writes.append((address, rest))
+            if self.protocol == 1 and address == 30 and self.table[70]:
+                return b""  # the manual does not promise that a goal is kept in torque mode
             self.table[address : address + len(rest)] = rest
             if self.protocol == 1:
                 self.table[24] |= address == 30  # a goal switches the torque on
@@ -110,19 +115,27 @@ class SimulatedServo:
             self.power_cycle()
         return bytes(self.table[:3]) if instruction == _PING and self.protocol == 2 else b""
 
+    def _reply(self, instruction: int, parameters: bytes) -> tuple[bytes, int]:
+        """Return the reply's data, and its error code if the request was not carried out."""
+        if self.garbled:
+            self.garbled -= 1
+            return b"", 16 if self.protocol == 1 else 3
+        return self._obey(instruction, parameters), 0
+
     def answer(self, packet: bytes) -> bytes:
         """Return the reply to a packet. There is none to a damaged one, or one for another id or protocol."""
         if self.protocol == 1:
             if packet[:3] != b"\xff\xff\x01" or sum(packet[2:]) % 256 != 255:
                 return b""
-            data = self._obey(packet[4], packet[5:-1])
-            body = bytes([1, len(data) + 2, self.errors, *data])
+            data, refusal = self._reply(packet[4], packet[5:-1])
+            body = bytes([1, len(data) + 2, self.errors | refusal, *data])
             return b"\xff\xff" + body + bytes([~sum(body) % 256])
         header, stuffed = b"\xff\xff\xfd\x00\x01", (b"\xff\xff\xfd", b"\xff\xff\xfd\xfd")
         if not packet.startswith(header) or _crc(packet[:-2]) != int.from_bytes(packet[-2:], "little"):
             return b""
-        data = self._obey(packet[7], packet[8:-2].replace(*stuffed[::-1])).replace(*stuffed)
-        body = header + struct.pack("<HBB", len(data) + 4, 0x55, 128 * bool(self.errors)) + data
+        data, refusal = self._reply(packet[7], packet[8:-2].replace(*stuffed[::-1]))
+        data = data.replace(*stuffed)
+        body = header + struct.pack("<HBB", len(data) + 4, 0x55, 128 * bool(self.errors) | refusal) + data
         return body + struct.pack("<H", _crc(body))
 
 

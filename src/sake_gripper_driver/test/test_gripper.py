@@ -10,7 +10,8 @@ from ament_index_python import get_package_prefix
 from dynamixel_sdk import PortHandler
 
 from sake_gripper_driver import simulated
-from sake_gripper_driver.gripper import GAP, POLL_SECONDS, Gripper, GripperError, save_zero
+from sake_gripper_driver.fingers import GAP, gap_at, opening_for
+from sake_gripper_driver.gripper import POLL_SECONDS, Gripper, GripperError, save_zero
 from sake_gripper_driver.simulated import OBJECT, TRAVEL, SimulatedServo, Terminal
 
 
@@ -21,6 +22,7 @@ class Bench:
         self.port, self.calibration, self.time = folder / "port", folder / "zero.json", 0.0
         self.servo = SimulatedServo(protocol, clock=lambda: self.time)
         self.gripper = Gripper(str(self.port), 1, self.calibration)
+        self.holding_effort = {1: 104 / 800, 2: 240 / 1071}[protocol]  # the currents of SAKE's two drivers
         self.plug()
 
     def plug(self):
@@ -46,10 +48,10 @@ class Bench:
         self.servo.obstacle = OBJECT
         assert self.do(self.gripper.grip()) == "holding"
 
-    def restart(self):
+    def restart(self, **options):
         self.gripper.close()
         self.servo.writes.clear()
-        self.gripper = Gripper(str(self.port), 1, self.calibration)
+        self.gripper = Gripper(str(self.port), 1, self.calibration, **options)
         return self.wait(3)
 
 
@@ -87,8 +89,8 @@ def test_another_servo_is_never_written_to(bench):
 def test_it_calibrates_moves_grips_and_releases(bench):
     assert bench.do(bench.gripper.calibrate()) == "empty"
     assert bench.servo.opening == TRAVEL
-    bench.do(bench.gripper.move(GAP / 2, 0.5))
-    assert (bench.servo.opening, bench.gripper.gap) == (TRAVEL / 2, GAP / 2)
+    bench.do(bench.gripper.move(0.1, 0.5))
+    assert (bench.servo.opening, bench.gripper.gap) == (opening_for(0.1), pytest.approx(0.1, abs=1e-4))
     with pytest.raises(GripperError, match="closed on nothing"):
         bench.do(bench.gripper.grip())
     bench.do(bench.gripper.release())
@@ -101,7 +103,94 @@ def test_it_calibrates_moves_grips_and_releases(bench):
 def test_holding_for_an_hour_does_not_overheat(bench):
     bench.load()
     assert bench.wait(60, seconds=60) == "holding"
-    assert bench.gripper.status.celsius < 50
+    assert bench.servo.drive()[1] == bench.holding_effort
+    assert bench.gripper.status.celsius == pytest.approx(35 + 400 * bench.holding_effort**2, abs=1)
+    assert bench.gripper.status.celsius < 65  # where SAKE's nodes begin to warn
+
+
+def test_the_gap_follows_sakes_model_of_the_fingers():
+    assert gap_at(0) == 0
+    assert 0.0064 < gap_at(50) < 0.0078  # for a pad 90 to 110 mm from its knuckle
+    assert [opening_for(gap_at(ticks)) for ticks in range(0, TRAVEL + 1, 50)] == list(range(0, TRAVEL + 1, 50))
+    assert (opening_for(-1), opening_for(1)) == (0, TRAVEL)
+
+
+@pytest.mark.parametrize("stretch", [0, 300])
+def test_a_wire_of_6_mm_is_held_and_nothing_is_not_however_the_tendon_gives(bench, stretch):
+    bench.servo.stretch = stretch
+    bench.do(bench.gripper.calibrate())
+    with pytest.raises(GripperError, match="closed on nothing"):
+        bench.do(bench.gripper.grip())
+    bench.do(bench.gripper.release())
+    bench.servo.obstacle = 42
+    assert bench.do(bench.gripper.grip()) == "holding"
+    assert bench.gripper.gap == pytest.approx(0.006, abs=0.0003)
+    assert bench.restart(thinnest=0.008) == "empty"
+    with pytest.raises(GripperError, match="slip: must be over 0"):
+        bench.restart(slip=5)
+
+
+def test_it_calibrates_with_at_least_the_current_of_sakes_drivers(bench):
+    bench.wait()
+    next(steps := bench.gripper.calibrate())
+    assert bench.servo.drive()[1] >= {1: 100 / 800, 2: 480 / 1071}[bench.servo.protocol]
+    steps.close()
+
+
+def test_a_calibration_of_format_1_opens(bench):
+    bench.calibration.write_text('{"format": 1, "zero": 3000}')
+    bench.servo.obstacle = OBJECT
+    assert bench.restart() == "empty"
+    assert bench.gripper.gap == GAP
+
+
+def test_a_release_that_does_not_open_the_fingers_fails(bench, monkeypatch):
+    bench.load()
+    monkeypatch.setattr(simulated, "SPEED", 0)
+    with pytest.raises(GripperError, match="opened to only 12 mm"):
+        bench.do(bench.gripper.release())
+
+
+def test_a_garbled_request_is_sent_again(bench):
+    bench.load()
+    next(steps := bench.gripper.move(0.1))
+    bench.servo.writes.clear()
+    steps.close()
+    clean = list(bench.servo.writes)
+    next(steps := bench.gripper.move(0.1))
+    bench.servo.writes.clear()
+    bench.servo.garbled = 2
+    steps.close()
+    assert bench.servo.writes == clean
+
+
+@pytest.mark.parametrize("command", ["calibrate", "grip", "release"])
+def test_a_stop_halts_the_fingers_where_they_are(bench, command):
+    if command == "grip":
+        bench.do(bench.gripper.calibrate())
+    elif command == "release":
+        bench.load()
+    bench.wait()
+    steps = getattr(bench.gripper, command)()
+    for _ in range(4):
+        next(steps)
+        bench.wait()
+    where = bench.gripper.opening
+    steps.close()
+    assert bench.wait(20) == ("uncalibrated" if command == "calibrate" else "empty")
+    assert OBJECT < bench.servo.opening == where < TRAVEL
+    assert bench.servo.drive()[1] == bench.holding_effort
+    assert bench.calibration.exists() == (command != "calibrate")
+
+
+@pytest.mark.parametrize("command", ["grip", "release"])
+def test_a_stop_keeps_a_grip_that_is_still_held(bench, command):
+    bench.load()
+    next(steps := getattr(bench.gripper, command)())
+    bench.wait(seconds=0)
+    steps.close()
+    assert bench.wait(20) == "holding"
+    assert (bench.servo.opening, bench.servo.drive()[1]) == (OBJECT, bench.holding_effort)
 
 
 def test_a_restart_neither_drops_nor_crushes(bench):
@@ -123,7 +212,7 @@ def test_a_restart_in_the_middle_of_a_hard_grip_eases_it(bench, gap):
     next(steps := bench.gripper.move(gap, 1.0))
     assert bench.servo.drive()[1] == 1
     bench.restart()
-    assert (bench.servo.opening, bench.servo.drive()[1]) == (OBJECT, pytest.approx(0.13, abs=0.001))
+    assert (bench.servo.opening, bench.servo.drive()[1]) == (OBJECT, bench.holding_effort)
     steps.close()
 
 
@@ -135,11 +224,11 @@ def test_the_zero_outlasts_the_turns_that_a_power_cut_forgets(bench):
     bench.wait(20)
     assert bench.restart() == "empty"
     assert (bench.gripper.status.position, bench.gripper.gap) == (before + 4096, GAP)
-    bench.do(bench.gripper.move(GAP / 5, 0.4))
+    bench.do(bench.gripper.move(gap_at(TRAVEL / 5), 0.4))
     assert bench.servo.opening == TRAVEL / 5
 
 
-@pytest.mark.parametrize("left", [0, OBJECT + 300], ids=["dropped", "levered open"])
+@pytest.mark.parametrize("left", [0, OBJECT + 50], ids=["dropped", "levered open"])
 def test_a_lost_grip_stays_lost_until_the_next_grip(bench, left):
     bench.load()
     bench.servo.obstacle = left
@@ -224,19 +313,33 @@ def test_the_node_serves_and_reports(ros):
 
     link, namespace = ros
 
-    def call(name):
-        client = link.node.create_client(Trigger, f"{namespace}/gripper/{name}")
-        link.wait(client.service_is_ready, 120, "no service")
-        link.wait((reply := client.call_async(Trigger.Request())).done, 120, "no reply")
+    clients = {
+        name: link.node.create_client(Trigger, f"{namespace}/gripper/{name}")
+        for name in ("calibrate", "grip", "release", "stop")
+    }
+    link.wait(lambda: all(client.service_is_ready() for client in clients.values()), 120, "no service")
+
+    def answer(reply):
+        link.wait(reply.done, 120, "no reply")
         return reply.result().success, reply.result().message
 
+    def call(name):
+        return answer(clients[name].call_async(Trigger.Request()))
+
     heard(link, String, f"{namespace}/gripper/state", lambda state: state.data == "holding")
-    assert heard(link, JointState, f"{namespace}/gripper/joint_states").position[0] == pytest.approx(0.0116)
+    assert heard(link, JointState, f"{namespace}/gripper/joint_states").position[0] == pytest.approx(0.012, abs=1e-4)
+    assert call("stop") == (True, "holding")
     assert call("calibrate") == (False, "the fingers may hold something; release it first")
     assert [call("release"), call("grip")] == [(True, "empty"), (True, "holding")]
     [status] = heard(link, DiagnosticArray, f"{namespace}/diagnostics").status
     assert (status.level, status.values[0].key) == (status.OK, "temperature (C)")
     assert 35 <= int(status.values[0].value) <= 42  # from the room's to that of holding for ever
+
+    assert call("release") == (True, "empty")
+    grip = clients["grip"].call_async(Trigger.Request())
+    while not grip.done():  # requests to two services may overtake each other
+        assert call("stop") == (True, "empty")
+    assert answer(grip) == (False, "stopped")
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("control_msgs"), reason="control_msgs is not installed")

@@ -31,11 +31,12 @@ from std_srvs.srv import Trigger
 from sake_gripper_driver import gripper as core
 from sake_gripper_driver.bus import REPLY_SECONDS
 from sake_gripper_driver.gripper import Gripper, GripperError, Steps
-from sake_gripper_driver.states import UNCALIBRATED
+from sake_gripper_driver.states import OFFLINE, UNCALIBRATED
 
 REACHED = 0.003  # metres
 NEWS_SECONDS, STEADY_SECONDS = 1.0, 0.2  # a new state is published at each poll for so long, and then so often
 DIAGNOSTICS_SECONDS = 1.0
+STOPPED = "stopped"
 
 
 class _Report(NamedTuple):
@@ -45,6 +46,15 @@ class _Report(NamedTuple):
     gap: float = math.nan
     effort: float = math.nan
     failure: str = ""
+
+
+class _Operation(NamedTuple):
+    """One that is under way."""
+
+    steps: Steps
+    cancelled: Callable[[], bool]  # by the action's client
+    stop: threading.Event  # set by the service `stop`
+    done: Future
 
 
 class GripperNode:
@@ -61,9 +71,10 @@ class GripperNode:
         name = re.sub(r"\W+", "-", f"gripper {self._port} {servo_id}")
         calibration = node.declare_parameter("calibration", "").value or user_state_path("arl") / f"{name}.json"
         any_number = ParameterDescriptor(dynamic_typing=True)
-        reply_seconds = float(node.declare_parameter("reply_seconds", REPLY_SECONDS, any_number).value)
-        self.gripper = Gripper(self._port, servo_id, Path(calibration), reply_seconds)
-        self._running: tuple[Steps, Callable[[], bool], Future] | None = None
+        defaults = {"reply_seconds": REPLY_SECONDS, "thinnest": core.THINNEST, "slip": core.SLIP}
+        numbers = {key: float(node.declare_parameter(key, value, any_number).value) for key, value in defaults.items()}
+        self.gripper = Gripper(self._port, servo_id, Path(calibration), **numbers)
+        self._running: _Operation | None = None
         self._report = _Report()
 
         self._state = node.create_publisher(String, "~/state", 1)
@@ -73,6 +84,7 @@ class GripperNode:
         for operation in (self.gripper.calibrate, self.gripper.grip, self.gripper.release):
             serve = functools.partial(self._trigger, operation)
             node.create_service(Trigger, f"~/{operation.__name__}", serve, callback_group=waiting)
+        node.create_service(Trigger, "~/stop", self._stop, callback_group=waiting)
         if find_spec("control_msgs"):
             from control_msgs.action import GripperCommand
 
@@ -85,8 +97,19 @@ class GripperNode:
     async def _carry_out(self, steps: Steps, cancelled: Callable[[], bool] = lambda: False) -> _Report:
         if self._running:
             return self._report._replace(failure="busy with another command")
-        self._running = steps, cancelled, (done := Future(executor=self._node.executor))
+        done = Future(executor=self._node.executor)
+        self._running = _Operation(steps, cancelled, threading.Event(), done)
         return await done
+
+    async def _stop(self, _: Trigger.Request, reply: Trigger.Response) -> Any:
+        """End the operation that is under way, if there is one, and answer once the servo has been told."""
+        ending = self._report
+        if running := self._running:
+            running.stop.set()
+            ending = await running.done
+        reply.success = ending.state != OFFLINE
+        reply.message = ending.state
+        return reply
 
     async def _trigger(self, operation: Callable[[], Steps], _: Trigger.Request, reply: Trigger.Response) -> Any:
         ending = await self._carry_out(operation())
@@ -96,7 +119,7 @@ class GripperNode:
     async def _command(self, goal: Any) -> Any:
         """Take `position` as the gap in metres, and `max_effort` in percent: the servo has no scale in newtons."""
         command = goal.request.command
-        steps = self.gripper.move(command.position, command.max_effort / 100 or core.GRIPPING_EFFORT)
+        steps = self.gripper.move(command.position, command.max_effort / 100 or None)
         _, gap, effort, failure = await self._carry_out(steps, lambda: goal.is_cancel_requested)
         if failure:
             self._node.get_logger().warning(failure)
@@ -127,15 +150,17 @@ class GripperNode:
 
     def _poll(self) -> None:
         self.gripper.poll()
-        if self._running:
-            steps, cancelled, done = self._running
+        if running := self._running:
             try:
-                if cancelled():
-                    steps.close()
-                next(steps)
+                if running.stop.is_set() or running.cancelled():
+                    running.steps.close()
+                    raise GripperError(STOPPED)
+                next(running.steps)
             except (StopIteration, GripperError, OSError) as end:
-                self._running = None
-                done.set_result(self._look()._replace(failure=str(end)))
+                if isinstance(end, ConnectionError):
+                    self.gripper.close()  # the servo may not have heard, so it is offline until the next poll
+                self._report, self._running = self._look(), None
+                running.done.set_result(self._report._replace(failure=str(end)))
                 self._node.executor.wake()
         self._report = self._look()
         if self._joints.get_subscription_count() and math.isfinite(gap := self.gripper.gap):
@@ -144,10 +169,11 @@ class GripperNode:
             self._joints.publish(message)
 
     def close(self) -> None:
-        """Ease an operation that is under way to the holding effort, and let go of the port."""
+        """Stop an operation that is under way, and let go of the port."""
         if self._running:
+            self.gripper.poll()  # to learn where the fingers are by now
             with contextlib.suppress(ConnectionError):
-                self._running[0].close()
+                self._running.steps.close()
         self.gripper.close()
 
     def _diagnose(self) -> None:
