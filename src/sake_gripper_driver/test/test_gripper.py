@@ -175,7 +175,7 @@ def test_a_stop_halts_the_fingers_where_they_are(bench, command):
     for _ in range(4):
         next(steps)
         bench.wait()
-    where = bench.gripper.opening
+    where = round(bench.servo.opening)
     steps.close()
     assert bench.wait(20) == ("uncalibrated" if command == "calibrate" else "empty")
     assert OBJECT < bench.servo.opening == where < TRAVEL
