@@ -1,5 +1,7 @@
 """The planners: OMPL's wheel, plug-ins of the entry-point group `rade_sim.planners`, and a process to run them."""
 
+import contextlib
+import logging
 import multiprocessing
 import os
 import signal
@@ -15,10 +17,11 @@ import numpy as np
 
 from rade_sim.inputs import InputError
 from rade_sim.installed import NEEDS, require
-from rade_sim.planning import FreeSpace, Planner
+from rade_sim.planning import FreeSpace, Planner, PlanningError
 from rade_sim.process import START_SECONDS
 from rade_sim.scene import Scene
 
+PLUG_INS = "rade_sim.planners"
 SECONDS = 60.0
 REACH = 0.2  # radians by which a tree grows at a time
 
@@ -64,34 +67,39 @@ class OmplPlanner:
         return np.array([state[0:7] for state in path.getStates()])
 
 
-def choose_planner(name: str = "auto") -> str:
-    """Return the name of an installed planner. `auto` prefers MoveIt. A planner is named for the module it needs."""
-    known = [*sorted(entry_points(group="rade_sim.planners").names), "ompl"]
+def choose_planners(name: str = "auto") -> list[str]:
+    """Return the installed planners to try, in order. A planner is named for the module it needs.
+
+    `auto` gives all, and OMPL first: it is the faster, and the same question gets the same path.
+    """
+    known = ["ompl", *sorted(entry_points(group=PLUG_INS).names)]
     if name == "auto":
-        name = next((name for name in known if find_spec(name)), "ompl")
+        return [name for name in known if find_spec(name)] or choose_planners("ompl")
     if name not in known:
-        raise InputError(f"planner: should be one of auto, {', '.join(known)}, but is {name!r}")
+        raise InputError(f"planner: should be one of auto, {', '.join(sorted(known))}, but is {name!r}")
     if not find_spec(name):
         require(*NEEDS.keys() & {name})
         raise InputError(f"planner: {name} is not installed")
-    return name
+    return [name]
 
 
-def _serve(pipe: Connection, name: str, scene: Scene, seconds: float, fall_back: bool) -> None:
+def choose_planner(name: str = "auto") -> str:
+    """Return the name of an installed planner: the one asked for, or the best."""
+    return choose_planners(name)[0]
+
+
+def _serve(pipe: Connection, name: str, scene: Scene, seconds: float) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.stderr = os.fdopen(os.dup(2), "w")  # a traceback is shown, but not a library's running commentary
     for stream in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-    kind = OmplPlanner if name == "ompl" else entry_points(group="rade_sim.planners")[name].load()
-    planners: list[Planner] = (
-        [kind(scene, seconds / 4), OmplPlanner(scene, seconds)] if fall_back else [kind(scene, seconds)]
-    )
+    kind = OmplPlanner if name == "ompl" else entry_points(group=PLUG_INS)[name].load()
+    planner: Planner = kind(scene, seconds)
     try:
         pipe.send(None)
         while True:
-            question = pipe.recv()
-            pipe.send(next((path for planner in planners if (path := planner.plan(*question)) is not None), None))
-    except (EOFError, BrokenPipeError):
+            pipe.send(planner.plan(*pipe.recv()))
+    except (EOFError, ConnectionError):
         os._exit(0)  # moveit_py crashes when it is taken down
 
 
@@ -99,47 +107,70 @@ class PlannerProcess:
     """A planner in a process of its own, so that it can neither crash nor stall its caller.
 
     `idle` is called over and over while the planner works. If it raises, the planner is ended.
-    With `auto`, OMPL takes over from a plug-in that has found nothing in a quarter of the time.
+    A planner that was asked for by name raises `ChildProcessError` if it crashes, and `TimeoutError` if it hangs.
+    With `auto`, the next one takes over then, and also when one finds no path in `seconds`.
     """
 
     def __init__(
         self, name: str, scene: Scene, seconds: float = SECONDS, idle: Callable[[], None] | None = None
     ) -> None:
-        self.name = choose_planner(name)
-        fall_back = name == "auto" and self.name != "ompl" and bool(find_spec("ompl"))
-        self._arguments, self._idle = (self.name, scene, seconds, fall_back), idle
+        self._names, self._auto = choose_planners(name), name == "auto"
+        self._scene, self._seconds, self._idle = scene, seconds, idle
         self._process: Any = None
+        self._loaded: str | None = None
         self._patience = 2 * seconds + START_SECONDS
 
     def start(self) -> None:
-        """Have the planner loaded, if it is not."""
-        if not self._process:
-            context = multiprocessing.get_context("spawn")  # a fork hangs once ROS has started
-            self._pipe, theirs = context.Pipe()
-            self._process = context.Process(target=_serve, args=(theirs, *self._arguments), daemon=True)
-            self._process.start()
-            theirs.close()
-            self._reply()
+        """Have the first planner loaded, if it is not."""
+        self._load(self._names[0])
 
     def plan(self, start: np.ndarray, goal: np.ndarray, margin: float) -> np.ndarray | None:
-        """Return what the planner proposes."""
-        self.start()
-        self._pipe.send((start, goal, margin))
-        return self._reply()
+        """Return the first path that is proposed. With `auto`, no path and a failed planner is a `PlanningError`."""
+        failures = []
+        for name in self._names.copy():
+            try:
+                self._load(name)
+                with contextlib.suppress(ConnectionError):  # it has just died, which the wait for its reply reports
+                    self._pipe.send((start, goal, margin))
+                if (path := self._reply()) is not None:
+                    return path
+            except (ChildProcessError, TimeoutError) as failure:
+                if not self._auto:
+                    raise
+                logging.getLogger(__name__).warning("%s", failure)
+                failures.append(str(failure))
+                self._names.remove(name)
+                self._names.append(name)  # so that the next question does not wait for the same failure
+        if failures:
+            raise PlanningError(f"found no path: {', and '.join(failures)}")
+        return None
+
+    def _load(self, name: str) -> None:
+        if self._loaded == name and self._process.is_alive():
+            return
+        self.close()
+        context = multiprocessing.get_context("spawn")  # a fork hangs once ROS has started
+        self._pipe, theirs = context.Pipe()
+        process = context.Process(target=_serve, args=(theirs, name, self._scene, self._seconds), daemon=True)
+        process.start()
+        theirs.close()
+        self._process, self._loaded = process, name
+        self._reply()
 
     def _reply(self) -> np.ndarray | None:
         deadline = time.monotonic() + self._patience
         try:
             while not self._pipe.poll(0 if self._idle else 1):
                 if time.monotonic() > deadline:
-                    raise TimeoutError(f"the {self.name} planner has been silent for {self._patience:g} s")
+                    raise TimeoutError(f"the {self._loaded} planner has been silent for {self._patience:g} s")
                 if self._idle:
                     self._idle()
-            return self._pipe.recv()
-        except BaseException as error:
+            try:
+                return self._pipe.recv()
+            except (EOFError, OSError):
+                raise ChildProcessError(f"the {self._loaded} planner has crashed") from None
+        except BaseException:
             self.close()
-            if isinstance(error, EOFError):
-                raise ChildProcessError(f"the {self.name} planner has crashed") from None
             raise
 
     def close(self) -> None:
@@ -147,4 +178,5 @@ class PlannerProcess:
         if self._process:
             self._process.kill()
             self._process.join()
-        self._process = None
+            self._pipe.close()
+        self._process = self._loaded = None
