@@ -39,6 +39,11 @@ def _at(marker: Marker, position: Sequence[float]) -> Marker:
     return marker
 
 
+def _text(name: str, text: str, height: float, colour: Colour, position: Sequence[float]) -> Marker:
+    space = height / 2  # rviz takes the scale's x for the width of a space, which is otherwise about a metre
+    return _at(_marker(name, Marker.TEXT_VIEW_FACING, [space, 0, height], colour, text=text), position)
+
+
 def _shapes(name: str, shapes: list[Shape], colour: Colour) -> Iterator[Marker]:
     for index, shape in enumerate(shapes):
         if wire := shape.wire:
@@ -81,8 +86,9 @@ class Display:
             self._last = request, transitions
 
     def _publish(self) -> None:
-        if self._last and self._markers.get_subscription_count():
-            self._markers.publish(MarkerArray(markers=[*self._scenery, *self._episode(*self._last)]))
+        if self._markers.get_subscription_count():  # also before any move: the operator confirms it by the scenery
+            episode = self._episode(*self._last) if self._last else ()
+            self._markers.publish(MarkerArray(markers=[*self._scenery, *episode]))
         if self._last and self._diagnostics.get_subscription_count():
             message = DiagnosticArray(status=[self._status(*self._last)])
             message.header.stamp = self._node.get_clock().now().to_msg()
@@ -114,11 +120,6 @@ class Display:
             yield marker
         nearest = geometry.nearest(last.states[:1])
         yield _marker("closest points", Marker.SPHERE_LIST, [0.01] * 3, NEAREST, points=_points(nearest.points[0]))
-        gap = _marker(
-            "clearance", Marker.TEXT_VIEW_FACING, [0, 0, 0.03], NEAREST, text=f"{nearest.clearances[0] * 1000:.0f} mm"
-        )
-        yield _at(gap, np.add(nearest.points[0, 1], (0, 0, 0.04)))
-        yield _at(
-            _marker("status", Marker.TEXT_VIEW_FACING, [0, 0, 0.05], TEXT, text=self._summary(request, last)),
-            (0, 0, 1.2),
-        )
+        above = np.add(nearest.points[0, 1], (0, 0, 0.04))
+        yield _text("clearance", f"{nearest.clearances[0] * 1000:.0f} mm", 0.03, NEAREST, above)
+        yield _text("status", self._summary(request, last), 0.05, TEXT, (0, 0, 1.2))

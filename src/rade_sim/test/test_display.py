@@ -1,0 +1,53 @@
+"""What a subscriber to `markers` gets, as rviz is one."""
+
+import contextlib
+
+import numpy as np
+import pytest
+from visualization_msgs.msg import Marker, MarkerArray
+
+from rade_sim.messages import PROTAGONIST, EpisodeRequest
+from rade_sim.monitor import Monitor
+from rade_sim.nodes.display import Display
+from rade_sim.nodes.link import Link
+from rade_sim.settings import TaskSettings
+from rade_sim.simulator import KinematicSimulator
+from rade_sim.task import Rules
+
+
+class Viewer:
+    def __init__(self, link, scene):
+        self._link, self._scene, self._rules, self._heard = link, scene, Rules(scene, TaskSettings()), {}
+        self._display = Display(link.node, self._rules)
+        link.node.create_subscription(MarkerArray, "markers", self._hear, 1)
+
+    def _hear(self, message):
+        self._heard = {marker.ns: marker for marker in message.markers}
+
+    def move(self):
+        world, start = np.array([0]), self._scene.find_starts("train")[:1]
+        monitor = Monitor(self._rules, KinematicSimulator(self._scene, 1), 1)
+        monitor.begin(world, start, np.random.default_rng(0))
+        transitions = monitor.step_protagonist(world, lambda worlds, attempt: np.full((1, 7), 0.001))
+        self._display.note(EpisodeRequest(0, PROTAGONIST, 1, 0, start), transitions)
+
+    def markers(self, awaited):
+        self._link.wait(lambda: awaited in self._heard, 120, f"there has been no marker {awaited}")
+        return self._heard
+
+
+@pytest.fixture
+def viewer(scene):
+    with contextlib.closing(Link("viewer")) as link:
+        yield Viewer(link, scene)
+
+
+def test_the_scene_shows_before_the_first_move(viewer):
+    assert set(viewer.markers("fixed")) == {"fixed", "obstacles"}
+
+
+def test_a_space_in_a_text_is_no_wider_than_a_letter(viewer):
+    viewer.move()
+    texts = [marker for marker in viewer.markers("status").values() if marker.type == Marker.TEXT_VIEW_FACING]
+    assert len(texts) == 2
+    assert all(0 < text.scale.x < text.scale.z for text in texts)
