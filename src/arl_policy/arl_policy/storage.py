@@ -28,12 +28,17 @@ def write_json(path: Path, values: dict[str, Any]) -> None:
 
 def read_json(path: Path) -> dict[str, Any]:
     """Return what `write_json` stored."""
-    with _reading(path):
+    with reading(path):
         return checked_format(json.loads(path.read_bytes()), path)
 
 
 def write_arrays(path: Path, state: Stored) -> None:
-    """Store nested dictionaries as safetensors: the arrays as tensors, the rest as JSON in the header."""
+    """Store nested dictionaries of arrays and plain values."""
+    write_atomically(path, packed_arrays(state))
+
+
+def packed_arrays(state: Stored) -> bytes:
+    """Return nested dictionaries as safetensors: the arrays as tensors, the rest as JSON in the header."""
     arrays: dict[str, np.ndarray] = {}
 
     def split(values: Stored, prefix: str) -> Stored:
@@ -45,12 +50,12 @@ def write_arrays(path: Path, state: Stored) -> None:
         }
 
     header = json.dumps({"format": FORMAT, **split(state, "")})
-    write_atomically(path, save(arrays, {"arl": header}))
+    return save(arrays, {"arl": header})
 
 
 def read_arrays(path: Path, only: str | tuple[str, ...] = "") -> Stored:
     """Return what `write_arrays` stored, but of the arrays `only` those whose names, as in a/b, begin so."""
-    with _reading(path), safe_open(path, "numpy") as file:
+    with reading(path), safe_open(path, "numpy") as file:
         state = checked_format(json.loads(file.metadata()["arl"]), path)
         for name in file.keys():  # noqa: SIM118 (the file cannot be iterated)
             if name.startswith(only):
@@ -60,7 +65,8 @@ def read_arrays(path: Path, only: str | tuple[str, ...] = "") -> Stored:
 
 
 @contextlib.contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
+    """Turn what goes wrong in reading `path`, or in looking up what it should hold, into an `InputError`."""
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     try:

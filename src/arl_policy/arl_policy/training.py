@@ -10,10 +10,12 @@ from typing import Any
 from arl_policy.learning.schedule import Schedule
 from arl_policy.learning.worlds import Worlds
 from arl_policy.metrics import Metrics
+from arl_policy.record import Save, saving
 from arl_policy.run import Run
-from arl_policy.storage import read_arrays, write_arrays, write_json
+from arl_policy.storage import packed_arrays, read_arrays, write_json
 from arl_policy.tasks import task_of
 from rade_sim.files import write_atomically
+from rade_sim.inputs import InputError
 
 REPORT_SECONDS = 0.25
 # The settings that stored actions and rewards depend on.
@@ -27,6 +29,7 @@ class Trainer:
     """Takes a run from its last checkpoint, or its beginning, to the end of its budget."""
 
     def __init__(self, run: Run, worlds: Worlds | None = None) -> None:
+        run.check_resumable()
         self.run, self._task = run, task_of(run)
         self._resources = contextlib.ExitStack()
         worlds = worlds or self._resources.enter_context(self._task.worlds())
@@ -34,7 +37,10 @@ class Trainer:
         self._metrics, self._seconds = Metrics(self.schedule, run.settings.worlds), 0.0
         if run.checkpoint.exists():
             state = read_arrays(run.checkpoint)
-            self.schedule.restore(state["schedule"])
+            try:
+                self.schedule.restore(state["schedule"])
+            except (KeyError, TypeError, ValueError) as error:
+                raise InputError(f"{run.checkpoint}: does not fit the run's settings.yaml ({error})") from None
             self._metrics.restore(state["metrics"])
             self._seconds = state["seconds"]
         elif run.settings.init:
@@ -52,6 +58,7 @@ class Trainer:
         """Train and return the result, or save and return None as soon as `stopped()`."""
         schedule, metrics = self.schedule, self._metrics
         with self._resources, self.run.claimed():
+            self.run.complete_record()
             board = self._resources.enter_context(metrics.open_board(self.run.path / "tensorboard"))
             if schedule.progress < 1:
                 self.run.result.unlink(missing_ok=True)
@@ -75,8 +82,10 @@ class Trainer:
 
     def _save(self) -> None:
         state = {"schedule": self.schedule.state(), "metrics": self._metrics.state(), "seconds": self._seconds}
-        write_arrays(self.run.checkpoint, state)
-        self._task.save_policy(self.schedule.agents[0].weights)
+        checkpoint, weights = packed_arrays(state), self.schedule.agents[0].weights
+        with saving(self.run.path, Save.of(checkpoint, weights, self.schedule.steps, self.schedule.episodes)):
+            write_atomically(self.run.checkpoint, checkpoint)
+            self._task.save_policy(weights)
         write_atomically(self.run.metrics, self._metrics.as_csv())
 
     def _conclude(self) -> dict[str, Any]:

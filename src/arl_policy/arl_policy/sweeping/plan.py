@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import Field
 
 from arl_policy.prerequisites import check_device, check_task
-from arl_policy.run import Run
+from arl_policy.run import Run, check_init
 from arl_policy.settings import EXECUTION, SWEEPS, Settings, as_typed, beside, over, resolve
 from arl_policy.storage import write_json
 from rade_sim.inputs import Checked, InputError, read_yaml, user_path
@@ -97,6 +97,13 @@ def plan(
         for label, (settings, _) in rows.items()
     }
     existing = {path: _reopen(path, *asked) for path, asked in wanted.items() if (path / "run.json").exists()}
+    for settings in {
+        settings.init: settings for path, (settings, _) in wanted.items() if path not in existing
+    }.values():
+        check_init(settings)
+
+    for path, run in existing.items():
+        run.change(run.settings.model_copy(update=wanted[path][0].model_dump(include=EXECUTION)))
     runs = [existing.get(path) or Run.create(settings, path, scene) for path, (settings, scene) in wanted.items()]
     manifest = [
         {"label": label, "folder": _folder_name(label), "published": row.published.model_dump()}
@@ -113,6 +120,7 @@ def _folder_name(label: str) -> str:
 
 
 def _reopen(path: Path, settings: Settings, scene: Scene | None) -> Run:
+    """Return an existing run of the sweep, which must be the one that is asked for. Change nothing."""
     run = Run(path)
     for name, value in settings:
         if name not in {"scene", *EXECUTION} and (had := getattr(run.settings, name)) != value:
@@ -121,5 +129,6 @@ def _reopen(path: Path, settings: Settings, scene: Scene | None) -> Run:
             )
     if scene and (run.scene.identity, run.scene.starts) != (scene.identity, scene.starts):
         raise InputError(f"{path}: was made with another scene; choose another --out")
-    run.change(run.settings.model_copy(update=settings.model_dump(include=EXECUTION)))
+    if not run.result.exists():  # a finished run is skipped, so it needs no checkpoint
+        run.check_resumable()
     return run
