@@ -1,5 +1,6 @@
 """A robot profile: how to reach an arm and its gripper, what its user has measured, and when to stop."""
 
+import importlib
 import posixpath
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,6 +10,7 @@ from pydantic import Field, field_validator
 
 from rade_sim.arms import JOINT_NAMES
 from rade_sim.inputs import Checked, InputError, read_yaml, user_path
+from rade_sim.installed import has_module
 from rade_sim.scene import Scene
 from rade_sim.shapes import Length
 from rade_sim.surfaces import corners
@@ -22,11 +24,31 @@ Name = Annotated[str, Field(pattern=r"^(/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*|/)$")]
 
 
 class Source(Checked):
-    """One field of the messages on a topic."""
+    """One field of the messages on a topic. A path such as `states.0.session_state` reaches into arrays and parts."""
 
     topic: Name
     type: str = Field(pattern=r"^\w+/msg/\w+$")
-    field: str = Field(pattern=r"^\w+$")
+    field: str = Field(pattern=r"^\w+(\.\w+)*$")
+
+    @property
+    def package(self) -> str:
+        """The ROS package that defines the message."""
+        return self.type.partition("/")[0]
+
+    def message_class(self) -> Any:
+        """Return the message's class, or None if it is not installed."""
+        if not has_module(self.package):
+            return None
+        return getattr(importlib.import_module(f"{self.package}.msg"), self.type.rpartition("/")[2], None)
+
+    def read(self, message: Any) -> Any:
+        """Return the field's value, or None if this message has no such field or array element."""
+        try:
+            for step in self.field.split("."):
+                message = message[int(step)] if step.isdecimal() else getattr(message, step)
+        except (AttributeError, IndexError, TypeError):
+            return None
+        return message
 
 
 class Launch(Checked):
@@ -106,13 +128,21 @@ def _merged(below: Any, above: Any) -> Any:
     return above
 
 
+def _packaged(driver: str) -> dict[str, Any]:
+    """Return a driver's profile. If its versions differ in the session's message, take the first that is installed."""
+    values: dict[str, Any] = read_yaml(DRIVERS[driver]) | {"limits": {}}
+    if isinstance(versions := values["session"], list):
+        values["session"] = next((source for source in versions if Source(**source).message_class()), versions[-1])
+    return values
+
+
 def load_profile(file: str | None, scene: Scene) -> Profile:
     """Return a real arm's profile, laid over its driver's, if it agrees with the scene."""
     path, values = file or "robot", (read_yaml(user_path(file)) or {}) if file else {}
     driver = str(values.pop("driver", DEFAULT_DRIVER)) if isinstance(values, dict) else DEFAULT_DRIVER
     if driver not in DRIVERS:
         raise InputError(f"{path}: driver: should be one of {', '.join(DRIVERS)}, but is {driver!r}")
-    profile = Profile.parse(_merged(read_yaml(DRIVERS[driver]) | {"limits": {}}, values), path)
+    profile = Profile.parse(_merged(_packaged(driver), values), path)
     if objection := _objection(profile, scene):
         raise InputError(f"{path}: {objection}")
     return profile

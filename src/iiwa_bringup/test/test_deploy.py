@@ -288,7 +288,7 @@ def test_ros2_launch_trains_on_ros2_control(started, tmp_path, backend):
         ({"model": "iiwa7"}, {}, "model: is iiwa7, but the scene's is iiwa14"),
         ({"driver": "kuka_drivers"}, {}, "controller_ip: is required"),
         ({"limits": {"torqe": 3}}, {}, "did you mean 'torque'"),
-        ({"launch": {"package": "no_such_driver"}}, {}, "the driver's package no_such_driver is not installed"),
+        ({"launch": {"package": "no_driver", "file": "a"}}, {}, "the driver's package no_driver is not installed"),
         ({"launch": None, "session": {"type": "no_such_msgs/msg/State"}}, {}, "package no_such_msgs is not installed"),
         (
             {"launch": None, "session": {"type": "std_msgs/msg/Int32"}},
@@ -313,7 +313,9 @@ def test_what_cannot_run_is_refused_before_anything_is_made(tmp_path, trained, m
 def test_the_default_is_shielded_slow_recorded_and_starts_the_profiles_driver(tmp_path, trained, monkeypatch):
     """Only the description is made. Nothing is started."""
     monkeypatch.setattr("iiwa_bringup.options.require_driver", lambda profile: None)
-    (tmp_path / "robot.yaml").write_text(yaml_text({"measured": MEASURED}))
+    arguments = {"model": "{model}", "ctrl": "{controller}"}
+    launch = {"package": "lbr_bringup", "file": "hardware.launch.py", "arguments": arguments}
+    (tmp_path / "robot.yaml").write_text(yaml_text({"measured": MEASURED, "launch": launch}))
     graph = deployment_graph(
         {"policy": str(trained), "out": str(tmp_path / "out"), "robot": str(tmp_path / "robot.yaml")}
     )

@@ -1,4 +1,4 @@
-# The driver kuka_drivers 2.0, which has only the iiwa 14. Topics are relative to the namespace.
+# The driver kuka_drivers, 2.0 or later, which has only the iiwa 14. Topics are relative to the namespace.
 # Its launch file also needs the arguments controller_ip and client_ip, which are your lab's.
 model: iiwa14
 namespace: /
@@ -8,6 +8,8 @@ launch:
   package: kuka_sunrise_fri_driver
   file: startup.launch.py
   arguments: {robot_model: lbr_iiwa14_r820, controller_ip: null, client_ip: null}
-session: {topic: fri_state_broadcaster/fri_state, type: kuka_driver_interfaces/msg/FRIState, field: session_state}
+session:  # the first whose type is installed; the array came after 2.0.0
+  - {topic: fri_state_broadcaster/fri_state, type: kuka_driver_interfaces/msg/FRIStateArray, field: states.0.session_state}
+  - {topic: fri_state_broadcaster/fri_state, type: kuka_driver_interfaces/msg/FRIState, field: session_state}
 torque: {topic: external_torque_broadcaster/joint_states, type: sensor_msgs/msg/JointState, field: effort}
 gripper: {port: /dev/ttyUSB0}
