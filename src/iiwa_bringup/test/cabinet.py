@@ -1,8 +1,8 @@
 """A simulated Sunrise cabinet: the robot's side of KUKA's Fast Robot Interface (FRI) 1, on loopback only.
 
-The wire format is checked against KUKA's client library. The behaviour follows what drivers expect of a cabinet, and has
-not been compared with a real one. As a script, it takes a file to log to and a pose. Each line of its input is a JSON
-object of attributes to set.
+The wire format is checked against KUKA's client library. The behaviour follows what drivers expect of a cabinet, and
+has not been compared with a real one. As a script, it takes a file to log to and a pose. Each line of its input is a
+JSON object of attributes to set.
 """
 
 import collections
@@ -13,6 +13,7 @@ import select
 import socket
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -123,7 +124,7 @@ class Cabinet:
             self.joints = self.in_flight[0] + self.deflection
         if not self.stiffness:
             self.anchor = self.joints
-        if self.plugged and IDLE != (self.state or before):  # the end of a session is announced once
+        if self.plugged and (before, self.state) != (IDLE, IDLE):  # the end of a session is announced once
             self.socket.sendto(self._report().SerializeToString(), self.client)
 
     def _next_state(self, answer):
@@ -182,7 +183,8 @@ class Cabinet:
 def serve(log, pose):
     """Run in real time. Log each period's time, state, angles and largest true external torque, and print breaches."""
     cabinet, due, told = Cabinet(json.loads(pose)), time.monotonic(), None
-    with open(log, "w", buffering=1) as file, open(0, "rb", buffering=0) as orders:
+    orders = sys.stdin.buffer.raw  # unbuffered, so that select sees every line
+    with Path(log).open("w", buffering=1) as file:
         while True:
             due = max(due + PERIOD, time.monotonic() + PERIOD / 2)
             while select.select([orders], [], [], max(0, due - time.monotonic()))[0]:
