@@ -126,6 +126,28 @@ def test_updates_match_plain_torch_to_rounding(size, settings):
     assert (np.ptp(agent._weights) > 0) == ("replay" in settings)
 
 
+def test_a_shared_critic_has_one_adam_whose_clock_counts_both_agents_steps():
+    settings = resolve(THESIS | {"adversary": "value", "shared_critic": True, "compile": False, "hidden": "8"})
+    learner, rng = Sac(8, 7, settings.hidden), np.random.default_rng(0)
+
+    def pair():
+        first = learner.agent("protagonist", settings)
+        return first, learner.agent("adversary", settings, first)
+
+    agents = pair()
+    for agent, count in zip(agents, (5, 2), strict=True):
+        observations, actions, following = rng.uniform(-1, 1, (3, count + 1, 7))
+        agent.store(observations, actions, following, actions[:, 0], np.zeros(count + 1), None, learning=True)
+        agent.learn()
+    stored, restored = [agent.state() for agent in agents], pair()
+    for agent, state in zip(restored, stored, strict=True):
+        del state["learner"]["critics_decays"]  # as release 0.1.0 stored it
+        agent.restore(state)
+    for agent, count in zip((*agents, *restored), (5, 2, 5, 2), strict=True):
+        assert agent.tensors.decays.tolist() == pytest.approx([0.9**count, 0.999**count])
+        assert agent.tensors.critics_decays.tolist() == pytest.approx([0.9**7, 0.999**7])
+
+
 def test_the_noise_is_standard_normal_and_independent():
     first, second = standard_normal(torch.tensor(np.random.default_rng(0).random((2, 100_000), np.float32))).numpy()
     assert min(stats.kstest(x, "norm").pvalue for x in (first, second, (first + second) / 2**0.5)) > 0.01
@@ -166,9 +188,8 @@ def test_it_learns_pendulum_as_well_as_stable_baselines3():
 
 
 def test_only_equal_graphs_share_a_library(tmp_path, monkeypatch):
-    (tmp_path / "built.so").touch()
     monkeypatch.setattr(compiler, "CACHE", tmp_path)
-    monkeypatch.setattr(compiler, "_compile", compile_ := mock.Mock(return_value=tmp_path / "built.so"))
+    monkeypatch.setattr(compiler, "_compile", compile_ := mock.Mock(return_value=b"a library"))
 
     def library(factor=2, shift=1.0, weight=1.0, size=2):
         frozen = nn.Parameter(torch.tensor([weight]), requires_grad=False)
@@ -182,6 +203,5 @@ def test_only_equal_graphs_share_a_library(tmp_path, monkeypatch):
 def test_a_compiler_that_fails_is_quoted_in_one_line(tmp_path, monkeypatch):
     (tmp_path / "cstddef").write_text("#error no headers here\n#include <missing>\n")
     monkeypatch.setenv("CPATH", str(tmp_path))
-    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "cache"))
     with pytest.raises(OSError, match=r"the C\+\+ compiler failed: .*no headers here; with compile false"):
         compiler.compiled(lambda x: x.mul_(41), [torch.ones(3)], "failing", [])

@@ -44,6 +44,13 @@ class Learner(abc.ABC):
     def agent(self, name: str, settings: LearningSettings, partner: "Agent | None" = None) -> "Agent":
         """Return an agent that learns so."""
 
+    def load(self, state: State, stored: Stored) -> None:
+        """Copy stored arrays into the fields of an untrained `state` that have their names."""
+        for name, values in stored.items():
+            if name not in state._fields or getattr(state, name).shape != values.shape:
+                raise ValueError(f"the stored {name} belongs to another learner, or to networks of another size")
+            getattr(state, name).copy_(torch.tensor(values))
+
 
 class Agent(abc.ABC):
     """Stores transitions and learns from them. Actions are in [-1, 1].
@@ -158,15 +165,12 @@ class Agent(abc.ABC):
 
     def restore(self, state: Stored) -> None:
         """Go on from a `state`."""
-        self._load(state["learner"])
+        self.learner.load(self.tensors, state["learner"])
         self._rng.bit_generator.state, self.report = state["rng"], state["report"]
         self.updates, self._inherited = state["updates"], state["inherited"]
 
     def inherit(self, state: Stored, transitions: bool) -> None:
         """Begin with the learner of another agent's `state`, and perhaps with its newest transitions."""
-        self._load({name: values for name, values in state["learner"].items() if name != "log_noise"})  # a setting
+        learned = {name: values for name, values in state["learner"].items() if name != "log_noise"}  # a setting
+        self.learner.load(self.tensors, learned)
         self._inherited = state["inherited"] + state["updates"]
-
-    def _load(self, learner: Stored) -> None:
-        for name, values in learner.items():
-            getattr(self.tensors, name).copy_(torch.tensor(values))

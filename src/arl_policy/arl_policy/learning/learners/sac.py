@@ -11,6 +11,7 @@ from arl_policy.learning.gradients import TORCH, adam, adam_clock, flat_gradient
 from arl_policy.learning.networks import NUMPY, Array, Layers, Mlp, Ops, actor_network, sample
 from arl_policy.learning.off_policy import Inputs, OffPolicy, q_values
 from arl_policy.learning.settings import LearningSettings
+from arl_policy.learning.state import Stored
 
 
 class State(NamedTuple):
@@ -26,7 +27,8 @@ class State(NamedTuple):
     log_temperature: Tensor
     temperature_mean: Tensor
     temperature_square: Tensor
-    decays: Tensor
+    decays: Tensor  # Adam's clock for the actor and the temperature
+    critics_decays: Tensor  # and for the critics, which two agents may share
 
 
 def soft_value(
@@ -62,7 +64,14 @@ class Sac(OffPolicy):
             torch.tensor(critics),
             *with_moments(math.log(settings.temperature)),
             torch.ones(2, dtype=torch.float64),
+            torch.ones(2, dtype=torch.float64),
         )
+
+    def load(self, state: State, stored: Stored) -> None:
+        """Copy stored arrays into an untrained `state`. Release 0.1.0 stored one clock for each agent."""
+        super().load(state, stored)
+        if "critics_decays" not in stored:
+            state.critics_decays.mul_(state.decays)  # shared critics have had the steps of both agents
 
     def policy(self, state: State) -> Layers:
         """Return the layers with which to act."""
@@ -94,7 +103,8 @@ class Sac(OffPolicy):
             return 0.5 * (inputs.weights * (q - returns) ** 2).mean(1).sum(), q
 
         gradient, critics_loss, q = flat_gradient(critic_loss, self.critics.layers(state.critics))
-        adam(state.critics, state.critics_mean, state.critics_square, gradient, clock)
+        critics_clock = adam_clock(state.critics_decays, learning_rate)
+        adam(state.critics, state.critics_mean, state.critics_square, gradient, critics_clock)
 
         def policy_loss(actor: Layers) -> tuple[Tensor, tuple[Tensor, Tensor]]:
             critics = self.critics.layers(state.critics)
