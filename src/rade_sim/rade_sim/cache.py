@@ -1,4 +1,7 @@
-"""Where compiled code and other derived things are kept. The folder may be deleted whenever nothing is running."""
+"""Where compiled code and other derived things are kept. The folder may be deleted whenever nothing is running.
+
+Each entry has its checksum in a file beside it. An entry that does not match it counts as missing, and is made again.
+"""
 
 import hashlib
 import io
@@ -9,17 +12,36 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_path
 
-from rade_sim.files import write_atomically
+from rade_sim.files import checksum, write_atomically
 
 CACHE = Path(os.environ.get("ARL_CACHE") or user_cache_path("arl")).absolute()
+
+
+def read_entry(path: Path) -> bytes | None:
+    """Return what `write_entry` kept at `path`, or None if that is missing or damaged."""
+    try:
+        content, expected = path.read_bytes(), _checksum_file(path).read_bytes()
+    except OSError:
+        return None
+    return content if checksum(content).encode() == expected else None
+
+
+def write_entry(path: Path, content: bytes) -> None:
+    """Keep `content` at `path`. Several processes may do so at once."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, content, shared=True, sync=False)
+    write_atomically(_checksum_file(path), checksum(content), shared=True, sync=False)
+
+
+def _checksum_file(path: Path) -> Path:
+    return path.with_name(f"{path.name}.crc")
 
 
 def cached_file(key: str, suffix: str, make: Callable[[], bytes]) -> Path:
     """Return the file that `key` stands for, having made it if need be."""
     path = CACHE / "meshes" / (hashlib.sha256(key.encode()).hexdigest()[:24] + suffix)
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, make(), shared=True)
+    if read_entry(path) is None:
+        write_entry(path, make())
     return path
 
 

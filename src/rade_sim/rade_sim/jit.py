@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import hashlib
+import io
+import pickle
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -11,8 +13,9 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.serialize import dumps
 
-from rade_sim.cache import CACHE
+from rade_sim.cache import CACHE, read_entry, write_entry
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -32,6 +35,31 @@ def _explain_the_pause() -> None:
         print("Compiling kernels for this processor; it takes some seconds, once.", file=sys.stderr)
 
 
+class _KernelFiles:
+    """The compiled forms of one kernel, in a cache entry each. Numba's own files would be loaded even if damaged."""
+
+    def __init__(self, stem: Path, source_stamp: object) -> None:
+        self._stem, self._source_stamp = stem, source_stamp
+
+    def _path(self, key: object) -> Path:
+        digest = hashlib.sha256(repr((numba.__version__, key)).encode()).hexdigest()[:16]
+        return Path(f"{self._stem}.{digest}.nbc")
+
+    def load(self, key: object) -> Any:
+        """Return the form for numba's `key`, which names the signature and the processor, or None."""
+        if (content := read_entry(self._path(key))) is None:
+            return None
+        file = io.BytesIO(content)
+        if pickle.load(file) != self._source_stamp:  # what follows may then name classes that no longer exist
+            return None
+        kept_key, data = pickle.load(file)
+        return data if kept_key == key else None
+
+    def save(self, key: object, data: Any) -> None:
+        """Keep the form for `key`."""
+        write_entry(self._path(key), pickle.dumps(self._source_stamp) + dumps((key, data)))
+
+
 class _SharedCache(FunctionCache):  # type: ignore[misc]
     """Numba's cache, for many processes that start at once: one of them compiles a kernel, and the others wait."""
 
@@ -41,6 +69,8 @@ class _SharedCache(FunctionCache):  # type: ignore[misc]
             super().__init__(dispatcher.py_func)
         finally:
             numba.config.CACHE_DIR = before
+        stem = Path(self.cache_path, self._impl.filename_base)
+        self._cache_file = _KernelFiles(stem, self._impl.locator.get_source_stamp())
         self._lock_file = Path(self.cache_path, f"{dispatcher.__name__}.lock")
         self._compile, dispatcher.compile, dispatcher._cache = dispatcher.compile, self._compile_or_load, self
 

@@ -5,7 +5,6 @@ torch's Inductor. A later run loads the library without tracing, or even importi
 """
 
 import abc
-import contextlib
 import functools
 import hashlib
 import logging
@@ -14,6 +13,7 @@ import os
 import re
 import shlex
 import sys
+import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Sequence
@@ -26,8 +26,7 @@ import torch
 from filelock import FileLock
 from torch import Tensor
 
-from rade_sim.cache import CACHE
-from rade_sim.files import write_atomically
+from rade_sim.cache import CACHE, read_entry, write_entry
 from rade_sim.installed import lacks
 
 logger = logging.getLogger(__name__)
@@ -58,16 +57,23 @@ def compiled(
         return _captured(function, tensors)
     sources = b"".join(Path(__file__).with_name(source).read_bytes() for source in _TRACED_SOURCES)
     sources += b"".join(_sources(sys.modules[kind.__module__]) for kind in kinds if kind not in (object, abc.ABC))
-    library = _library(tensors, name.encode() + sources)
-    if not library.exists():
+    pointer = _library(tensors, name.encode() + sources).with_suffix(".name")  # it holds the library's file name
+    if (library := _named_library(pointer)) is None:
         if not _has_compiler():
             return functools.partial(function, *tensors)
         logger.info("Preparing the update for this network and processor; it takes up to half a minute, once.")
-        built = _built(function, tensors)
-        with contextlib.suppress(FileExistsError):
-            library.symlink_to(built.name)
+        library = _built(function, tensors)
+        write_entry(pointer, library.name.encode())
     runner = torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1)
     return functools.partial(runner.run, list(tensors))
+
+
+def _named_library(pointer: Path) -> Path | None:
+    """Return the library that a cache entry names, if both are whole. Loading a damaged one would crash."""
+    if (name := read_entry(pointer)) is None:
+        return None
+    library = pointer.with_name(name.decode())
+    return None if read_entry(library) is None else library
 
 
 def _captured(function: Callable[..., None], tensors: Sequence[Tensor]) -> Callable[[], object]:
@@ -125,12 +131,13 @@ def _built(function: Callable[..., None], tensors: Sequence[Tensor]) -> Path:
         library = _library(tensors, repr((code, constants)).encode() + Path(__file__).read_bytes())
         library.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(library.with_suffix(".lock")):  # of several processes, one compiles and the rest wait
-            if not library.exists():
-                write_atomically(library, _compile(graph, tensors).read_bytes())
+            if read_entry(library) is None:
+                write_entry(library, _compile(graph, tensors))
     return library
 
 
-def _compile(graph: Any, tensors: Sequence[Tensor]) -> Path:
+def _compile(graph: Any, tensors: Sequence[Tensor]) -> bytes:
+    """Return the content of a graph's shared library."""
     from torch._inductor import aot_compile, cpp_builder, cpu_vec_isa, lowering
     from torch._inductor.codegen import cpp_wrapper_cpu_array_ref as wrapper
     from torch._inductor.codegen.common import KernelTemplate
@@ -154,7 +161,9 @@ def _compile(graph: Any, tensors: Sequence[Tensor]) -> Path:
         return [folder for folder in folders(self) if shlex.quote(folder) == folder]
 
     with (
-        mock.patch.dict(os.environ),
+        # Inductor reuses the files in its own cache unchecked, so it is given an empty one.
+        tempfile.TemporaryDirectory(prefix="arl-update-") as scratch,
+        mock.patch.dict(os.environ, TORCHINDUCTOR_CACHE_DIR=scratch),
         # These trial compilations look for bfloat16 and integer instructions, of which an update uses none.
         mock.patch.object(cpu_vec_isa.VecISA, "check_build", return_value=False),
         mock.patch.object(KernelTemplate, "_template_from_string", staticmethod(templates)),
@@ -167,7 +176,7 @@ def _compile(graph: Any, tensors: Sequence[Tensor]) -> Path:
         examples = tuple(tensor.clone() for tensor in tensors)
         program = torch.export.export(graph, examples)
         try:
-            return Path(aot_compile(program.module(), examples, options=dict(_INDUCTOR_OPTIONS)))
+            return Path(aot_compile(program.module(), examples, options=dict(_INDUCTOR_OPTIONS))).read_bytes()
         except InductorError as error:
             if not isinstance(error.inner_exception, CppCompileError):
                 raise
