@@ -183,16 +183,19 @@ def test_a_gap_cuts_only_its_own_episode(tmp_path, messages):
 
 def test_it_says_where_the_recording_disagrees_with_the_joint_states(tmp_path, messages):
     turn = (scored := score(read_recording(TRIALS))).turns[2]
-    when = scored.recording.times[turn.marks[0] + 10]
+    when = scored.recording.times[turn.marks[0] + 30]
 
     def bump(state):
-        """For one message, the hook is where the ring is."""
-        hit = abs(state.header.stamp.sec + state.header.stamp.nanosec / 1e9 - when) < 0.001
-        return dataclasses.replace(state, position=state.position + np.array([0, -0.3, 0, 0, 0, 0, 0]) * hit)
+        """As fast as an arm can, the hook goes to where the ring is, and back."""
+        share = max(0, 1 - abs(state.header.stamp.sec + state.header.stamp.nanosec / 1e9 - when) / 0.25)
+        return dataclasses.replace(state, position=state.position + np.array([0, -0.3, 0, 0, 0, 0, 0]) * share)
 
     episodes = score(read_recording(write(tmp_path / "bump", edited(messages, JOINT_STATE, bump)))).episodes
     assert [episode.outcome for episode in episodes] == ["success", "success", "collision", "success"]
-    assert episodes[2].notes["disagreements"] == ["the recording says success, but the joint states show collision"]
+    assert episodes[2].notes["disagreements"] == [
+        "after move 1, A2 is 0.2400 rad from the angle in its result",
+        "the recording says success, but the joint states show collision",
+    ]
     assert episodes[2].notes["tracking_error"] > 0.2
     assert episodes[2].contact == ("held object", "fixed object")
 

@@ -2,13 +2,16 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from arl_policy.bags.clocks import gaps
+from arl_policy.bags.jumps import BRIEF, describe_jumps, find_jumps
 from arl_policy.bags.recording import Recording
-from arl_policy.bags.turns import Turn, find_turns, gaps
+from arl_policy.bags.rests import find_rests, sensor_noise, smoothed
+from arl_policy.bags.turns import Turn, by_messages, by_rests, cut_at_breaks
 from arl_policy.evaluation import ABORTED, CLEARANCE_ACCURACY, CUT, Episode
 from arl_policy.policy import load_actor
 from arl_policy.run import Run
@@ -51,10 +54,18 @@ def score(
         flags.append("the bag has no moves, so each rest ends a move, and each departure from a start is an episode")
     if any(step.move is None or step.result is None for step in recording.steps[:-1]):
         flags.append("some moves, or their results, are missing")
-    holes, times = gaps(recording)[1], recording.times - recording.times[0]
-    flags += [f"no joint states from {times[k]:.2f} s to {times[k + 1]:.2f} s" for k in holes[:GAPS_LISTED]]
-    flags += [f"and {len(holes) - GAPS_LISTED} more gaps"] * (len(holes) > GAPS_LISTED)
-    turns = find_turns(recording, rules)
+    (longest, holes), jumps = gaps(recording.times), find_jumps(recording.times, recording.joints)
+    flags += _breaks_named(recording, holes, jumps)
+    if recording.steps:
+        turns = list(by_messages(recording, longest))
+    else:
+        noise = sensor_noise(recording.joints)
+        rests = find_rests(recording.times, recording.joints, noise)
+        if noise:
+            flags.append(f"its angles have about {noise * 1000:.2f} mrad of noise, and are smoothed")
+            recording = replace(recording, joints=smoothed(recording.times, recording.joints, np.union1d(holes, jumps)))
+        turns = list(by_rests(recording, rules, rests, jumps, noise))
+    cut_at_breaks(turns, recording.joints, holes, jumps)
     labels = start_labels(scene, recording.joints[[turn.origin for turn in turns]])
     episodes: list[Episode] = []
     for turn, label in zip(turns, labels, strict=True):
@@ -64,6 +75,20 @@ def score(
         reason = "no episode begins in it" if not episodes else "no episode in it is whole"
         raise InputError(". ".join([f"{recording.path}: {reason}", *flags]))
     return Scored(recording, rules, turns, episodes, flags)
+
+
+def _breaks_named(recording: Recording, holes: np.ndarray, jumps: np.ndarray) -> Iterator[str]:
+    """Name the gaps and the jumps. Refuse joint states that jump to and fro, as it is unclear which are the arm's."""
+    times = recording.times
+    for k in holes[:GAPS_LISTED]:
+        yield f"no joint states from {times[k] - times[0]:.2f} s to {times[k + 1] - times[0]:.2f} s"
+    if len(holes) > GAPS_LISTED:
+        yield f"and {len(holes) - GAPS_LISTED} more gaps"
+    if len(jumps):
+        text = describe_jumps(times, recording.joints, jumps)
+        if (times[jumps[1:]] - times[jumps[:-1] + 1] < BRIEF).any():
+            raise InputError(f"{recording.path}: has {text}. Does a second publisher give the same joints?")
+        yield f"{text}; no move across one is scored"
 
 
 def _episode(recording: Recording, rules: Rules, turn: Turn, label: str | None) -> Episode:

@@ -6,16 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from arl_policy.bags.joint_states import UNMOVED
 from arl_policy.bags.recording import Recording, Step
+from arl_policy.bags.rests import distinct
 from arl_policy.trial_table import AT_A_START, start_labels
 from rade_sim.geometry import CLEAR
 from rade_sim.messages import PROTAGONIST, RUNNING
 from rade_sim.task import Rules
-
-SHORTEST_GAP, GAP_PERIODS = 0.25, 10  # a gap in the joint states is longer than both: seconds, and usual periods
-UNMOVED = 0.002  # radians across a gap that hides nothing
-REST_SECONDS, REST_RADIANS = 0.04, 0.0002
-_CHUNK = 100_000
 
 
 @dataclass
@@ -30,26 +27,22 @@ class Turn:
     rest: int = 0  # where the arm then came to rest
 
 
-def gaps(recording: Recording) -> tuple[float, np.ndarray]:
-    """Return how many seconds make a gap, and the indices of the joint states that one follows."""
-    periods = np.diff(recording.times)
-    longest = max(SHORTEST_GAP, GAP_PERIODS * float(np.median(periods))) if len(periods) else SHORTEST_GAP
-    return longest, np.flatnonzero(periods > longest)
-
-
-def find_turns(recording: Recording, rules: Rules) -> list[Turn]:
-    """Return the turns, each cut short at the first gap across which the arm moved."""
-    longest, holes = gaps(recording)
-    holes = holes[np.abs(recording.joints[holes + 1] - recording.joints[holes]).max(1) > UNMOVED]
-    turns = list(_by_messages(recording, longest) if recording.steps else _by_rests(recording, rules))
+def cut_at_breaks(turns: list[Turn], joints: np.ndarray, gaps: np.ndarray, jumps: np.ndarray) -> None:
+    """End each turn before its first jump, or gap across which the arm moved. Both are the indices that one follows."""
+    breaks = np.union1d(gaps[np.abs(joints[gaps + 1] - joints[gaps]).max(1) > UNMOVED], jumps)
     for turn in turns:
-        for hole in holes[holes.searchsorted(turn.marks[0]) : holes.searchsorted(turn.marks[-1])][:1]:
-            turn.marks = [mark for mark in turn.marks if mark <= hole]
-            turn.steps, turn.whole, turn.cause, turn.rest = turn.steps[: len(turn.marks)], False, None, 0
-    return turns
+        within = breaks[breaks.searchsorted(turn.marks[0]) : breaks.searchsorted(max(turn.marks[-1], turn.rest))]
+        if not len(within):
+            continue
+        if within[0] >= turn.marks[-1]:  # while it came to rest after a stop
+            turn.rest = int(within[0])
+            continue
+        turn.marks = [mark for mark in turn.marks if mark <= within[0]]
+        turn.steps, turn.whole, turn.cause, turn.rest = turn.steps[: len(turn.marks)], False, None, 0
 
 
-def _by_messages(recording: Recording, longest: float) -> Iterator[Turn]:
+def by_messages(recording: Recording, longest: float) -> Iterator[Turn]:
+    """Give the turns that the graph's messages tell of. `longest` is how many seconds make a gap."""
     times = recording.times
 
     def index(step: Step) -> int | None:
@@ -85,31 +78,20 @@ def _by_messages(recording: Recording, longest: float) -> Iterator[Turn]:
         yield turn
 
 
-def _rests(recording: Recording) -> np.ndarray:
-    """Return the stillest joint state of each spell of rest, and the first and the last of all."""
-    times, joints, count = recording.times, recording.joints, len(recording.times)
-    span = min(count - 1, max(1, round(REST_SECONDS / np.median(np.diff(times[:_CHUNK]))))) if count > 1 else 0
-    motion = np.empty(count - span)
-    for first in range(0, len(motion), _CHUNK):
-        window = joints[first : first + _CHUNK + span]
-        motion[first : first + _CHUNK] = np.abs(window[span:] - window[: len(window) - span]).max(1)
-    edges = np.flatnonzero(np.diff(motion < REST_RADIANS, prepend=False, append=False)).reshape(-1, 2)
-    rests = [first + motion[first:end].argmin() + span // 2 for first, end in edges]
-    marks = np.unique([0, *rests, count - 1])
-    return marks[np.append(True, np.abs(np.diff(joints[marks], axis=0)).max(1, initial=0) > UNMOVED)]
-
-
-def _by_rests(recording: Recording, rules: Rules) -> Iterator[Turn]:
+def by_rests(recording: Recording, rules: Rules, rests: np.ndarray, jumps: np.ndarray, noise: float) -> Iterator[Turn]:
     """Take each departure from one of the scene's starts for a turn; if there is none, from where the bag begins."""
-    marks = _rests(recording)
+    marks = distinct(np.unique([0, *rests, *(jumps + 1), len(recording.times) - 1]), recording.joints, noise)
     begins = [k for k, label in enumerate(start_labels(rules.scene, recording.joints[marks])) if label]
     if not begins and rules.judge(recording.joints[:1].copy(), np.array([CLEAR]), rules.fixed_centre)[0][0] == RUNNING:
         begins = [0]
     retraced = False
     for first, end in itertools.pairwise([*begins, len(marks) - 1]):
-        poses = recording.joints[marks[first : end + 1]]
+        own = marks[first : end + 1].tolist()
+        if end in begins and own[-1] - 1 in jumps:  # a simulation was reset to the next start, which is no move
+            own = distinct(np.array([*own[:-1], own[-1] - 1]), recording.joints, noise).tolist()
+        poses = recording.joints[own]
         # An arm that retraces its episodes leaves a start for good only to travel to another, or home.
         travels = retraced and np.abs(poses[-1] - poses[0]).max() > AT_A_START
         retraced = len(poses) > 2 and np.abs(poses - poses[::-1]).max() < AT_A_START
-        if end > first and not travels:
-            yield Turn(marks[first : end + 1].tolist(), marks[first], whole=end in begins)
+        if len(own) > 1 and not travels:
+            yield Turn(own, own[0], whole=end in begins)

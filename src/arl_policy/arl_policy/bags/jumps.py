@@ -1,0 +1,103 @@
+"""Jumps that no arm can make, and the messages that cause them: a second publisher's, or a faulty one."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from arl_policy.bags.clocks import DRIVER_PERIOD, usual_period
+from rade_sim.arms import arms
+
+SPEED_ALLOWANCE = 2.0  # times the fastest arm's limits, for late stamps and noise
+BRIEF = 0.25  # seconds; what jumps away again sooner is no reset of a simulation
+SAME_POSE = 0.005  # radians
+OTHER_CLOCK = 10.0  # seconds between successive stamps, beyond which they may be of two clocks
+MOST_PUBLISHERS, MOST_GLITCHES = 3, 0.001  # that are left out: of fixed poses, and as a share of the messages
+
+
+class Stream(NamedTuple):
+    """Messages that give the same k of the arm's joints, in the order of their recording."""
+
+    joints: tuple[int, ...]  # from 0 to 6
+    stamps: np.ndarray  # (n,) seconds, from the headers
+    logged: np.ndarray  # (n,) seconds on the recorder's clock, rising
+    angles: np.ndarray  # (n, k)
+
+    def take(self, rows: np.ndarray) -> "Stream":
+        """Return some of the messages."""
+        return Stream(self.joints, self.stamps[rows], self.logged[rows], self.angles[rows])
+
+
+def find_jumps(times: np.ndarray, angles: np.ndarray, joints: Sequence[int] = range(7)) -> np.ndarray:
+    """Return the indices of the rows of `angles` (n, k) that a jump follows."""
+    speeds = SPEED_ALLOWANCE * np.radians(np.max([arm.speeds_deg for arm in arms().values()], axis=0))
+    seconds = np.maximum(np.diff(times), max(usual_period(times), DRIVER_PERIOD))
+    jumped = np.zeros(len(seconds), bool)
+    for joint, column in zip(joints, angles.T, strict=True):
+        jumped |= np.abs(np.diff(column)) > speeds[joint] * seconds
+    return np.flatnonzero(jumped)
+
+
+def describe_jumps(times: np.ndarray, angles: np.ndarray, jumps: np.ndarray) -> str:
+    """Count the jumps among joint states (n, 7), and name the first."""
+    first = jumps[0]
+    change, milliseconds = np.abs(angles[first + 1] - angles[first]), 1000 * (times[first + 1] - times[first])
+    return (
+        f"jumps that no arm can make: {len(jumps)}, the first at {times[first] - times[0]:.2f} s, "
+        f"where A{change.argmax() + 1} turns {change.max():.2f} rad in {milliseconds:.0f} ms"
+    )
+
+
+def left_out(count: int, pose: np.ndarray) -> str:
+    """Say that a second publisher's messages are not scored."""
+    return (
+        f"{count} joint states at {(pose.round(2) + 0.0).tolist()} are left out: "
+        "they are jumps that no arm can make, as from a second publisher"
+    )
+
+
+def without_strays(stream: Stream, flags: list[str]) -> Stream:
+    """Leave out the publishers of a fixed pose, and rare faulty messages. Add to `flags` what was left out."""
+    times, jumps, brief = _excursions(stream)
+    for _ in range(MOST_PUBLISHERS):
+        if (pose := _commonest(stream.angles[brief[:, 0]])) is None:
+            break
+        near = np.abs(stream.angles - pose).max(1) < SAME_POSE
+        firsts, ends = np.flatnonzero(np.diff(near, prepend=False, append=False)).reshape(-1, 2).T
+        # The arm itself may rest at that pose, but it neither jumps there nor away.
+        own = (times[ends - 1] - times[firsts] > BRIEF) & ~np.isin(firsts - 1, jumps) & ~np.isin(ends - 1, jumps)
+        near[near] = np.repeat(~own, ends - firsts)
+        if near.all():
+            break
+        flags.append(left_out(near.sum(), pose))
+        stream = stream.take(~near)
+        times, jumps, brief = _excursions(stream)
+    if 0 < (count := np.diff(brief).sum()) <= max(3, MOST_GLITCHES * len(times)):
+        flags.append(
+            f"{count} joint states are left out, the first at {times[brief[0, 0]]:.2f} s: "
+            "they are jumps that no arm can make"
+        )
+        stream = stream.take(np.delete(np.arange(len(times)), np.concatenate([np.arange(*span) for span in brief])))
+    return stream
+
+
+def _excursions(stream: Stream) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return rough times from 0, the jumps, and the first and end row (m, 2) of each brief stay between two jumps.
+
+    Publishers need not share a clock, and a simulation may outrun the recorder's, so the longer step counts.
+    """
+    steps = np.diff(stream.stamps, prepend=stream.stamps[0])
+    steps[steps > OTHER_CLOCK] = 0
+    times = np.maximum(steps, np.diff(stream.logged, prepend=stream.logged[0])).cumsum()
+    jumps = find_jumps(times, stream.angles, stream.joints)
+    stays = np.column_stack([jumps[:-1], jumps[1:]]) + 1
+    return times, jumps, stays[times[stays[:, 1] - 1] - times[stays[:, 0]] < BRIEF]
+
+
+def _commonest(poses: np.ndarray) -> np.ndarray | None:
+    """Return the pose that recurs most, if one does. A publisher's own is about every other, so a few are tried."""
+    if len(poses) < 2:
+        return None
+    tried = [poses[first + shift] for first in np.linspace(0, len(poses) - 2, 5, dtype=int) for shift in (0, 1)]
+    counts = [np.count_nonzero(np.abs(poses - pose).max(1) < SAME_POSE) for pose in tried]
+    return tried[np.argmax(counts)] if max(counts) > 1 else None
