@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from arl_policy.gym_environment import flat_observation
 from arl_policy.gym_task import GymTask
 from arl_policy.narration import train_with_bar
 from arl_policy.policy import load_actor
@@ -43,9 +44,7 @@ def load_policy(run: Run | str | Path) -> Callable[[Any], np.ndarray]:
             return action / rules.step
 
     def policy(observation: Any) -> np.ndarray:
-        flat = np.asarray(gymnasium.spaces.flatten(space, observation), np.float32)
-        if flat.shape != (size := gymnasium.spaces.flatdim(space),):
-            raise ValueError(f"the observation should have {size} values, but has {flat.size}")
+        flat = flat_observation(space, observation)
         return scaled(actor(Observations(0, 1, 0, flat[None])).deltas[0])
 
     return policy

@@ -8,7 +8,7 @@ import numpy as np
 
 from arl_policy.actor import Actor
 from arl_policy.evaluation import TEST_EPISODES, wilson_interval
-from arl_policy.gym_worlds import GymWorlds, checked_environment
+from arl_policy.gym_worlds import GymWorlds, suitable_environment
 from arl_policy.learning.networks import actor_network
 from arl_policy.learning.worlds import Worlds
 from arl_policy.policy import read_policy, write_policy
@@ -23,7 +23,7 @@ class GymTask:
     """A Gymnasium environment."""
 
     def __init__(self, run: Run) -> None:
-        self._run, self._name, self.env = run, str(run.settings.env), checked_environment(run.settings)
+        self._run, self._name, self.env = run, str(run.settings.env), suitable_environment(run.settings)
         self.problem, self.horizon = self.env.problem(), int(run.settings.horizon or self.env.time_limit or 0)
         self._contract = {"env": self._name, "sizes": [self.env.observation_size, self.env.action_size]}
 
@@ -61,7 +61,7 @@ class GymTask:
                         )
                     )
                     returns[worlds.collect().worlds] += worlds.collect().rewards
-                yield from zip(returns.tolist(), (copy.info.get("is_success") for copy in worlds.copies), strict=False)
+                yield from zip(returns.tolist(), (copy.succeeded for copy in worlds.copies), strict=False)
 
     def summary(self, starts: np.ndarray, seed: int = 0, sampled: bool = False) -> dict[str, Any]:
         """Return the mean return with its standard deviation, and the success rate if there is one."""
@@ -79,11 +79,7 @@ class GymTask:
     def starts(self) -> dict[str, np.ndarray]:
         """Return the training starts, or TEST_EPISODES of the environment's own resets; and its test starts."""
         train = self.env.starts if self.env.starts.size else np.empty((TEST_EPISODES, 0))
-        return {"train": train} | (
-            {"test": np.asarray(test, float)}
-            if (test := getattr(self.env.offers, "test_starts", None)) is not None
-            else {}
-        )
+        return {"train": train} if self.env.test_starts is None else {"train": train, "test": self.env.test_starts}
 
     def judge(self) -> dict[str, Any]:
         """Evaluate from each set of starts, and all over a plane that the environment offers as its `survey`."""
@@ -93,13 +89,12 @@ class GymTask:
             result["sampled_test"] = self.summary(
                 generator(seed, "test episodes").choice(starts["test"], TEST_EPISODES), seed, True
             )
-        if (survey := getattr(self.env.offers, "survey", None)) is not None:
-            survey = np.asarray(survey, float)
+        if (survey := self.env.survey) is not None:
             successes = [int(bool(success)) for _, success in self.play(survey.reshape(-1, 2))]
             result["map"] = {
                 "corners": [survey[0, 0].tolist(), survey[-1, -1].tolist()],
                 "success": np.reshape(successes, survey.shape[:2]).tolist(),
-                "walls": np.asarray(getattr(self.env.offers, "walls", [])).tolist(),
+                "walls": [] if self.env.walls is None else self.env.walls.tolist(),
                 "starts": starts["train"].tolist(),
             }
         return result
