@@ -61,12 +61,25 @@ def test_every_named_sweep_runs_and_its_report_has_the_thesis_columns(arl, tmp_p
     arl("report", "all")
     sections = (tmp_path / "report" / "tables.md").read_text().split("## ")[1:]
     assert len(sections) == len(SWEEPS)
+    shown = []
     for section in sections:
         header, _, *rows = (
             [cell.strip() for cell in line.split("|")[1:-1]] for line in section.split("\n\n")[2].splitlines()
         )
         assert header[:7] == THESIS_COLUMNS or not section.startswith("Table")
-        assert all(row[1] == "1" and 0 <= float(row[2]) <= 100 for row in rows)
+        assert all(row[1] == "1" for row in rows)
+        shown += [(row[2], row[header.index("Training return")], row[header.index("Test")]) for row in rows]
+    results = [json.loads(file.read_text()) for file in tmp_path.glob("all/*/*/*/result.json")]
+    stored = [
+        (
+            f"{100 * result['training']['success']:.1f}",
+            f"{result['training']['protagonist_return']:.2f}",
+            f"{result['sampled_test']['successes']:.1f}",  # of 100 episodes
+        )
+        for result in results
+    ]
+    assert sorted(shown) == sorted(stored)
+    assert len(set(shown)) > len(SWEEPS)
     assert "39.7 ± 5.3" in next(section for section in sections if section.startswith("Table 4.1"))
 
 

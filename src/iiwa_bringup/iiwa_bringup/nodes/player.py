@@ -7,8 +7,10 @@ import numpy as np
 from sensor_msgs.msg import JointState
 
 from arl_policy.bags.opening import read_and_score
+from arl_policy.evaluation import Episode
 from iiwa_bringup.nodes.controllers import joint_state
 from rade_sim.geometry import CLEAR
+from rade_sim.inputs import InputError
 from rade_sim.messages import (
     ADVERSARY,
     PROTAGONIST,
@@ -18,6 +20,7 @@ from rade_sim.messages import (
     MoveResults,
     Moves,
     Observations,
+    Outcome,
     Transitions,
 )
 from rade_sim.nodes.link import Inbox, Link, Outbox, run_node
@@ -25,6 +28,7 @@ from rade_sim.process import printable
 
 FRAME_SECONDS = 0.02
 PAUSE_SECONDS = 1.0  # after each episode
+JUDGED = (Outcome.SUCCESS, Outcome.COLLISION, Outcome.WORKSPACE, Outcome.TIMEOUT)  # the ends that a replay can reach
 
 
 class Player:
@@ -55,8 +59,8 @@ class Player:
                 return
             self._link.spin(FRAME_SECONDS)
 
-    def play(self, episode: int, role: int, marks: list[int], contact: int = CLEAR, reset: bool = True) -> None:
-        """Play one turn. `contact` is what touched in its last move."""
+    def play(self, episode: int, role: int, marks: list[int], contact: int = CLEAR, reset: bool = True) -> Outcome:
+        """Play one turn, and return the monitor's verdict on it. `contact` is what touched in its last move."""
         joints, geometry = self.scored.recording.joints, self.scored.rules.geometry
         for move, (first, last) in enumerate(itertools.pairwise(marks), 1):
             before, after = joints[[first]], joints[[last]]
@@ -70,8 +74,19 @@ class Player:
             self.show(first, last)
             contacts = np.array([contact if last == marks[-1] else CLEAR])
             self._results.send(MoveResults(after, contacts, geometry.sweep(before, after).clearances))
-            if self._transitions.receive().outcomes[0]:
-                return
+            if (verdict := Outcome(self._transitions.receive().outcomes[0])) != Outcome.RUNNING:
+                return verdict
+        return Outcome.RUNNING
+
+
+def report(number: int, episode: Episode, verdict: Outcome) -> str:
+    """Return an episode's line, with the monitor's verdict. That must agree with the score from the joint states."""
+    name = f"Episode {number}, from {episode.notes['start']}"
+    if verdict == Outcome.RUNNING and episode.outcome not in map(str, JUDGED):
+        return f"{name}: {episode.outcome}, before the monitor had a verdict"
+    if str(verdict) != episode.outcome:
+        raise InputError(f"{name}: the monitor says {verdict}, but the joint states are scored as {episode.outcome}")
+    return f"{name}: {verdict}, says the monitor"
 
 
 def _serve(link: Link) -> None:
@@ -83,9 +98,10 @@ def _serve(link: Link) -> None:
                 if led := turn.origin < turn.marks[0]:
                     player.play(number, ADVERSARY, [turn.origin, turn.marks[0]])
                 contact = scored.rules.geometry.pair_named(*episode.contact) if episode.contact else CLEAR
-                player.play(number, PROTAGONIST, turn.marks, contact, reset=not led)
+                made = turn.marks[: len(episode.path)]  # without a move that the shield refused
+                verdict = player.play(number, PROTAGONIST, made, contact, reset=not led)
                 player.show(turn.marks[-1], max(turn.marks[-1], turn.rest), PAUSE_SECONDS)
-                print(printable(f"Episode {number}, from {episode.notes['start']}: {episode.outcome}"), flush=True)
+                print(printable(report(number, episode, verdict)), flush=True)
             if not again:
                 return
 
