@@ -175,6 +175,13 @@ def test_a_second_publisher_that_moves_is_refused_with_its_jumps(tmp_path, scene
         score(read_recording(path), scene)
 
 
+def test_a_hurried_simulation_needs_its_stamps(tmp_path, scene):
+    hurried = [m._replace(logged=EPOCH + (m.logged - EPOCH) / 20) for m in clean()]
+    assert verdicts(score(read_recording(write(tmp_path / "stamped", hurried)), scene)) == VERDICTS
+    with pytest.raises(InputError, match="moves faster than any can"):
+        score(read_recording(write(tmp_path, unstamped(hurried))), scene)
+
+
 def test_two_arms_on_one_topic_are_told_apart_by_their_names(tmp_path, scene):
     path = write(tmp_path, beside([f"left_A{number}" for number in range(1, 8)], np.zeros(7))(clean()))
     with pytest.raises(InputError, match=r"iiwa_joint_7, left_A1, .* name the arm's seven with --joints"):

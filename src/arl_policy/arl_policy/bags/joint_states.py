@@ -87,10 +87,10 @@ class JointStates:
                 if columns != list(range(len(names))):
                     angles = angles.take(columns, 1)
                 stream = Stream(joints, stamps, recorder_times(logged), angles)
-                if not (finite := np.isfinite(angles).all(1)).all():
-                    stream, broken = stream.take(finite), broken + np.count_nonzero(~finite)
-                if finite.any():
-                    parts[joints].append(stream)
+                finite = np.flatnonzero(np.isfinite(angles).all(1))
+                broken += len(angles) - len(finite)
+                if len(finite):
+                    parts[joints].append(stream if len(finite) == len(angles) else stream.take(finite))
         if broken:
             self._bag.flags.append(f"{broken} joint states have angles that are not finite, and are left out")
         for joints, streams in parts.items():

@@ -38,6 +38,12 @@ def find_jumps(times: np.ndarray, angles: np.ndarray, joints: Sequence[int] = ra
     return np.flatnonzero(jumped)
 
 
+def outruns_the_clock(times: np.ndarray, angles: np.ndarray, jumps: np.ndarray) -> bool:
+    """Tell whether the arm is too fast in steps that are too small to be jumps, as in a hurried simulation."""
+    stride = round(DRIVER_PERIOD / usual_period(times))
+    return stride > 1 and len(find_jumps(times[::stride], angles[::stride])) > len(jumps) + 2
+
+
 def describe_jumps(times: np.ndarray, angles: np.ndarray, jumps: np.ndarray) -> str:
     """Count the jumps among joint states (n, 7), and name the first."""
     first = jumps[0]

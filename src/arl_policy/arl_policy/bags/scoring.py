@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from arl_policy.bags.clocks import gaps
-from arl_policy.bags.jumps import BRIEF, describe_jumps, find_jumps
+from arl_policy.bags.jumps import BRIEF, describe_jumps, find_jumps, outruns_the_clock
 from arl_policy.bags.recording import Recording
 from arl_policy.bags.rests import find_rests, sensor_noise, smoothed
 from arl_policy.bags.turns import Turn, by_messages, by_rests, cut_at_breaks
@@ -55,6 +55,11 @@ def score(
     if any(step.move is None or step.result is None for step in recording.steps[:-1]):
         flags.append("some moves, or their results, are missing")
     (longest, holes), jumps = gaps(recording.times), find_jumps(recording.times, recording.joints)
+    if outruns_the_clock(recording.times, recording.joints, jumps):
+        raise InputError(
+            f"{recording.path}: its arm moves faster than any can. "
+            "A simulation that is faster than real time must stamp its joint states with its own clock"
+        )
     flags += _breaks_named(recording, holes, jumps)
     if recording.steps:
         turns = list(by_messages(recording, longest))
