@@ -2,10 +2,9 @@
 
 from launch import LaunchDescription
 
-from iiwa_bringup.graph import LAUNCHES
 from iiwa_bringup.nodes.launching import launch_description
 
 
 def generate_launch_description() -> LaunchDescription:
     """Return the description that ros2 launch asks for."""
-    return launch_description(__file__, *LAUNCHES["train"])
+    return launch_description(__file__, "train")

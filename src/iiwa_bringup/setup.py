@@ -19,6 +19,7 @@ setup(
         "console_scripts": [
             *(f"{node} = iiwa_bringup.nodes.{node}:main" for node in ("arm", "trials", "recorder", "player")),
             *(f"{graph} = iiwa_bringup.starter:main" for graph in ("train", "deploy", "replay")),
+            "describe = iiwa_bringup.describer:main",
             *(f"{word} = iiwa_bringup.words:main" for word in ("confirm", "pause", "resume", "stop")),
         ],
         "rade_sim.planners": ["moveit = iiwa_bringup.nodes.moveit:MoveItPlanner"],

@@ -12,7 +12,8 @@ from pathlib import Path
 from ament_index_python import get_package_prefix
 
 from iiwa_bringup.backends import NodeSpec
-from iiwa_bringup.graph import LAUNCHES, Graph, failure
+from iiwa_bringup.failure import failure
+from iiwa_bringup.graph import LAUNCHES, Graph
 from rade_sim.inputs import InputError
 from rade_sim.process import INTERRUPTED, StopRequest, exit_status
 
