@@ -11,17 +11,19 @@ COPY src/rade_sim/package.xml src/rade_sim/
 COPY src/sake_gripper_driver/package.xml src/sake_gripper_driver/
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends python3-dev python3-venv \
+    && apt-get install --yes --no-install-recommends ros-jazzy-kuka-driver-interfaces \
     && rosdep update --rosdistro jazzy \
     && rosdep install --yes --rosdistro jazzy --ignore-src --from-paths src \
         --skip-keys "$(grep -ohE '[A-Za-z0-9-]+-pip' src/*/package.xml | xargs)" \
     && rm -rf /var/lib/apt/lists/*
 
-# The base image's user `ubuntu` has the number 1000, as the first user of most hosts does.
-RUN install -d -o ubuntu -g ubuntu /opt/venv /opt/arl /home/ubuntu/runs /home/ubuntu/.cache /home/ubuntu/.local \
-    && chown -R ubuntu:ubuntu /opt/arl
+# The base image's user `ubuntu` has the number 1000. A container may run under any other number, so the home
+# folder is open to all, and HOME and USER stand in for the account that such a number lacks.
+RUN install -d -o ubuntu -g ubuntu /opt/venv \
+    && chown -R ubuntu:ubuntu /opt/arl \
+    && install -d -m 777 /home/ubuntu /home/ubuntu/{runs,trials,.cache,.local,.ros}
 USER 1000:1000
-ENV PATH=/opt/venv/bin:$PATH
+ENV PATH=/opt/venv/bin:$PATH HOME=/home/ubuntu USER=ubuntu
 RUN python3 -m venv --system-site-packages /opt/venv \
     && pip install --no-cache-dir --index-url https://download.pytorch.org/whl/cpu "torch==2.10.0"
 
@@ -29,7 +31,7 @@ RUN python3 -m venv --system-site-packages /opt/venv \
 # pip installs only what the project needs; the project itself is colcon's to install.
 COPY --chown=ubuntu:ubuntu . .
 # hadolint ignore=DL3013
-RUN pip install --no-cache-dir ".[robot,sweep,report,bags,view,test]" \
+RUN pip install --no-cache-dir --constraint tools/jazzy_constraints.txt ".[robot,sweep,report,bags,view,test]" \
     && pip uninstall --yes arl-disentangle \
     && . /opt/ros/jazzy/setup.bash \
     && python -m colcon build

@@ -1,7 +1,10 @@
-# From the project's root: mkdir -p runs trials && docker compose -f docker/compose.yaml run --rm train
+# From the project's root:
+#   mkdir -p runs trials && export ARL_USER=$(id -u):$(id -g)
+#   docker compose -f docker/compose.yaml run --rm train
 x-shared: &shared
   image: arl-disentangle
   build: {context: .., dockerfile: docker/Dockerfile}
+  user: "${ARL_USER:-1000:1000}"  # who owns runs and trials
   init: true
   stop_signal: SIGINT  # which ros2 launch passes on, so that the run is saved
   stop_grace_period: 15s
@@ -26,6 +29,10 @@ services:
     profiles: [robot]
     network_mode: host
     command: [ros2, launch, iiwa_bringup, deploy_real.launch.py, "policy:=${POLICY:-}", "robot:=${ROBOT:-}"]
+    environment:
+      # Fast DDS would take the driver to share this container's /dev/shm, discover it, and then get no data.
+      - FASTDDS_BUILTIN_TRANSPORTS=UDPv4
+      - ROS_DOMAIN_ID
     stdin_open: true
     tty: true
     ulimits: {rtprio: 99, memlock: -1}

@@ -13,14 +13,12 @@
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
-  <exec_depend>gz_sim_vendor</exec_depend>
   <exec_depend>xacro</exec_depend>
 
   <!-- Some of these must be newer than Ubuntu 24.04 has them: pyproject.toml gives the versions.
-       It also has OMPL's Python wheel, for which there is no rosdep key. -->
+       It also has numba and OMPL's Python wheel, which rosdep cannot supply. -->
   <exec_depend>python3-filelock</exec_depend>
   <exec_depend>python3-gymnasium-pip</exec_depend>
-  <exec_depend>python3-numba</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-platformdirs</exec_depend>
   <exec_depend>python3-protobuf</exec_depend>
@@ -28,6 +26,7 @@
   <exec_depend>python3-ruamel.yaml</exec_depend>
   <exec_depend>python3-scipy</exec_depend>
   <exec_depend>python3-trimesh-pip</exec_depend>
+  <exec_depend>python3-venv</exec_depend>
 
   <test_depend>python3-hypothesis</test_depend>
   <test_depend>python3-mujoco-pip</test_depend>

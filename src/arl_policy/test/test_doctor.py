@@ -23,6 +23,7 @@ def test_it_follows_what_is_installed_and_gives_the_command_for_the_rest(arl, tm
     for verdict in ("yes  kinematic", "yes  rviz:=true", "no   mock", "no   real, with kuka_drivers", "no   compiled"):
         assert verdict in text
     assert "sudo apt install ros-jazzy-joint-trajectory-controller ros-jazzy-joint-state-broadcaster\n" in text
+    assert "sudo apt install ros-jazzy-kuka-sunrise-fri-driver\n" in text
 
 
 def test_it_knows_every_feature_extra_and_driver():

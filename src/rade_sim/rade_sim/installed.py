@@ -41,25 +41,24 @@ def _ros(*packages: str) -> Need:
     return Need(packages, has_package, "on a full ROS 2 Jazzy, run: sudo apt install {}")
 
 
-def _driver(package: str, repository: str) -> Need:
-    return Need((package,), has_package, f"build https://github.com/{repository} in your workspace, and source it")
-
-
 _COMPILER = os.environ.get("CXX", "clang++" if platform.system() == "Darwin" else "g++")
 _GRAPH = Need(("rclpy", "rade_sim.nodes"), has_module, "use ./run, or build and source the workspace")
+_BINDINGS = Need(("gz.sim8",), has_module, "use ./run, as Jazzy's Gazebo has no Python bindings, or use gazebo_control")
+_LBR = Need(
+    ("lbr_bringup",),
+    has_package,
+    "build the branch jazzy of https://github.com/lbr-stack/lbr_fri_ros2_stack in a workspace, and source it",
+)
 _XACRO, _GRIPPER = _extra("robot", "xacro"), _extra("robot", "dynamixel_sdk")
 _CONTROL = ("robot_state_publisher", "controller_manager", "joint_trajectory_controller", "joint_state_broadcaster")
 
 NEEDS: dict[str, tuple[Need, ...]] = {
     "kinematic": (),
-    "gazebo": (
-        Need(("gz.sim8",), has_module, "use ./run, or run: conda install --channel conda-forge gz-sim8-python"),
-        _extra("robot", "xacro", "google.protobuf"),
-    ),
+    "gazebo": (_BINDINGS, _extra("robot", "xacro", "google.protobuf")),
     "mock": (_GRAPH, _ros(*_CONTROL), _XACRO),
     "gazebo_control": (_GRAPH, _ros(*_CONTROL, "gz_ros2_control", "ros_gz_sim", "ros_gz_bridge"), _XACRO),
-    "lbr_fri_ros2_stack": (_GRAPH, _driver("lbr_bringup", "lbr-stack/lbr_fri_ros2_stack")),
-    "kuka_drivers": (_GRAPH, _driver("kuka_sunrise_fri_driver", "kroshu/kuka_drivers")),
+    "lbr_fri_ros2_stack": (_GRAPH, _LBR),
+    "kuka_drivers": (_GRAPH, _ros("kuka_sunrise_fri_driver")),
     "compiler": (Need((_COMPILER,), shutil.which, "run: sudo apt install g++"),),
     "graph": (_GRAPH,),
     "launch": (_GRAPH, _ros("ros2launch")),

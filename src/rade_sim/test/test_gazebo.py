@@ -11,13 +11,14 @@ import pytest
 from benchmarks.gazebo import move, outcomes, random_moves, reset
 from benchmarks.meshes import tube
 from rade_sim.geometry import CLEAR, Geometry
+from rade_sim.installed import has_module
 from rade_sim.mesh_files import stl_bytes
 from rade_sim.pose_error import displacements
 from rade_sim.scene import Scene, load_scene
 from rade_sim.settings import TaskSettings
 from rade_sim.simulator import open_simulator
 
-pytest.importorskip("gz.sim8", reason="Gazebo's Python bindings are not installed")
+pytestmark = pytest.mark.skipif(not has_module("gz.sim8"), reason="Gazebo's Python bindings are not installed")
 
 
 @pytest.fixture(scope="module")
