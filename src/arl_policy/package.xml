@@ -10,6 +10,7 @@
 
   <!-- safetensors, dask, dask-jobqueue, mcap, rosbags, zstandard and viser come from pyproject.toml, which also has all versions. -->
   <exec_depend>g++-static</exec_depend>  <!-- rosdep's name for g++ -->
+  <exec_depend>python3-cryptography</exec_depend>
   <exec_depend>python3-dev</exec_depend>
   <exec_depend>python3-filelock</exec_depend>
   <exec_depend>python3-gymnasium-pip</exec_depend>

@@ -19,6 +19,7 @@
        It also has numba and OMPL's Python wheel, which rosdep cannot supply. -->
   <exec_depend>python3-filelock</exec_depend>
   <exec_depend>python3-gymnasium-pip</exec_depend>
+  <exec_depend>python3-mapbox-earcut-pip</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-platformdirs</exec_depend>
   <exec_depend>python3-protobuf</exec_depend>

@@ -66,7 +66,7 @@ NEEDS: dict[str, tuple[Need, ...]] = {
     "gripper": (_GRAPH, _GRIPPER),
     "ompl": (_extra("robot", "ompl"),),
     "moveit": (_GRAPH, _ros("moveit_py", "moveit_planners_ompl")),
-    "sweep": (_extra("sweep", "dask", "distributed", "dask_jobqueue"),),
+    "sweep": (_extra("sweep", "cryptography", "dask", "distributed", "dask_jobqueue"),),
     "report": (_extra("report", "jinja2", "matplotlib"),),
     "bags": (_extra("bags", "mcap", "rosbags", "zstandard"),),
     "view": (_extra("view", "jinja2", "PIL", "viser"),),

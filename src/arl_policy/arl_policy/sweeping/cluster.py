@@ -2,14 +2,16 @@
 
 import contextlib
 import datetime
+import functools
 import logging
 import secrets
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from pathlib import Path
 
 import dask
-from distributed import Client, Event, Future, LocalCluster, fire_and_forget, wait
+from distributed import Client, Event, Future, LocalCluster, SpecCluster, fire_and_forget, wait
 
 from arl_policy.run import Run
 from arl_policy.sweeping import worker
@@ -29,6 +31,25 @@ _UNWATCHED = {
     "distributed.admin.tick.interval": "1s",
     "distributed.admin.system-monitor.interval": "5s",
 }
+_NO_DASHBOARD = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+
+
+def _slurm_cluster(jobs: int) -> SpecCluster:
+    """Submit `jobs` one-core jobs. Only they get the keys to the scheduler, which other users' machines can reach."""
+    from dask_jobqueue.slurm import SLURMCluster
+
+    if not shutil.which("sbatch"):
+        raise InputError("slurm: this machine has no sbatch command")
+    configured = functools.partial(dask.config.get, config=dask.config.get("jobqueue.slurm"))
+    return SLURMCluster(
+        n_workers=jobs,
+        cores=1,
+        processes=1,
+        memory=configured("memory") or "3GB",
+        security=True,
+        shared_temp_directory=configured("shared-temp-directory") or str(Path.cwd()),  # where Slurm puts its logs
+        scheduler_options=_NO_DASHBOARD | configured("scheduler-options"),
+    )
 
 
 @contextlib.contextmanager
@@ -42,12 +63,7 @@ def connect(workers: int, scheduler: str | None, slurm: int | None) -> Iterator[
             except (OSError, ValueError) as error:
                 raise InputError(f"scheduler: cannot reach {scheduler}: {error}") from None
         elif slurm:
-            from dask_jobqueue.slurm import SLURMCluster
-
-            if not shutil.which("sbatch"):
-                raise InputError("slurm: this machine has no sbatch command")
-            memory = dask.config.get("jobqueue.slurm.memory") or "3GB"
-            client = Client(stack.enter_context(SLURMCluster(n_workers=slurm, cores=1, processes=1, memory=memory)))
+            client = Client(stack.enter_context(_slurm_cluster(slurm)))
         else:
             stack.enter_context(dask.config.set(_UNWATCHED))
             cluster = LocalCluster(
@@ -77,10 +93,13 @@ def carry_out(client: Client, runs: list[Run], queued: bool) -> dict[Run, BaseEx
     futures = {client.submit(worker.train, run.path, topic, pure=False, priority=-k): run for k, run in enumerate(runs)}
     try:
         with progress_bar("Sweep") as show:
-            for _ in _watch(client, list(futures), queued):
-                done = [future.done() for future in futures]
-                share = sum(1 if over else shares[str(run.path)] for over, run in zip(done, runs, strict=True))
-                show(share / len(runs), f"{sum(done)} of {len(runs)} runs")
+            for _ in _watch(client, futures, queued):
+                for future in [future for future in futures if future.status == "finished"]:
+                    del futures[future]
+                    future.release()  # or else the run would be started again when its worker's job ends
+                going = [run for future, run in futures.items() if not future.done()]
+                over = len(runs) - len(going)
+                show((over + sum(shares[str(run.path)] for run in going)) / len(runs), f"{over} of {len(runs)} runs")
     except KeyboardInterrupt:
         Event(topic).set()  # the workers save their runs and stop
         with contextlib.suppress(TimeoutError), working("Saving"):
@@ -89,12 +108,15 @@ def carry_out(client: Client, runs: list[Run], queued: bool) -> dict[Run, BaseEx
     return {run: error for future, run in futures.items() if (error := future.exception())}
 
 
-def _watch(client: Client, futures: list[Future], queued: bool) -> Iterator[None]:
-    """Yield about once a second until all the futures are done."""
+def _watch(client: Client, futures: Collection[Future], queued: bool) -> Iterator[None]:
+    """Yield about once a second until all the futures are done. `queued` jobs that have ended are submitted again."""
     staffed = time.monotonic()
     while pending := [future for future in futures if not future.done()]:
         with contextlib.suppress(TimeoutError):
             wait(pending, timeout=1, return_when="FIRST_COMPLETED")
+        if queued:
+            # Dask's adapt() would not do: it goes on counting a job that Slurm has ended.
+            client.cluster.scale(jobs=len(client.cluster.worker_spec))
         if queued or client.nthreads():
             staffed = time.monotonic()
         elif time.monotonic() - staffed > WORKERLESS_SECONDS:
