@@ -36,8 +36,10 @@ def test_it_knows_every_feature_extra_and_driver():
             home.lower().replace("_", "-") for n in needs for name in n.names for home in homes[name.split(".")[0]]
         }
         assert {re.match(r"[\w-]+", line)[0] for line in extras[extra]} <= known
-    for profile in (ROOT / "src/iiwa_bringup/iiwa_bringup/data/robots").iterdir():
-        assert NEEDS[profile.stem][-1].names == (read_yaml(profile)["launch"]["package"],)
+    for file in (ROOT / "src/iiwa_bringup/iiwa_bringup/data/robots").iterdir():
+        profile = read_yaml(file)
+        package = profile["launch"]["package"] if profile["launch"] else profile["session"]["type"].split("/")[0]
+        assert package in NEEDS[file.stem][-1].names
 
 
 def test_a_command_that_lacks_its_extra_says_how_to_add_it(monkeypatch):

@@ -29,7 +29,12 @@ def _answer(launch: Launch, request: dict[str, Any], claims: contextlib.ExitStac
     except (InputError, OSError) as error:
         return {"error": printable(str(error))}
     claims.enter_context(graph.claims)
-    return graph._asdict() | {"nodes": [node._asdict() for node in graph.nodes], "claims": None}
+    return {
+        "namespace": graph.namespace,
+        "environment": graph.environment,
+        "nodes": [node._asdict() for node in graph.nodes],
+        "announcement": graph.announcement,
+    }
 
 
 def _serve(words: list[str]) -> None:

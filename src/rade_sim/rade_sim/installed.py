@@ -45,7 +45,7 @@ _COMPILER = os.environ.get("CXX", "clang++" if platform.system() == "Darwin" els
 _GRAPH = Need(("rclpy", "rade_sim.nodes"), has_module, "use ./run, or build and source the workspace")
 _BINDINGS = Need(("gz.sim8",), has_module, "use ./run, as Jazzy's Gazebo has no Python bindings, or use gazebo_control")
 _LBR = Need(
-    ("lbr_bringup",),
+    ("lbr_bringup", "lbr_fri_idl"),
     has_package,
     "build the branch jazzy of https://github.com/lbr-stack/lbr_fri_ros2_stack in a workspace, and source it",
 )
