@@ -1,18 +1,18 @@
-"""Reading mesh files, through trimesh. Their triangles are kept in the cache, as text formats are slow to parse."""
+"""Reading mesh files. Their triangles are kept in the cache, as text formats are slow to parse."""
 
 import functools
 import hashlib
-import io
-import re
+import importlib.metadata
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from rade_sim.cache import cached
-from rade_sim.inputs import DECIMAL_HINT, InputError
+from rade_sim.inputs import InputError
 
-FORMATS = ("stl", "obj", "ply", "glb", "gltf")
+FORMATS = {"stl": "stl", "obj": "obj", "ply": "ply", "glb": "gltf", "gltf": "gltf"}  # modules of `mesh_formats`
 MAX_BYTES, MAX_TRIANGLES = 256_000_000, 5_000_000
 _STL_FACE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("unused", "<u2")])
 
@@ -46,33 +46,47 @@ def read_mesh(path: Path) -> MeshFile:
         raise InputError(f"{error.filename or path}: {error.strerror or error}") from None
 
 
+def check_count(triangles: int) -> None:
+    """Raise an `InputError` if a mesh has too many triangles."""
+    if triangles > MAX_TRIANGLES:
+        raise InputError(f"has more than the limit of {MAX_TRIANGLES:,} triangles; export it more coarsely")
+
+
+@functools.cache
+def _reader_version() -> str:
+    """Return a text that changes whenever the same file might give other triangles."""
+    sources = sorted(Path(__file__).with_name("mesh_formats").glob("*.py"))
+    own = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+    return " ".join([own, *map(importlib.metadata.version, ("trimesh", "mapbox-earcut"))])
+
+
 @functools.lru_cache(64)
 def _read(path: Path, *_: int) -> MeshFile:
-    data, kind = path.read_bytes(), path.suffix.lower()[1:]
-    if kind == "gltf":  # its triangles may be in other files, which its own bytes say nothing of
+    data, kind = path.read_bytes(), FORMATS[path.suffix.lower()[1:]]
+    if kind == "gltf" and b'"uri"' in data:  # its triangles may be in other files, which its own bytes say nothing of
         triangles = _parse(path, data, kind)
     else:
-        [triangles] = cached(f"{kind} {hashlib.sha256(data).hexdigest()}", lambda: [_parse(path, data, kind)])
+        key = f"{kind} {hashlib.sha256(data).hexdigest()} {_reader_version()}"
+        [triangles] = cached(key, lambda: [_parse(path, data, kind)])
     corners = triangles.reshape(-1, 3)
     size = max(float(np.ptp(corners[:, axis])) for axis in range(3))
     return MeshFile(triangles, hashlib.sha256(triangles.tobytes()).hexdigest()[:24], size)
 
 
 def _parse(path: Path, data: bytes, kind: str) -> np.ndarray:
-    import trimesh
-
-    if re.search(rb"^\s*(vertex|v)\s+[-+]?\d+,\d", data[:100_000], re.MULTILINE):
-        raise InputError(f"{path}: has a decimal comma{DECIMAL_HINT}")
+    reader = importlib.import_module(f"rade_sim.mesh_formats.{kind}")
     try:
-        options = {"resolver": trimesh.resolvers.FilePathResolver(path), "process": False, "skip_materials": True}
-        mesh = trimesh.load_scene(io.BytesIO(data), kind, **options).to_mesh()
-        triangles = mesh.vertices.astype(np.float32)[mesh.faces] + np.float32(0)  # the sum makes -0 plain 0
-    except Exception as error:  # its readers fail in every way on a damaged file
+        if not data:
+            raise InputError("is empty")
+        with warnings.catch_warnings(action="ignore"):  # what NumPy warns of is refused below, or by the reader
+            triangles = np.array(reader.read(data, path), np.float32) + np.float32(0)  # the sum makes -0 plain 0
+        check_count(len(triangles))
+        if not len(triangles):
+            raise InputError("has no triangles")
+        if not np.isfinite(triangles).all():
+            raise InputError("has corners that are not finite")
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except Exception as error:  # a damaged file fails in every way
         raise InputError(f"{path}: not readable as {kind.upper()} ({type(error).__name__}: {error})") from None
-    if not len(triangles) or not np.isfinite(triangles).all():
-        raise InputError(
-            f"{path}: has {'corners that are not finite' if len(triangles) else 'no triangles, or is cut short'}"
-        )
-    if len(triangles) > MAX_TRIANGLES:
-        raise InputError(f"{path}: has {len(triangles):,} triangles; the limit is {MAX_TRIANGLES:,}")
-    return np.array(triangles)
+    return triangles

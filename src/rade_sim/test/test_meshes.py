@@ -129,7 +129,7 @@ def test_files_as_people_save_them_give_the_same_gaps(saved):
     [
         ("a.stl", frame().export(file_type="stl"), {}, "a.stl would be 232 m across; it seems to be in millimetres"),
         ("a.stl", frame(1).export(file_type="stl"), {"units": "mm"}, "check its units"),
-        ("a.stl", frame().export(file_type="stl")[:-70], {"units": "mm"}, "a.stl: (has no triangles|not readable)"),
+        ("a.stl", frame().export(file_type="stl")[:-70], {"units": "mm"}, "a.stl: has 46 of its 48 triangles"),
         ("a.stl", frame().export(file_type="stl_ascii").replace(".", ","), {"units": "mm"}, "decimal comma"),
         ("a.step", "ISO-10303-21;", {}, "export the part from CAD as STL"),
         ("a.stl", {"other.stl": ""}, {}, "a.stl: No such file"),
