@@ -1,10 +1,12 @@
 """`arl scene`, the packaged scenes, and which scenes a policy is accepted on."""
 
 import json
+import re
 import secrets
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,7 +23,7 @@ from rade_sim.inputs import InputError, read_yaml, yaml_text
 from rade_sim.placement import moved
 from rade_sim.pose_error import displacements
 from rade_sim.scene import PACKAGED, Scene, load_scene
-from rade_sim.settings import TaskSettings
+from rade_sim.settings import TaskSettings, TrialSettings
 from rade_sim.starts import free_shares
 from rade_sim.task import Rules
 
@@ -160,10 +162,36 @@ def test_touches_find_the_true_pose_and_the_policy_is_accepted_on_the_new_scene(
     assert not (tmp_path / "b.yaml").exists()
 
 
+def test_calibrate_writes_the_scene_and_names_the_starts_that_it_drops(tmp_path, scene, capsys):
+    from arl_policy.scenes import calibrate
+
+    poses = Path(__file__).with_name("touches_19_mm_away.yaml")
+    calibrate.main({"scene": "s_hook", "poses": poses, "out": tmp_path / "out.yaml"})
+    fitted, printed = load_scene(tmp_path / "out.yaml"), capsys.readouterr().out
+    named = re.findall(r"Dropped starts\.(\w+)\[(\d+)\] .* cannot reach", printed)
+    assert 0 < len(named) < 10
+    for name, old in scene.starts.items():
+        kept = np.array([pose for k, pose in enumerate(old) if (name, str(k)) not in named])
+        new = fitted.find_starts(name)
+        Rules(fitted, TrialSettings()).check_starts(new, name)
+        gaps = Geometry(scene).between_objects(kept).clearances, Geometry(fitted).between_objects(new).clearances
+        np.testing.assert_allclose(*gaps, atol=0.0003)
+    assert (tmp_path / "out.yaml").read_text().count("# Dropped") == len(named)
+
+
+def test_starts_that_move_into_an_obstacle_are_dropped_with_that_reason(scene):
+    offsets = np.append([0, 0, -0.16], np.zeros(9))
+    lowered, dropped = Calibration(scene, Poses(starts=scene.starts["train"]), "").scene(offsets)
+    assert any("touches the obstacle" in reason for reason in dropped.values())
+    assert sum(map(len, lowered.starts.values())) + len(dropped) == 108
+    world = MujocoWorld(lowered, 0.01)
+    assert min(map(world.gap, np.vstack(list(lowered.starts.values())))) > 0
+
+
 @pytest.mark.parametrize("name", ["s_hook", "clip_on_rail"])
 def test_starts_taught_again_give_the_fixed_objects_pose(name):
     scene, offsets = load_scene(name), np.append(TRUE[:6], np.zeros(6))
-    taught = Calibration(scene, Poses(starts=scene.starts["train"]), "").scene(offsets)
+    taught, _ = Calibration(scene, Poses(starts=scene.starts["train"]), "").scene(offsets)
     np.testing.assert_allclose(
         *(Geometry(s).nearest(s.find_starts("train")).clearances for s in (scene, taught)), atol=0.0005
     )
@@ -214,3 +242,17 @@ def test_teach_saves_the_live_arms_pose(arl, tmp_path, scene):
             driver.kill()
     assert load_scene(tmp_path / "s.yaml").starts["train"] == [*scene.starts["train"], tuple(pose)]
     assert read_yaml(tmp_path / "poses.yaml") == {"touches": [pose]}
+
+
+def test_teach_refuses_a_start_too_near_a_limit_for_an_arm_to_be_driven_there(tmp_path, scene, monkeypatch):
+    from arl_policy.scenes import teach
+
+    path, limit = Path(shutil.copy(PACKAGED["s_hook"], tmp_path)), scene.robot.arm.driven_limits[6]
+    pose = np.array([[0, 0.45, 0, -1.0, 0, 1.69, limit + 0.001]])
+    monkeypatch.setattr(teach, "live_pose", lambda *_: pose)
+    with pytest.raises(InputError, match=r"not saved: .* A7 is beyond its limit .* turn that joint back"):
+        teach.main({"scene": str(path)})
+    assert path.read_bytes() == PACKAGED["s_hook"].read_bytes()
+    pose[0, 6] = limit - 0.001
+    teach.main({"scene": str(path)})
+    assert len(load_scene(path).starts["train"]) == 5

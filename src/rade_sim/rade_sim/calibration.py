@@ -13,6 +13,8 @@ from rade_sim.kernels.kinematics import FLANGE
 from rade_sim.placement import moved
 from rade_sim.pose_error import displacements
 from rade_sim.scene import Pose, Scene, check_limits
+from rade_sim.settings import TrialSettings
+from rade_sim.task import Rules
 
 # Standard deviations, in metres and radians: of a touch, of a start taught again, and of the scene's own values.
 TOUCH_ERROR = 0.0003
@@ -128,15 +130,25 @@ class Calibration:
         deviations = np.sqrt(np.diag(np.linalg.inv(solution.jac.T @ solution.jac)))
         return Fit(offsets, deviations, self._metres(np.zeros(12)), self._metres(offsets))
 
-    def scene(self, offsets: np.ndarray) -> Scene:
-        """Return the scene with its objects moved, and each start moved so that they are to each other as they were."""
-        (fixed, grasp), old, starts = self._transforms(offsets), self._scene, {}
+    def scene(self, offsets: np.ndarray) -> tuple[Scene, dict[str, str]]:
+        """Return the scene with its objects moved, and each start moved so that they are to each other as they were.
+
+        A start at which no trial can then begin is dropped. Also return the names of those, each with its reason.
+        """
+        (fixed, grasp), old = self._transforms(offsets), self._scene
+        values = {"fixed": moved(old.fixed, fixed), "held": moved(old.held, grasp), "starts": {}}
+        rules = Rules(Scene.parse(dict(old) | values, old.name), TrialSettings())
+        starts, dropped = {}, {}
         for name in old.starts:
             poses = old.find_starts(name)
             flanges = fixed @ self._flanges(poses) @ np.linalg.inv(grasp)
-            poses, reached = reach.solve(self._geometry, flanges, poses, old.robot.arm.driven_limits - 1e-4)
-            if not reached.all():
-                raise InputError(f"starts.{name}[{reached.argmin()}]: the arm cannot reach it where the object now is")
-            starts[name] = poses.round(4).tolist()
-        values = {"fixed": moved(old.fixed, fixed), "held": moved(old.held, grasp), "starts": starts}
-        return Scene.parse(dict(old) | values, old.name)
+            poses, usable = reach.solve(self._geometry, flanges, poses, rules.limits - 1e-4)
+            poses = poses.round(4)
+            for k, pose in enumerate(poses):
+                if not usable[k]:
+                    dropped[f"starts.{name}[{k}]"] = "the arm cannot reach it where the object now is"
+                elif problem := rules.start_problem(pose[None]):
+                    dropped[f"starts.{name}[{k}]"], usable[k] = problem[1], False
+            if usable.any():
+                starts[name] = poses[usable]
+        return rules.scene.with_starts(starts), dropped

@@ -1,5 +1,6 @@
 """`arl scene calibrate`: write the scene as the real arm has found it."""
 
+import shlex
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,6 @@ from rade_sim.calibration import PRIOR, Calibration, Poses
 from rade_sim.inputs import InputError, read_yaml, user_path
 from rade_sim.process import printable
 from rade_sim.scene import load_scene
-from rade_sim.settings import TaskSettings
-from rade_sim.task import Rules
 
 WORST = {"touches": 0.0015, "starts": 0.008}  # metres by which a pose may miss after the fit
 
@@ -39,8 +38,9 @@ def main(given: dict[str, Any]) -> None:
     if abs(fit.after[worst]) > WORST[name]:
         raise InputError(f"{source}: {name}[{k}] misses by {abs(fit.after[worst]) * 1000:.1f} mm; no scene was written")
     out = user_path(given.get("out") or f"{user_path(given['scene']).stem}-calibrated.yaml")
-    rules = Rules(calibration.scene(fit.offsets), TaskSettings())
-    for name in scene.starts:
-        rules.check_starts(rules.scene.find_starts(name), f"in the calibrated scene, starts.{name}")
-    write_new_scene(out, rules.scene, f"Calibrated, with a residual of {after:.2f} mm RMS.")
+    calibrated, dropped = calibration.scene(fit.offsets)
+    notes = [printable(f"Dropped {start} of the old scene: {reason}.") for start, reason in dropped.items()]
+    write_new_scene(out, calibrated, f"Calibrated, with a residual of {after:.2f} mm RMS.", *notes)
     print(printable(f"Wrote {out}, with the starts moved along. The obstacles are where they were."))
+    if notes:
+        print(*notes, printable(f"To make new ones: arl scene starts {shlex.quote(str(out))}"), sep="\n")

@@ -43,7 +43,7 @@ def add_poses(path: Path, additions: dict[str, np.ndarray], under: str | None = 
     write_atomically(path, text.getvalue())
 
 
-def write_new_scene(path: Path, scene: Scene, heading: str) -> None:
+def write_new_scene(path: Path, scene: Scene, *comments: str) -> None:
     """Write a scene that names the user's own mesh files, by their paths from it. An existing file is left alone."""
 
     def relative(values: Any) -> Any:
@@ -60,6 +60,6 @@ def write_new_scene(path: Path, scene: Scene, heading: str) -> None:
             del values[name]["centre"]
     try:
         with path.open("x", encoding="utf-8") as file:
-            file.write(f"# {heading}\n{yaml_text(values)}")
+            file.write("".join(f"# {comment}\n" for comment in comments) + yaml_text(values))
     except FileExistsError:
         raise InputError(f"{path}: exists; choose another name") from None

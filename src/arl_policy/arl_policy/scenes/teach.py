@@ -14,7 +14,7 @@ from rade_sim.inputs import InputError, read_yaml, user_path
 from rade_sim.installed import require
 from rade_sim.process import printable
 from rade_sim.scene import load_scene
-from rade_sim.settings import TaskSettings
+from rade_sim.settings import TrialSettings
 from rade_sim.starts import ENTANGLED, free_shares
 from rade_sim.task import Rules
 
@@ -56,12 +56,12 @@ def main(given: dict[str, Any]) -> None:
             add_poses(path, {key: live_pose(given.get("topic"), given.get("joints"))})
             print(printable(f"Saved as {key}[{count}] of {path}."))
             return
-    path, name, rules = own_scene_file(given["scene"]), given.get("set", "train"), Rules(scene, TaskSettings())
+    path, name, rules = own_scene_file(given["scene"]), given.get("set", "train"), Rules(scene, TrialSettings())
     pose = live_pose(given.get("topic"), given.get("joints")).round(4)
     if problem := rules.start_problem(pose):
-        raise InputError(
-            f"not saved: in the scene, at {pose[0].tolist()}, {problem[1]}; correct or calibrate the scene"
-        )
+        within_limits = (np.abs(pose) <= rules.limits).all()
+        remedy = "correct or calibrate the scene" if within_limits else "turn that joint back"
+        raise InputError(f"not saved: in the scene, at {pose[0].tolist()}, {problem[1]}; {remedy}")
     add_poses(path, {name: pose}, "starts")
     [share] = free_shares(scene, pose)
     print(printable(f"Saved as starts.{name}[{len(scene.starts.get(name, []))}]: {pose[0].tolist()}"))
