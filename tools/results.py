@@ -17,8 +17,8 @@ from arl_policy.reporting.gather import Finished, Row, Section, gather
 from arl_policy.reporting.maps import maps
 from arl_policy.settings import SWEEPS
 from arl_policy.tables import Table, csv_text
+from rade_sim.entanglement import ENTANGLED, ROUGH_PULLS, free_shares
 from rade_sim.inputs import read_yaml
-from rade_sim.starts import ENTANGLED, ROUGH_PULLS, free_shares
 
 DOCS = Path(__file__).parents[1] / "docs"
 FOLDERS = ("thesis", "recipe", "maze")

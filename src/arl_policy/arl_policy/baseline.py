@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from arl_policy.evaluation import CLEARANCE_ACCURACY, Episode, summarise
-from rade_sim.geometry import CLEAR
+from arl_policy.evaluation import Episode, summarise
+from rade_sim.geometry import CLEAR, CLEARANCE_ACCURACY
 from rade_sim.messages import RUNNING, Outcome
 from rade_sim.planners import PlannerProcess
 from rade_sim.planning import FreeSpace, PlanningError, subdivided

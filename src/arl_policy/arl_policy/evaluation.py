@@ -13,17 +13,16 @@ import numpy as np
 
 from arl_policy.policy import load_actor
 from arl_policy.run import Run
-from rade_sim.geometry import CLEAR
+from rade_sim.geometry import CLEAR, CLEARANCE_ACCURACY
 from rade_sim.messages import PROTAGONIST, RUNNING, EpisodeRequest, Outcome, Transitions
 from rade_sim.monitor import Monitor
 from rade_sim.pose_error import displacements
 from rade_sim.scene import Scene
-from rade_sim.settings import TaskSettings
+from rade_sim.settings import TaskSettings, refuse_metres
 from rade_sim.simulator import open_simulator
 from rade_sim.task import Rules
 from rade_sim.turns import Turns
 
-CLEARANCE_ACCURACY = 0.0002
 SIDE_BY_SIDE = 1000  # episodes on the kinematic simulator
 WORST_SHOWN = 5
 TEST_EPISODES = 100  # as the thesis has it
@@ -54,6 +53,20 @@ class Episode:
             **self.notes,
         }
 
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> "Episode":
+        """Return the episode of which `as_json` gave these values."""
+        notes = dict(values)
+        return cls(
+            outcome=notes.pop("outcome"),
+            path=np.array(notes.pop("path"), float),
+            total_reward=notes.pop("return"),
+            clearance=notes.pop("clearance"),
+            contact=tuple(contact) if (contact := notes.pop("contact")) else None,
+            fixed_offset=np.array(notes.pop("fixed_offset", np.zeros(6))),
+            notes=notes,
+        )
+
 
 def evaluate(
     run: Run,
@@ -66,6 +79,7 @@ def evaluate(
     **conditions: Any,
 ) -> list[Episode]:
     """Play one episode from each start. `conditions` may be `backend`, `pose_error`, `shield` and `shield_margin`."""
+    refuse_metres(conditions)
     trained = run.settings.task_values()
     settings = TaskSettings.parse(trained | {"backend": "kinematic", "pose_error": 0, "shield": False} | conditions, "")
     rules = Rules(scene or run.scene, settings)
@@ -133,7 +147,19 @@ def summarise(episodes: list[Episode]) -> dict[str, Any]:
         "least_clearance": min(episode.clearance for episode in solved) if solved else None,
         "median_clearance": statistics.median(episode.clearance for episode in solved) if solved else None,
         "worst_starts": worst[:WORST_SHOWN],
+        **_applied_error(episodes),
     }
+
+
+def _applied_error(episodes: list[Episode]) -> dict[str, Any]:
+    """Return the sizes of the shifts (m) and turns (rad) of the fixed object, if it was displaced."""
+    offsets = np.array([episode.fixed_offset for episode in episodes])
+    if not offsets.any():
+        return {}
+    shifts, turns = np.linalg.norm(offsets.reshape(-1, 2, 3), axis=2).T.tolist()
+    applied = {"median_shift": statistics.median(shifts), "largest_shift": max(shifts)}
+    applied |= {"median_turn": statistics.median(turns), "largest_turn": max(turns)}
+    return {"pose_error": applied | {"undisplaced": shifts.count(0)}}
 
 
 def results(episodes: list[Episode]) -> dict[str, Any]:

@@ -29,10 +29,13 @@ COLUMNS = (
 
 
 class Metrics:
-    """One row for every WINDOW episodes of the protagonist's phases, or for every round if that is more."""
+    """One row for every WINDOW episodes of the protagonist's phases, or for every round if that is more.
 
-    def __init__(self, schedule: Schedule, worlds: int) -> None:
-        self._schedule = schedule
+    Where episodes are few because each takes time, there is a row for `every_episode`.
+    """
+
+    def __init__(self, schedule: Schedule, worlds: int, every_episode: bool = False) -> None:
+        self._schedule, self._period = schedule, 1 if every_episode else WINDOW
         self._recent: collections.deque[Round] = collections.deque(maxlen=math.ceil(WINDOW / worlds))
         self._handed: collections.deque[np.ndarray] = collections.deque(maxlen=math.ceil(HAND_OVERS / worlds))
         self._rows: list[list[float]] = []
@@ -44,7 +47,7 @@ class Metrics:
         if episodes > self._counted:
             self._recent.append(played)
             self._handed.append(self._schedule.hand_overs)
-            if episodes // WINDOW > self._counted // WINDOW:
+            if episodes // self._period > self._counted // self._period:
                 self._rows.append(list(self.latest(seconds).values()))
             self._counted = episodes
 

@@ -6,15 +6,16 @@ from typing import Any, Self, get_args
 
 from pydantic import Field, model_validator
 
-from arl_policy.learning.settings import FINAL_RATE, LearningSettings
+from arl_policy.arm_limits import TrainingLimits, training_limits
+from arl_policy.learning.settings import LearningSettings
+from arl_policy.record import spent
 from arl_policy.storage import read_json
 from rade_sim.inputs import InputError, read_yaml, user_path
-from rade_sim.settings import TaskSettings
+from rade_sim.settings import USUAL_POSE_ERROR, TaskSettings, refuse_metres
 
 DATA = Path(__file__).parent / "data"
 PRESETS, SWEEPS = ({path.stem: path for path in sorted(DATA.glob(f"{kind}/*.yaml"))} for kind in ("presets", "sweeps"))
 
-REAL_ADVERSARY_STEP = 0.05
 EXECUTION = {"save_seconds", "device", "compile"}  # how a run is carried out, not what it is
 
 _SCENE_ONLY = {"scene", *TaskSettings.model_fields} - {"gamma", "horizon", "adversary_step"}
@@ -32,7 +33,9 @@ class Settings(TaskSettings, LearningSettings):
 
     scene: str = Field("s_hook", description="a packaged scene's name, or a scene file")
     env: str | None = Field(None, description="a Gymnasium environment's id, such as Maze-v0, in place of a scene")
-    pose_error: float = Field(5.0, ge=0, le=100, description=TaskSettings.model_fields["pose_error"].description)
+    pose_error: float = Field(
+        USUAL_POSE_ERROR, ge=0, le=100, description=TaskSettings.model_fields["pose_error"].description
+    )
     init: str | None = Field(
         None, description="a run to begin from, with its settings, networks and newest transitions"
     )
@@ -58,11 +61,15 @@ class Settings(TaskSettings, LearningSettings):
             raise ValueError(f"worlds: should be 1 on {self.backend}, but is {self.worlds}")
         if self.backend == "real" and not self.init:
             raise ValueError("init: is required on real, where only a trained policy may move the arm")
-        if self.backend == "real" and self.adversary != "none" and self.adversary_step > REAL_ADVERSARY_STEP:
-            raise ValueError(f"adversary_step: should be at most {REAL_ADVERSARY_STEP} on real")
         if self.buffer < self.worlds:
             raise ValueError(f"buffer: should hold at least one step of the {self.worlds} worlds")
         return self
+
+    def check_real_limits(self) -> None:
+        """Raise an `InputError` unless these settings may move a real arm."""
+        limits = self.model_dump(include=set(TrainingLimits.model_fields)) | {"pose_error": self.allowed_error}
+        if TrainingLimits.parse(limits, "on real").archive:
+            raise InputError("on real: archive: should be false, as its random walks are not for an arm")
 
 
 def stored_settings(run: Path) -> Settings:
@@ -91,12 +98,20 @@ def resolve(given: dict[str, Any]) -> Settings:
     """Return the settings for `given`, whose keys are settings, `preset` and `config`.
 
     A given setting overrides the config file's, which overrides the preset's, then defaults.yaml's, then init's.
+    But only a given setting loosens one of the real arm's limits.
     """
     given = dict(given)
     config = given.pop("config", None)
     from_file = read_config(user_path(config)) if config else {}
     try:
-        return _layered(over(from_file, given))
+        refuse_metres(from_file | given)
+        settings = _layered(over(from_file, given))
+        if settings.backend != "real":
+            return settings
+        trained_error = stored_settings(Path(str(settings.init))).pose_error
+        limits = training_limits(settings.model_dump(), set(given), set(from_file), trained_error)
+        TrainingLimits.parse(limits, "on real")
+        return settings.model_copy(update=limits)
     except InputError as error:
         blamed = [
             name
@@ -129,6 +144,10 @@ def _layered(given: dict[str, Any]) -> Settings:
             raise InputError(f"{name}: concerns scenes, so it cannot be given with env")
         if "adversary" in changed:
             values = values | _WITH_ENV.get(changed["adversary"], _WITH_ENV["value"])
+    elif changed.get("adversary") == "none":  # it needs no phase, and has no archive
+        values = values | {"k_adversary": 0, "archive": False}
+    elif "adversary" in changed and earlier.get("adversary") == "none":
+        values = {name: value for name, value in values.items() if name != "k_adversary" or value}
     return Settings.parse(over(values, given), "")
 
 
@@ -139,9 +158,10 @@ def _inherited(given: dict[str, Any]) -> dict[str, Any]:
     folder = given["init"] = str(user_path(given["init"]).absolute())
     try:
         earlier = stored_settings(Path(folder))
+        steps = (spent(Path(folder)) or {}).get("steps", earlier.steps or 0)
     except InputError as error:
         raise InputError(f"init: {error}") from None
-    rate = earlier.learning_rate * (FINAL_RATE if earlier.decay_steps else 1)
+    rate = earlier.rate_at(steps)
     values = beside(earlier.model_dump(exclude={"seed", "backend", "device"}), Path(folder))
     return values | {"learning_rate": rate, "decay_steps": None}
 

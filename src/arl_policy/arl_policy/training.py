@@ -34,7 +34,8 @@ class Trainer:
         self._resources = contextlib.ExitStack()
         worlds = worlds or self._resources.enter_context(self._task.worlds())
         self.schedule = Schedule(self._task.problem, run.settings, worlds)
-        self._metrics, self._seconds = Metrics(self.schedule, run.settings.worlds), 0.0
+        self._metrics = Metrics(self.schedule, run.settings.worlds, every_episode=run.settings.backend != "kinematic")
+        self._seconds = 0.0
         if run.checkpoint.exists():
             state = read_arrays(run.checkpoint)
             try:

@@ -34,6 +34,7 @@ def _row(label: str, episodes: list[Episode]) -> list[str]:
     outcomes = collections.Counter(episode.outcome for episode in episodes)
     solved = outcomes.pop("success", 0)
     low, high = wilson_interval(solved, len(episodes))
+    travels = [episode.notes["travel_clearance"] for episode in episodes if "travel_clearance" in episode.notes]
     return [
         label,
         f"{solved} of {len(episodes)}",
@@ -42,6 +43,7 @@ def _row(label: str, episodes: list[Episode]) -> list[str]:
         ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()) or "0",
         f"{statistics.fmean(episode.total_reward for episode in episodes):.3f}",
         f"{min(episode.clearance for episode in episodes) * 1000:.1f}",
+        f"{min(travels) * 1000:.1f}" if travels else "n/a",
     ]
 
 
@@ -54,4 +56,8 @@ def trial_table(episodes: Sequence[Episode]) -> Table:
             starts[episode.notes["start"]].append(episode)
         cells += [*(_row(label, trials) for label, trials in starts.items()), _row(f"{name}, all", members)]
     header = ["Start", "Freed", "Success (95% interval)", "Aborted", "Other failures", "Mean return", "Clearance (mm)"]
-    return Table("Trials by start. An aborted trial counts as a failure. The clearance is the least.", header, cells)
+    title = (
+        "Trials by start. An aborted trial counts as a failure. "
+        "Clearances are the least, in the trials and in the travel to their start."
+    )
+    return Table(title, [*header, "Travel (mm)"], cells)

@@ -170,6 +170,14 @@ def test_a_budget_replaces_one_of_either_kind_and_cannot_undo_what_was_spent(tmp
     assert (settings.steps, settings.episodes) == (None, 200)
 
 
+@pytest.mark.parametrize(("decay_steps", "share"), [(200, 0.905), (20, 0.05), (5, 0.05), ("none", 1)])
+def test_init_learns_on_at_the_rate_at_which_the_run_ended(tmp_path, decay_steps, share):
+    given = {"env": "Pendulum-v1", "horizon": 10, "worlds": 1, "adversary": "none", "compile": False}
+    path = train(tmp_path, steps=20, learning_rate=0.01, decay_steps=decay_steps, **given)
+    settings = resolve({"init": path})
+    assert (settings.learning_rate, settings.decay_steps) == (pytest.approx(0.01 * share), None)
+
+
 def test_transitions_are_inherited_only_under_the_same_rewards(tmp_path):
     path = train(tmp_path / "run", preset="thesis-sac", episodes=20)
     for name, given in (("same", {}), ("other", {"reward": "sparse"})):

@@ -18,13 +18,13 @@ from arl_policy.settings import resolve
 from arl_policy.tasks import task_of
 from benchmarks.mujoco_world import MujocoWorld
 from rade_sim.calibration import Calibration, Poses
+from rade_sim.entanglement import free_shares
 from rade_sim.geometry import CLEAR, Geometry
 from rade_sim.inputs import InputError, read_yaml, yaml_text
 from rade_sim.placement import moved
 from rade_sim.pose_error import displacements
 from rade_sim.scene import PACKAGED, Scene, load_scene
 from rade_sim.settings import TaskSettings, TrialSettings
-from rade_sim.starts import free_shares
 from rade_sim.task import Rules
 
 TRUE = np.array([0.004, -0.003, 0.002, 0.01, -0.015, 0.02, 0.001, 0, -0.001, 0, 0, 0])

@@ -6,42 +6,48 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from iiwa_bringup.motion import ARRIVED, Motion
+from iiwa_bringup.motion import ARRIVED, DISPLACED, Motion
 from iiwa_bringup.operator import MOVING, PAUSED
 from iiwa_bringup.preflight import Preflight
-from rade_sim.geometry import CLEAR
+from rade_sim.geometry import CLEAR, CLEARANCE_ACCURACY
+from rade_sim.margins import Margins
 from rade_sim.messages import IDLE, Aborted, MoveResults, Moves
 from rade_sim.planning import FreeSpace, Planner, PlanningError
 from rade_sim.scene import Scene
 
 
 class Arm:
-    """Carries out `Moves` in one world. A stop raises `Aborted`; then only a new turn, confirmed, moves it."""
+    """Carries out `Moves` in one world. A stop raises `Aborted`; then only a new turn, confirmed, moves it.
 
-    def __init__(self, scene: Scene, motion: Motion, planner: Planner) -> None:
+    Its planned paths keep `margins`. If it is `learning`, a move that the external torque has stopped has a result,
+    a collision, so that the policy can learn from it.
+    """
+
+    def __init__(
+        self, scene: Scene, motion: Motion, planner: Planner, margins: Margins, learning: bool = False
+    ) -> None:
         self._space, self._motion, self._planner = FreeSpace(scene), motion, planner
+        self._margins, self._learning = margins, learning
         self._guards, self._operator, self._preflight = motion.guards, motion.operator, Preflight(motion)
         self._trail: list[np.ndarray] = []  # the poses that it was sent to since the last start; none after a stop
+        self._retreat: list[np.ndarray] = []  # after a contact: where it rests, then the poses by which it came there
         self._paths: dict[tuple[bytes, bytes], np.ndarray] = {}
         self.home = self._measured = np.empty(0)
 
     def __call__(self, moves: Moves) -> MoveResults:
         """Make a move, or go to where a turn begins. Return when the measured joints are there, or at a contact."""
         [target], guards, geometry = moves.targets, self._guards, self._space.geometry
-        if not len(moves.offsets) and not self._trail:
-            raise Aborted(self._operator.cause or "no turn has begun")
-        with self._guarded():
-            if len(moves.offsets):
-                self._begin(target)
-                self._measured, guards.touched = guards.joints, None
-            else:
-                self._motion.go(target)
-                self._trail.append(self._motion.pose)
-        before, self._measured, contact = self._measured, guards.joints, CLEAR
-        if guards.touched:
-            contact, self._trail = geometry.pair_named(*guards.touched), []
-        self._operator.show(IDLE)
-        clearances = geometry.sweep(before[None], guards.joints[None]).clearances
+        if len(moves.offsets):
+            with self._guarded():
+                way = self._begin(target)
+            guards.touched, contact = None, CLEAR
+            clearances = geometry.sweep(way[:-1], way[1:], accuracy=CLEARANCE_ACCURACY).clearances.min(keepdims=True)
+        else:
+            contact = self._move(target)
+            clearances = geometry.sweep(self._measured[None], guards.joints[None]).clearances
+        self._measured = guards.joints
+        if not self._retreat:
+            self._operator.show(IDLE)
         return MoveResults(guards.joints[None], np.array([contact]), clearances, guards.stamp)
 
     def idle(self) -> None:
@@ -66,34 +72,88 @@ class Arm:
             in_control, self._trail = bool(self._trail), []
             if in_control:  # else someone may have moved it, and an old command would pull it back
                 self._motion.hold()
+            if in_control and self._retreat:
+                self._retreat[0] = self._motion.pose
             self._operator.note_stop(str(error) or type(error).__name__)
             self._motion.wait_for_rest()
             if isinstance(error, PlanningError):
                 raise Aborted(str(error)) from None
             raise
 
-    def _begin(self, start: np.ndarray) -> None:
-        """Retrace the episode, then take a planned path if `start` is another one."""
-        if self._trail and np.abs(start - self._trail[-1]).max() <= 2 * ARRIVED:
-            return  # it is the hand-over, or the same start again
-        if self._trail:
-            self._travel(self._trail[::-1])
-            path = self._path(self._trail[0], start)
-        else:
-            path = self._preflight(lambda pose: self._path(pose, start), f"to {start.round(2).tolist()}")
-            self.home = self.home if len(self.home) else path[0]
-        self._trail = [start]
-        self._operator.show(MOVING)
-        self._travel(list(path))
+    def _move(self, target: np.ndarray) -> int:
+        """Make an agent's move. Return the pair of bodies that touched, or CLEAR."""
+        guards, geometry = self._guards, self._space.geometry
+        if not self._trail:
+            raise Aborted(self._operator.cause or "no turn has begun")
+        try:
+            with self._guarded():
+                self._go(target, came_by=self._trail)
+        except Aborted:
+            if not (self._learning and self._retreat) or guards.ending():
+                raise
+            return int(geometry.nearest(guards.joints[None]).pairs[0])  # a torque does not tell; this is the likeliest
+        self._trail.append(self._motion.pose)
+        if not guards.touched:
+            return CLEAR
+        self._trail = []
+        return geometry.pair_named(*guards.touched)
 
-    def _travel(self, path: list[np.ndarray]) -> None:
-        for pose in itertools.islice(path, 1, None):
-            self._motion.go(pose)
+    def _go(self, target: np.ndarray, came_by: list[np.ndarray]) -> None:
+        """Follow one line from the last of the poses `came_by`. If the torque stops it, these are the way back."""
+        self._guards.felt_contact = False
+        try:
+            self._motion.go(target)
+        except Aborted:
+            if self._guards.felt_contact:
+                self._retreat = [self._motion.pose, *reversed(came_by)]
+            raise
+
+    def _begin(self, start: np.ndarray) -> np.ndarray:
+        """Retrace the episode, then take a planned path if `start` is another one. Return the whole way (n, 7)."""
+        if self._trail and np.abs(start - self._trail[-1]).max() <= 2 * ARRIVED:
+            return np.array([start, start])  # it is the hand-over, or the same start again
+        if self._trail:
+            back = np.array(self._trail[::-1])
+            self._travel(back)
+            path = self._path(back[-1], start)
+        else:
+            back = np.empty((0, 7))
+            path = self._confirmed_path(start)
+            self.home = self.home if len(self.home) else path[0]
+        self._trail, self._retreat = [path[-1]], []
+        self._operator.show(MOVING)
+        self._travel(path)
+        self._guards.allow_present_torque(False)
+        return np.vstack([back, path])
+
+    def _confirmed_path(self, start: np.ndarray) -> np.ndarray:
+        """Run the preflight. An arm that still rests at a contact first backs away from it by the way that it came."""
+
+        def plan(pose: np.ndarray) -> tuple[np.ndarray, str]:
+            goal = f"to {start.round(2).tolist()}"
+            if self._at_contact():
+                path = np.vstack([pose, *self._retreat[1:], self._path(self._retreat[-1], start)[1:]])
+                return path, f"back from the contact as it came, and then {goal}"
+            return self._path(pose, start), goal
+
+        limits = (
+            f"at {self._motion.speed * 100:g}% speed, with a margin of {self._margins.nominal * 1000:g} mm"
+            f" and a pose error of {self._margins.pose_error:g} mm allowed for"
+        )
+        return self._preflight(plan, limits, self._at_contact)
+
+    def _at_contact(self) -> bool:
+        return bool(self._retreat) and np.abs(self._guards.joints - self._retreat[0]).max() <= DISPLACED
+
+    def _travel(self, path: np.ndarray) -> None:
+        for before, pose in itertools.pairwise(path):
+            self._go(pose, came_by=[before])
             if touched := self._guards.touched:
                 raise Aborted("the {} touched the {} on a path that the scene says is clear".format(*touched))
 
     def _path(self, start: np.ndarray, goal: np.ndarray) -> np.ndarray:
         if (key := (start.tobytes(), goal.tobytes())) not in self._paths:
-            self._paths[key] = self._space.checked_path(self._planner, start, goal)
-            self._paths[key[::-1]] = self._paths[key][::-1]
+            path = self._paths[key] = self._space.travel_path(self._planner, start, goal, self._margins)
+            if len(self._space.back_off(start, self._margins)) == 1:  # an arm is not sent back to where it is too near
+                self._paths[path[-1].tobytes(), start.tobytes()] = path[::-1]
         return self._paths[key]

@@ -1,6 +1,5 @@
 """The processes behind each back end, and the viewers."""
 
-import importlib
 import json
 import os
 import sys
@@ -62,11 +61,10 @@ def require_driver(profile: Profile) -> None:
             " or start the driver yourself and write 'launch: null' in the profile"
         )
     for source in filter(None, (profile.session, profile.torque)):
-        package, _, name = source.type.split("/")
-        if not has_module(package):
-            raise InputError(f"robot: the driver's package {package} is not installed; install and source it")
-        kind = getattr(importlib.import_module(f"{package}.msg"), name, None)
-        if not kind or source.field not in kind.get_fields_and_field_types():
+        if not has_module(source.package):
+            raise InputError(f"robot: the driver's package {source.package} is not installed; install and source it")
+        kind = source.message_class()
+        if not kind or source.field.partition(".")[0] not in kind.get_fields_and_field_types():
             raise InputError(f"robot: this driver has no message {source.type} with the field {source.field}")
 
 
@@ -89,6 +87,7 @@ def simulated_gripper(place: Place) -> tuple[GripperPort, NodeSpec]:
 def arm_nodes(place: Place, profile: Profile, watched: list[str], record: bool, **options: Any) -> list[NodeSpec]:
     """Return the arm node, and those beside it that the profile and `record` call for. It watches over `watched`."""
     (place.folder / presence.FOLDER).mkdir(exist_ok=True)
+    (place.folder / presence.FOLDER / presence.FAILURE).unlink(missing_ok=True)  # of the launch before
     write_atomically(place.folder / PROFILE_FILE, yaml_text(profile.model_dump(mode="json")))
     options["watched"] = [*watched, *["recorder"] * record]
     nodes = [place.node("iiwa_bringup", "arm", "arm", options=json.dumps(options))]

@@ -14,9 +14,9 @@ from arl_policy.bags.opening import read_and_score
 from arl_policy.run import Run
 from arl_policy.settings import Settings
 from iiwa_bringup.backends import NodeSpec, Place, arm_nodes, gazebo_environment, hardware_nodes, simulated_gripper
-from iiwa_bringup.options import GraphOptions, SharedOptions
-from iiwa_bringup.profile import Profile
-from iiwa_bringup.trials import Protocol, TrialOptions
+from iiwa_bringup.options import GraphOptions, SharedOptions, claim
+from iiwa_bringup.profile import PROFILE_FILE, Profile
+from iiwa_bringup.trial_plan import ResumedTrials, TrialOptions, plan_trials
 from rade_sim.inputs import Checked, InputError, user_path, yaml_text
 from rade_sim.installed import require
 from rade_sim.messages import ROLES
@@ -32,6 +32,7 @@ class Graph(NamedTuple):
     environment: dict[str, str]
     nodes: list[NodeSpec]
     announcement: str
+    folder: Path  # from which the nodes read
     claims: contextlib.ExitStack  # keep other launches from its namespace and its arm, for as long as they are held
 
 
@@ -63,7 +64,7 @@ def _graph(
 ) -> Graph:
     network = {} if settings.backend == "real" else LOOPBACK  # a driver may run on another machine
     environment = network | ONE_THREAD | gazebo_environment(place.namespace)
-    return Graph(place.namespace, environment, nodes, f"{title}\nNamespace: {place.namespace}", claims)
+    return Graph(place.namespace, environment, nodes, f"{title}\nNamespace: {place.namespace}", place.folder, claims)
 
 
 def training_graph(given: dict[str, str]) -> Graph:
@@ -74,6 +75,8 @@ def training_graph(given: dict[str, str]) -> Graph:
     def check(settings: Settings, scene: Scene | None) -> None:
         if not scene:
             raise InputError("env: a Gymnasium environment trains in one process; use arl train")
+        if settings.backend == "real":
+            settings.check_real_limits()
         profiles.append(options.check(settings, scene, claims))
 
     with contextlib.ExitStack() as claims:
@@ -100,12 +103,15 @@ def deployment_graph(given: dict[str, str]) -> Graph:
     """Check the launch arguments, make the folder of the trials, and describe the nodes that run them."""
     own, rest = _split(given, DeployOptions)
     options = DeployOptions.parse(own, "")
-    protocol = Protocol(TrialOptions.parse(rest, ""))
+    protocol = plan_trials(rest)
     settings = protocol.settings
+    if isinstance(protocol, ResumedTrials) and settings.backend == "real" and not options.robot:
+        options = options.model_copy(update={"robot": str(protocol.folder / PROFILE_FILE)})
     with contextlib.ExitStack() as claims:
         namespace, profile = options.claim_namespace(claims), options.check(settings, protocol.scene, claims)
         home = protocol.home() if settings.backend != "real" else np.empty(0)
         place = Place(protocol.make_folder(), namespace, protocol.scene, options.deadline)
+        claim(claims, str(place.folder.resolve()), f"resume: another launch is running the trials of {place.folder}")
         nodes = [
             place.node("iiwa_bringup", "trials", "trials", leader=True),
             place.node("rade_sim", "monitor", "monitor"),
@@ -119,11 +125,13 @@ def deployment_graph(given: dict[str, str]) -> Graph:
             "planner": options.planner,
             "attended": options.attended is not False,
             "gui": options.gui,
+            "earlier_home": protocol.earlier_home,
         }
         arm |= {"home": home.tolist(), "real_time": options.real_time or options.rviz or options.gui}
         nodes += arm_nodes(place, profile, watched, options.records(settings), **arm)
         nodes += hardware_nodes(place, settings.backend, home, rviz=options.rviz, gui=options.gui)
-        return _graph(place, settings, nodes, f"Trials on {settings.backend}: {place.folder}", claims.pop_all())
+        title = "\n".join([*protocol.remarks, f"Trials on {settings.backend}: {place.folder}"])
+        return _graph(place, settings, nodes, title, claims.pop_all())
 
 
 def replay_graph(given: dict[str, str]) -> Graph:

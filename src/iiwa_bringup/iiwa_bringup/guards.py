@@ -11,14 +11,19 @@ from sake_gripper_driver.states import HOLDING
 COMMANDING_ACTIVE = 4  # the one FRI session state in which the arm follows commands
 FROZEN_SECONDS = 0.1
 GRIPPER_SILENCE = 1.0  # its line is slow, and a reply that is lost is asked for again
+RECORDER_SILENCE = (1.0, 5.0)  # the range that `silence` is held to for the recorder, which loses nothing by a pause
 LONGEST_LOOK = 0.03  # time for which this process was held up is no silence of others
 JOINTS, TORQUE, SESSION, GRIPPER = "joint_states", "the external torque", "the FRI session's state", "the gripper"
+RECORDER, CONTROLLER = "the recorder node", "the trajectory controller"
 FROZEN = f"{JOINTS} is frozen under fresh stamps"
+INTERRUPTED = "interrupted by Ctrl-C or a signal"
+RESTART = "if the FRI session has ended, start the application and the driver again"
 
 
 class Guards:
     """`nodes` tells for each node that must live whether it does. `ending` tells whether a signal has come.
 
+    `failure` tells why the graph is ending, if a node has failed.
     A fault is kept until `trouble` has reported it, so one that lasts for a single message is not missed.
     """
 
@@ -26,19 +31,28 @@ class Guards:
         self,
         profile: Profile,
         nodes: Callable[[], dict[str, bool]] = dict,
-        ending: Callable[[], bool] = bool,
+        ending: Callable[[], bool] = lambda: False,
         clock: Callable[[], float] = time.monotonic,
+        failure: Callable[[], str | None] = lambda: None,
+        recorded: bool = False,
     ) -> None:
         self.profile, self.ending, self.clock, self._nodes = profile, ending, clock, nodes
         self.stamp = self._changed = -np.inf  # on the controller's clock
         self.joints, self.torques = np.full(7, np.nan), np.zeros(7)
-        self.touched: tuple[str, str] | None = None
+        self._failure = failure
+        self.locate: Callable[[str], str] = lambda source: ""  # where a source is expected, to follow its name
+        self.touched: tuple[str, str] | None = None  # what a simulator's contact sensor has reported
+        self.felt_contact = False  # whether the external torque has been over its limit since this was reset
+        self._pressing = np.zeros(7)  # torque (Nm) that does not count, as the arm has yet to back away from it
         self.gripper, self.must_hold = "", False
         self.bias: np.ndarray | None = None
         self.jitters = False  # whether the angles of the arm at rest were seen to differ from message to message
         self.doubted = False  # whether they have not changed since the arm failed to follow
         sources = {JOINTS: True, TORQUE: profile.torque, SESSION: profile.session, GRIPPER: profile.gripper}
-        self._silences = {name: 0.0 for name, source in sources.items() if source}
+        self._silences = {name: 0.0 for name, source in (sources | {RECORDER: recorded}).items() if source}
+        silence = profile.limits.silence
+        self._patience = dict.fromkeys(sources, silence)
+        self._patience |= {GRIPPER: max(silence, GRIPPER_SILENCE), RECORDER: float(np.clip(silence, *RECORDER_SILENCE))}
         self._unheard, self._seen = set(self._silences), set[str]()
         self._arrived = self._looked = clock()
         self._fault: str | None = None
@@ -84,7 +98,18 @@ class Guards:
         self.torques, limit = torques, self.profile.limits.torque
         excess = np.abs(torques - self.bias) if self.bias is not None else np.zeros(7)
         fault = f"the external torque on A{excess.argmax() + 1} is {excess.max():.1f} Nm, over the limit of {limit:g}"
-        self._heard(TORQUE, fault if excess.max() > limit else None)
+        self._pressing = np.minimum(self._pressing, excess)
+        over = bool((excess - self._pressing).max() > limit)
+        self.felt_contact |= over
+        self._heard(TORQUE, fault if over else None)
+
+    def allow_present_torque(self, allowed: bool) -> None:
+        """Let an arm that presses on something back away. The limit then counts from the least torque heard since."""
+        self._pressing = np.full(7, np.inf if allowed else 0.0)
+
+    def hear_recorder(self) -> None:
+        """Take in the recorder's heartbeat."""
+        self._heard(RECORDER)
 
     def hear_session(self, state: int) -> None:
         """Take in the FRI session's state."""
@@ -97,14 +122,30 @@ class Guards:
         fault = f"the grip is lost: the gripper's state is {state}"
         self._heard(GRIPPER, fault if self.must_hold and state != HOLDING else None)
 
+    def _silent(self) -> list[str]:
+        return [source for source, seconds in self._silences.items() if seconds > self._patience[source]]
+
+    def hears(self, source: str) -> bool:
+        """Tell whether a source of the profile has been heard, and has not fallen silent since."""
+        return source not in self._unheard and source not in self._silent()
+
     def awaited(self) -> str | None:
-        """Name something that has not been there yet."""
-        self._seen |= {name for name, alive in self._nodes().items() if alive}
+        """Name something that is not there: not yet, or, like a driver that is being restarted, no longer."""
+        nodes = self._nodes()
+        self._seen |= {name for name, alive in nodes.items() if alive}
         if JOINTS in self._unheard and self._foreign:
             return f"{JOINTS} with {self.profile.joints[0]}; so far it names only {self._foreign}"
-        return next(
-            iter([*sorted(self._unheard, reverse=True), *(n for n in self._nodes() if n not in self._seen)]), None
-        )
+        missing = [source for source in self._silences if not self.hears(source)]
+        missing += [name for name, alive in nodes.items() if not alive]
+        if not missing:
+            return None
+        name = missing[0] + self.locate(missing[0])
+        return name if missing[0] in self._unheard else self._with_advice(missing[0], name)
+
+    def _with_advice(self, source: str, text: str) -> str:
+        """Add what to do if the text is about a driver, which falls silent or freezes when its session ends."""
+        of_driver = self.profile.session and source in (JOINTS, TORQUE, SESSION, CONTROLLER)
+        return f"{text}; {RESTART}" if of_driver else text
 
     def trouble(self) -> str | None:
         """Return a reason to stop, if there is one."""
@@ -112,12 +153,13 @@ class Guards:
         waited, self._looked = min(now - self._looked, LONGEST_LOOK), now
         for name, alive in self._nodes().items():
             if not alive and name in self._seen:
-                return f"{name} has died"
+                return self._failure() or self._with_advice(name, f"{name} has died")
         if self.ending():
-            return "interrupted by Ctrl-C or a signal"
+            return self._failure() or INTERRUPTED
+        for source in self._silent():
+            fault = fault or self._with_advice(source, f"{source} has been silent for {self._patience[source]:g} s")
         for source in self._silences.keys() - self._unheard:
-            limit = max(self.profile.limits.silence, GRIPPER_SILENCE * (source == GRIPPER))
-            if self._silences[source] > limit:
-                fault = fault or f"{source} has been silent for {limit:g} s"
             self._silences[source] += waited
-        return fault or (FROZEN if self.jitters and self.unchanged >= FROZEN_SECONDS else None)
+        if not fault and self.jitters and self.unchanged >= FROZEN_SECONDS:
+            return self._with_advice(JOINTS, FROZEN)
+        return fault

@@ -43,7 +43,10 @@ class Controller(Protocol):
         """Have the arm follow `piece`."""
 
     def work_gripper(self, command: str, idle: Callable[[], None]) -> str | None:
-        """Have the gripper calibrate, grip or release. Call `idle` meanwhile, and return what went wrong."""
+        """Have the gripper calibrate, grip or release. Call `idle` meanwhile, and return what went wrong.
+
+        If `idle` raises, the gripper is stopped.
+        """
 
 
 class _Line:
@@ -76,7 +79,7 @@ class Motion:
 
     def __init__(self, scene: Scene, controller: Controller, guards: Guards, operator: Operator, speed: float) -> None:
         self.controller, self.guards, self.operator = controller, guards, operator
-        self._arm, self._geometry, self._speed = scene.robot.arm, Geometry(scene), speed
+        self._arm, self._geometry, self.speed = scene.robot.arm, Geometry(scene), speed
         self.pose = np.full(7, np.nan)  # where what has been sent leaves the arm
         self._rest_time = -np.inf
 
@@ -95,8 +98,8 @@ class Motion:
     def go(self, there: np.ndarray) -> None:
         """Sweep the line to `there` and follow it. Return when the measured joints have arrived, or after a contact."""
         guards = self.guards
-        if not (np.abs(there) <= self._arm.limits).all():
-            raise Aborted(f"refused a move to {there.round(3).tolist()}, which is beyond the joint limits")
+        if not (np.abs(there) <= self._arm.path_limits).all():
+            raise Aborted(f"refused a move to {there.round(3).tolist()}, which is too near the joint limits, or beyond")
         if (contact := self._geometry.sweep(self.pose[None], there[None]).contacts[0]) != CLEAR:
             raise Aborted(
                 "refused a move in which the {} would touch the {}".format(*self._geometry.pair_names(contact))
@@ -112,7 +115,7 @@ class Motion:
                 self.operator.show(PAUSED)
                 self.watch_at_rest()
             self.operator.show(MOVING)
-            self._stream(Trajectory(self._arm, self.pose, there, self._speed, BRAKING), line)
+            self._stream(Trajectory(self._arm, self.pose, there, self.speed, BRAKING), line)
             self._arrive(line)
 
     def _arrive(self, line: _Line) -> None:
@@ -154,7 +157,7 @@ class Motion:
         if self.guards.stamp >= self._rest_time:
             if np.abs(self.guards.joints - self.pose).max() > DISPLACED:
                 return  # nothing of ours moves it, and if something else has, an old command would pull it back
-            self._trajectory = Trajectory(self._arm, self.pose, self.pose, self._speed)
+            self._trajectory = Trajectory(self._arm, self.pose, self.pose, self.speed)
             self._begin, self._reach = now, 0.0
         # The controller drops a trajectory that ends in the past, so this one rests on for a while.
         self._send(min(self._reach, max(0.0, now + LEAD - self._begin)), until=now + AHEAD - self._begin)

@@ -7,17 +7,24 @@ from rade_sim.messages import STOPPED
 
 NOT_READY, WAITING, MOVING, PAUSED = "not ready", "waiting", "moving", "paused"
 WORDS = ("confirm", "pause", "resume", "stop")
+HALTING = ("pause", "stop")  # these hold however late they are heard
+STALE_SECONDS = 30.0  # after which the others no longer do
 
 Reply = tuple[bool, str]
 
 
 class Operator:
-    """`tell` is called at every change. Unless `attended`, as in a rehearsal, every question counts as confirmed."""
+    """`tell` is called at every change. Unless `attended`, as in a rehearsal, every question counts as confirmed.
 
-    def __init__(self, attended: bool, tell: Callable[[], None] = lambda: None) -> None:
-        self.attended, self._tell = attended, tell
+    `stop_gripper` is called at once when the operator says stop.
+    """
+
+    def __init__(
+        self, attended: bool, tell: Callable[[], None] = lambda: None, stop_gripper: Callable[[], None] = lambda: None
+    ) -> None:
+        self.attended, self._tell, self._stop_gripper = attended, tell, stop_gripper
         self.state, self.detail = NOT_READY, "starting"
-        self.since = time.monotonic()  # when these last changed
+        self._shown_at = self._halted_at = time.monotonic()  # when these last changed, and the last pause or stop
         self.stops, self.cause = 0, ""
         self.paused = self._confirmed = self._stopping = False
 
@@ -25,7 +32,7 @@ class Operator:
         """Say what the arm is doing. A confirmation holds only for the question that it answered."""
         if (state, detail) != (self.state, self.detail):
             self.state, self.detail, self._confirmed = state, detail, False
-            self.since = time.monotonic()
+            self._shown_at = time.monotonic()
             self._tell()
 
     def ask(self, question: str, idle: Callable[[], None]) -> None:
@@ -46,10 +53,21 @@ class Operator:
         stopping, self._stopping = self._stopping, False
         return "stopped by the operator" if stopping else None
 
+    def hear(self, word: str, said: float) -> Reply:
+        """Answer one of the WORDS, however it came. `said` is when it was sent, on the monotonic clock."""
+        obey = {"confirm": self.confirm, "pause": self.pause, "resume": self.resume, "stop": self.stop}[word]
+        if word in HALTING:
+            self._halted_at = max(self._halted_at, said)
+        elif said < time.monotonic() - STALE_SECONDS:
+            return False, f"said over {STALE_SECONDS:g} s ago; the arm is now {self.state}"
+        elif said < self._halted_at or (word == "confirm" and said < self._shown_at):
+            return False, f"said too early; the arm is now {self.state}"
+        return obey()
+
     def confirm(self) -> Reply:
         """Answer the present question. A confirmation is never kept for a later one."""
         if self.state != WAITING or self._stopping:
-            return False, f"nothing to confirm; the arm is {self.state}" + f": {self.detail}" * bool(self.detail)
+            return False, ": ".join(filter(None, (f"nothing to confirm; the arm is {self.state}", self.detail)))
         self._confirmed = True
         return True, f"confirmed: {self.detail}"
 
@@ -66,6 +84,7 @@ class Operator:
         return True, "resuming"
 
     def stop(self) -> Reply:
-        """Bring the arm to rest on its line, and abort the trial."""
+        """Bring the arm to rest on its line and the fingers to a halt, and abort the trial."""
         self._stopping, self._confirmed = True, False
-        return True, "stopping the arm until you confirm; a command that the gripper has begun is finished"
+        self._stop_gripper()
+        return True, "stopping the arm and the gripper until you confirm"

@@ -31,7 +31,7 @@ class SharedOptions(Checked):
         """Return the namespace, and keep other launches out of a chosen one."""
         namespace = "/" + (self.namespace or f"arl_{secrets.token_hex(4)}").lstrip("/")
         if self.namespace:
-            _claim(claims, namespace, f"namespace: another run is using {namespace}")
+            claim(claims, namespace, f"namespace: another run is using {namespace}")
         return namespace
 
 
@@ -41,7 +41,7 @@ class GraphOptions(SharedOptions):
     rviz: bool = Field(False, description="show the first world in rviz (default false)")
     gui: bool = Field(False, description="show Gazebo's window, and run in real time (default false)")
     robot: str | None = Field(None, description="the real arm's profile file; a rehearsal only checks it")
-    planner: str = Field("auto", description="ompl, moveit, or auto: MoveIt where it is installed (the default)")
+    planner: str = Field("auto", description="ompl, moveit, or auto (the default): OMPL, then any other")
     record: bool | None = Field(None, description="write a bag (default: true on real, else false)")
     attended: bool | None = Field(
         None, description="wait for the operator's confirmation (default: true in deployment; always on real)"
@@ -61,19 +61,24 @@ class GraphOptions(SharedOptions):
         for name in ("record", "attended"):
             if settings.jumps and getattr(self, name):
                 raise InputError(f"{name}: training on {backend} jumps between poses; it needs an arm, or deployment")
-        require(*[backend] * (backend != "real"), *["rviz"] * self.rviz)
+        if backend != "real":
+            require(backend)
+        if self.rviz:
+            require("rviz")
         if not settings.jumps:
             choose_planner(self.planner)
-            require("gripper", *["bags"] * self.records(settings))
+            require("gripper")
+        if self.records(settings):
+            require("bags")
         profile = load_profile(self.robot, scene) if self.robot or backend == "real" else None
         if backend != "real" or not profile:
             return Profile(model=scene.robot.model)
         require_driver(profile)
-        _claim(claims, profile.topic(profile.controller), "robot: another launch is using this arm")
+        claim(claims, profile.topic(profile.controller), "robot: another launch is using this arm")
         return profile
 
 
-def _claim(claims: contextlib.ExitStack, name: str, refusal: str) -> None:
+def claim(claims: contextlib.ExitStack, name: str, refusal: str) -> None:
     """Hold an abstract socket's name. Unlike a file's lock, it binds all of the machine's users. Nothing listens."""
     place = hashlib.sha256(f"{os.environ.get('ROS_DOMAIN_ID', '0')} {name}".encode()).hexdigest()
     try:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from iiwa_bringup.guards import FROZEN_SECONDS
+from iiwa_bringup.guards import FROZEN_SECONDS, GRIPPER, SESSION
 from iiwa_bringup.motion import ARRIVED, Motion
 from iiwa_bringup.operator import NOT_READY
 from rade_sim.messages import Aborted
@@ -24,47 +24,63 @@ _LOADING = {
     "calibrate": "keep the fingers empty, then confirm to calibrate them; they will close and open",
     "grip": "hold the object between the fingers as the scene has it, then confirm to close them",
 }
+_LIVE = "the drives may be live, so end the FRI session before your hands go near; "
+
+Plan = Callable[[np.ndarray], tuple[np.ndarray, str]]  # from a pose, to a path and to words for where it leads
 
 
 class Preflight:
-    """Call it with a function that plans from a pose, and with where that leads. It returns the confirmed path."""
+    """The checks, the loading of the object, and the question."""
 
     def __init__(self, motion: Motion) -> None:
         self._motion, self._guards, self._operator = motion, motion.guards, motion.operator
         self._bias: np.ndarray | None = None
 
-    def __call__(self, plan: Callable[[np.ndarray], np.ndarray], goal: str) -> np.ndarray:
-        """Try until all is well. Only a signal, or any fault of an unattended arm, raises `Aborted`."""
+    def __call__(self, plan: Plan, limits: str, at_contact: Callable[[], bool]) -> np.ndarray:
+        """Try until all is well, and return the confirmed path.
+
+        Only a signal, or any fault of an unattended arm, raises `Aborted`. The question states the `limits`.
+        While the arm rests `at_contact`, the torque of that contact is no objection.
+        """
+        guards, operator = self._guards, self._operator
         while True:
             try:
-                self._await_graph()
-                self._load()
-                self._guards.bias = self._bias
+                self._load()  # first, so that the driver need not run while hands are at the fingers
+                self._await(guards.awaited)
+                guards.bias = self._bias
+                guards.allow_present_torque(at_contact())
                 pose = self._motion.pose = self._resting_pose()
-                self._operator.show(NOT_READY, "planning")
-                path = plan(pose)
+                operator.show(NOT_READY, "planning")
+                path, goal = plan(pose)
                 turn = np.abs(np.diff(path, axis=0)).max(1).sum()
-                question = f"confirm to move {goal}, along {len(path) - 1} swept lines ({turn:.2f} rad), and go on"
-                self._operator.ask(question, self._motion.watch_at_rest)
-                self._bias = self._guards.bias  # from now on: after a stop, the arm may be pressing on something
+                way = f"along {len(path) - 1} swept lines ({turn:.2f} rad)"
+                operator.ask(f"confirm to move {goal}, {way}, and go on, {limits}", self._motion.watch_at_rest)
+                self._bias = guards.bias  # from now on: after a stop, the arm may be pressing on something
                 return path
             except (Aborted, PlanningError) as refusal:
-                if self._guards.ending() or not self._operator.attended:
+                if guards.ending() or not operator.attended:
                     raise Aborted(str(refusal)) from None
-                unplannable = isinstance(refusal, PlanningError)
-                self._operator.show(NOT_READY, f"{refusal}" + "; move the arm by hand" * unplannable)
-                with contextlib.suppress(Aborted):
-                    while unplannable:  # the same pose would get the same answer
-                        self._motion.watch_at_rest()
+                if isinstance(refusal, PlanningError):
+                    operator.show(NOT_READY, f"{refusal}; jog the arm clear, or launch with other margins")
+                    self._await_another_pose()
+                else:
+                    operator.show(NOT_READY, str(refusal))
                 self._pause()
 
-    def _idle(self) -> None:
-        """Listen, but heed only a signal: someone may be handling the arm."""
+    def _await_another_pose(self) -> None:
+        """Wait until something changes, as the same pose would get the same answer."""
+        with contextlib.suppress(Aborted):
+            while True:
+                self._motion.watch_at_rest()
+
+    def _idle(self, heed_stop: bool = False) -> None:
+        """Listen, but heed only a signal and perhaps the operator: someone may be handling the arm."""
         self._motion.controller.spin()
-        cause = self._guards.trouble()
-        self._operator.take_stop()
+        cause, stop = self._guards.trouble(), self._operator.take_stop()
         if self._guards.ending():
             raise Aborted(cause)
+        if stop and heed_stop:
+            raise Aborted(stop)
 
     def _pause(self) -> None:
         """Leave a refusal standing long enough to be read."""
@@ -72,31 +88,39 @@ class Preflight:
         while self._guards.clock() < until:
             self._idle()
 
-    def _await_graph(self) -> None:
+    def _await(self, awaited: Callable[[], str | None]) -> None:
         deadline = self._guards.clock() + START_SECONDS
-        while awaited := self._guards.awaited():
+        while name := awaited():
             if not self._operator.attended and self._guards.clock() > deadline:
-                raise Aborted(f"waited {START_SECONDS:g} s for {awaited}")
-            self._operator.show(NOT_READY, f"waiting for {awaited}")
+                raise Aborted(f"waited {START_SECONDS:g} s for {name}")
+            self._operator.show(NOT_READY, f"waiting for {name}")
             self._idle()
 
     def _load(self) -> None:
         """Guide the operator until the gripper holds the object."""
-        guards, operator = self._guards, self._operator
-        if guards.profile.gripper and guards.gripper != HOLDING:
+        guards, attended = self._guards, self._operator.attended
+        if not guards.profile.gripper:
+            return
+        self._await(lambda: None if guards.hears(GRIPPER) else GRIPPER)
+        if guards.gripper != HOLDING:
             guards.must_hold = False
-            if guards.gripper not in (UNCALIBRATED, EMPTY) or not operator.attended:
+            if guards.gripper not in (UNCALIBRATED, EMPTY) or not attended:
                 self._pause()  # it may only be starting
-            if guards.gripper in (UNCALIBRATED, EMPTY) and operator.attended:
-                for command in ("release", *["calibrate"] * (guards.gripper == UNCALIBRATED), "grip"):
-                    operator.ask(_LOADING[command], self._idle)
-                    operator.show(NOT_READY, f"the gripper is carrying out {command}")
-                    if failure := self._motion.controller.work_gripper(command, self._idle):
-                        raise Aborted(f"the gripper could not {command}: {failure}")
+            if guards.gripper in (UNCALIBRATED, EMPTY) and attended:
+                commands = ("release", "calibrate", "grip") if guards.gripper == UNCALIBRATED else ("release", "grip")
+                for command in commands:
+                    self._work_gripper(command)
                 self._pause()
             if guards.gripper != HOLDING:
                 raise Aborted(f"the gripper's state is {guards.gripper}, not {HOLDING}; see diagnostics")
         guards.must_hold = True
+
+    def _work_gripper(self, command: str) -> None:
+        live = self._guards.profile.session and self._guards.hears(SESSION)
+        self._operator.ask(_LIVE + _LOADING[command] if live else _LOADING[command], self._idle)
+        self._operator.show(NOT_READY, f"the gripper is carrying out {command}")
+        if failure := self._motion.controller.work_gripper(command, lambda: self._idle(heed_stop=True)):
+            raise Aborted(f"the gripper could not {command}: {failure}")
 
     def _resting_pose(self) -> np.ndarray:
         """Watch the arm for a moment. Learn how its sensors behave at rest, and return where it is."""
@@ -112,7 +136,7 @@ class Preflight:
         if np.ptp(joints, axis=0).max() > ARRIVED:
             raise Aborted("the arm is not at rest")
         if guards.doubted:
-            raise Aborted("the angles have not changed since the arm failed to follow; move it by hand, or relaunch")
+            raise Aborted("the angles have not changed since the arm failed to follow; restart its driver, or jog it")
         if guards.profile.limits.jitter and not jitters:
             raise Aborted(_NO_JITTER)
         guards.jitters = jitters and guards.profile.limits.jitter

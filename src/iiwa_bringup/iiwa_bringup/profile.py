@@ -66,6 +66,8 @@ class GripperPort(Checked):
     servo_id: int = Field(1, ge=0, le=252)
     calibration: str = ""
     reply_seconds: float = Field(0.2, gt=0, le=60)
+    thinnest: float = Field(0.003, gt=0, lt=0.25)  # metres; fingers that close further hold nothing
+    slip: float = Field(0.005, gt=0, lt=0.25)  # metres by which a grip may give before it counts as lost
 
 
 class Measured(Checked):

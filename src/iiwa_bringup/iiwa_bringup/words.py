@@ -19,15 +19,14 @@ from pathlib import Path
 
 from platformdirs import user_state_path
 
-from iiwa_bringup.operator import WORDS, Operator
+from iiwa_bringup.operator import HALTING, STALE_SECONDS, Operator
 from rade_sim import presence
 from rade_sim.inputs import InputError
 from rade_sim.process import exit_status
 
 # A file for each arm node of this user on this machine, so that a word never reaches someone else's arm.
 ARMS = user_state_path("arl") / "arms" / platform.node()
-SECONDS = 30.0
-HALTING = ("pause", "stop")  # these reach all arms, and hold however late they are heard
+SECONDS = STALE_SECONDS  # that a command waits for its answer
 _LONGEST = 1 << 16  # bytes of a message
 
 
@@ -41,15 +40,11 @@ def listener(operator: Operator, namespace: str, resources: contextlib.ExitStack
     resources.enter_context(presence.announce(entry := ARMS / str(os.getpid()), place))
     resources.callback(entry.unlink, missing_ok=True)
 
-    words = {word: getattr(operator, word) for word in WORDS}
-
     def hear(message: bytes, speaker: bytes) -> None:
         word, said = json.loads(message)
         if word not in HALTING:
             ear.sendto(b"", speaker)  # this fails if its speaker has given up
-        early = word == "confirm" and said < operator.since
-        reply = (False, f"said too early; the arm is now {operator.state}") if early else words[word]()
-        ear.sendto(json.dumps(reply).encode(), speaker)
+        ear.sendto(json.dumps(operator.hear(word, said)).encode(), speaker)
 
     def answer() -> None:
         while select.select([ear], [], [], 0)[0]:  # all of them, so that a stop cancels a confirmation before it

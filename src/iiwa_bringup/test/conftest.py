@@ -15,6 +15,7 @@ from iiwa_bringup.guards import Guards
 from iiwa_bringup.motion import Motion
 from iiwa_bringup.operator import WAITING, Operator
 from iiwa_bringup.profile import Profile
+from rade_sim.margins import Margins
 from rade_sim.planners import OmplPlanner
 
 STAND_IN = runpy.run_path(str(Path(__file__).with_name("stand_in.py")))
@@ -24,7 +25,7 @@ SOURCE = {"topic": "any", "type": "std_msgs/msg/Any", "field": "any"}
 class Rig(STAND_IN["StandIn"]):
     """The arm node's core, with a real arm's guards, on the stand-in's clock. Set its attributes to inject faults."""
 
-    def __init__(self, scene, pose=None, speed=1.0, lag_steps=0, jitter=0.0):
+    def __init__(self, scene, pose=None, speed=1.0, lag_steps=0, jitter=0.0, guide=None, learning=False, ring=None):
         self.starts = scene.find_starts("train")
         super().__init__(scene.robot.model, self.starts[0] if pose is None else pose, lag_steps)
         self.jitter, self.rng = jitter, np.random.default_rng(0)
@@ -37,9 +38,11 @@ class Rig(STAND_IN["StandIn"]):
         self.confirms, self.questions, self.each_step = True, [], lambda: None
         sources = {"session": SOURCE, "torque": SOURCE, "gripper": {"port": "any"}}
         profile = Profile(model=scene.robot.model, joints=STAND_IN["NAMES"], limits={"jitter": jitter > 0}, **sources)
-        self.guards = Guards(profile, lambda: self.alive, lambda: self.signalled, lambda: self.time)
+        self.guards = Guards(profile, lambda: self.alive, lambda: self.signalled, lambda: self.time, recorded=True)
         self.operator = Operator(attended=True)
-        self.arm = Arm(scene, Motion(scene, self, self.guards, self.operator, speed), OmplPlanner(scene, 600))
+        self.ring, planner = STAND_IN["Ring"](scene, ring) if ring else None, OmplPlanner(scene, 600)
+        motion = Motion(scene, self, self.guards, self.operator, speed)
+        self.arm = Arm(scene, motion, guide(planner) if guide else planner, Margins(0.003, 5), learning)
 
     def spin(self):
         self.step()
@@ -50,8 +53,13 @@ class Rig(STAND_IN["StandIn"]):
         for source, hear, news in (
             ("joints", self.guards.hear_joints, (self.time, list(named), list(named.values()))),
             ("joints", self.guards.hear_joints, (self.time, ["another device's"], [0.0])),
-            ("torques", self.guards.hear_torques, (None, self.torques)),
+            (
+                "torques",
+                self.guards.hear_torques,
+                (None, self.torques + (self.ring.torques(self.joints) if self.ring else 0)),
+            ),
             ("session", self.guards.hear_session, (self.session,)),
+            ("recorder", self.guards.hear_recorder, ()),
             ("gripper", self.guards.hear_gripper, (self.gripper,)),
         ):
             if source not in self.silent:

@@ -1,6 +1,7 @@
 """A stand-in for joint_trajectory_controller on a 100 Hz iiwa. As a script, it is a driver's ROS node on loopback."""
 
 import json
+import runpy
 import sys
 import time
 from pathlib import Path
@@ -57,11 +58,27 @@ class StandIn:
         self.commands.append(command)
 
 
-def serve(namespace, folder, pose):
+class Ring:
+    """A springy fixed object that is `shift` (m) from where the scene has it. MuJoCo tells how deep the arm presses."""
+
+    STIFFNESS = 10_000  # Nm on A2 for a metre
+
+    def __init__(self, scene, shift):
+        self.world = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "mujoco_world.py"))["MujocoWorld"](
+            scene
+        )
+        self.world.displace([*shift, 0, 0, 0])
+
+    def torques(self, joints):
+        return np.eye(7)[1] * self.STIFFNESS * max(0.0, -self.world.gap(joints))
+
+
+def serve(namespace, folder, pose, shift="null"):
     """Publish as a driver does, up to ten times as fast while it moves, and log the path.
 
     While there is a file `fault`, there is a torque. While there is a file `gate`, time stops at the first piece,
-    and a file `at the gate` says so.
+    and a file `at the gate` says so. While there is a file `ended`, the session has, and nothing is published.
+    With a `shift`, the reference scene's ring stands that far from its place, and pressing on it gives a torque.
     """
     import rclpy
     from rclpy.experimental import EventsExecutor
@@ -70,6 +87,9 @@ def serve(namespace, folder, pose):
     from std_msgs.msg import Int32
     from trajectory_msgs.msg import JointTrajectory
 
+    from rade_sim.scene import load_scene
+
+    ring = Ring(load_scene(), json.loads(shift)) if json.loads(shift) else None
     rclpy.init()
     node, arm = (
         rclpy.create_node("stand_in", namespace=namespace),
@@ -92,6 +112,9 @@ def serve(namespace, folder, pose):
             time.sleep(PERIOD / 5 if arm.spline and arm.time < arm.end + 0.2 else 2 * PERIOD)
             for _ in range(2):
                 executor.spin_once(0)
+            if (Path(folder) / "ended").exists():
+                arm.spline = None
+                continue
             if arm.pieces and (Path(folder) / "gate").exists():
                 (Path(folder) / "at the gate").touch()
                 continue
@@ -107,8 +130,10 @@ def serve(namespace, folder, pose):
             )
             state.header.stamp = Time(nanoseconds=round(arm.time * 1e9)).to_msg()
             states.publish(state)
-            if len(arm.commands) % 10 == 0:
-                torques.publish(JointState(name=NAMES, effort=[7.0 + 20 * (Path(folder) / "fault").exists()] * 7))
+            if ring or len(arm.commands) % 10 == 0:
+                effort = np.full(7, 7.0 + 20 * (Path(folder) / "fault").exists())
+                effort += ring.torques(arm.joints) if ring else 0
+                torques.publish(JointState(name=NAMES, effort=effort.tolist()))
                 session.publish(Int32(data=4))
 
 

@@ -161,7 +161,7 @@ def test_10000_wild_actions_breach_no_limit_and_no_move_is_sent_twice(scene, rig
             refused += "delta" in str(cause)
         extremes = np.maximum(extremes, np.abs(rig.commands[-1]))
     assert refused == 10_000 // 23 * 7 + 2
-    np.testing.assert_allclose(np.degrees(extremes[::2]), [169, 169, 169, 174])
+    np.testing.assert_allclose(np.degrees(extremes[::2]), [168, 168, 168, 173])
     sent = [
         (piece.begin + piece.times[-1], piece.positions[-1].tobytes())
         for _, piece in rig.pieces

@@ -24,7 +24,7 @@ from iiwa_bringup.graph import deployment_graph, training_graph
 from iiwa_bringup.guards import Guards
 from iiwa_bringup.nodes.controllers import RosController
 from iiwa_bringup.profile import Profile
-from iiwa_bringup.trials import Protocol, TrialOptions
+from iiwa_bringup.trial_plan import plan_trials
 from rade_sim import presence
 from rade_sim.inputs import InputError, read_yaml, yaml_text
 from rade_sim.installed import NEEDS, lacks
@@ -61,7 +61,7 @@ def lab(tmp_path, started, trained, scene, request):
     """The stand-in driver and a simulated servo, and the launch arguments that lead to them."""
     namespace, home = f"/lab_{secrets.token_hex(4)}", scene.find_starts("train")[0]
     if getattr(request, "param", None) == "outside":
-        home = Protocol(TrialOptions(policy=str(trained))).home()
+        home = plan_trials({"policy": str(trained)}).home()
     started([sys.executable, Path(__file__).with_name("stand_in.py"), namespace, tmp_path, json.dumps(home.tolist())])
     started([PROGRAMS / "sake_gripper_driver" / "simulated_servo", tmp_path / "servo", "--holding"])
     save_zero(tmp_path / "zero.json", simulated.ZERO)
@@ -86,6 +86,7 @@ def check_bag(arl, folder):
     """The bag's scores are the live ones, and the mcap library finds the file whole."""
     live, result = episodes(folder), json.loads(arl("bag", "eval", folder, "--json").stdout)
     assert not result["flags"]
+    stopped = json.loads((folder / "trials.json").read_text())["stops_between_trials"]
     assert len(result["episodes"]) == len(live)
     for ours, theirs in zip(result["episodes"], live, strict=True):
         assert [ours.get(key) for key in ("outcome", "start", "cause")] == [
@@ -94,6 +95,7 @@ def check_bag(arl, folder):
         assert ours["path"][1:] == theirs["path"][1:]
         assert ours["return"] == pytest.approx(theirs["return"], abs=1e-9)
         assert ours["clearance"] == pytest.approx(theirs["clearance"], abs=0.0005) or ours["outcome"] == "aborted"
+        assert ours["travel_clearance"] == pytest.approx(theirs["travel_clearance"], abs=0.0005) or stopped
         assert not ours["disagreements"]
     with (folder / "bag" / "bag_0.mcap").open("rb") as file:
         reader = make_reader(file, validate_crcs=True)
@@ -110,6 +112,7 @@ def test_24_trials_on_the_stand_in_with_one_confirmation(started, lab, trained, 
     until(lambda: graph.says(WAITING))
     assert np.ptp(measured_path(lab), axis=0).max() == 0
     assert "nothing to resume" in until(lambda: call_service(f"{lab['namespace']}/resume")).message
+    assert say("resume", lab["namespace"])[0] == 1
     with pytest.raises(InputError, match="another launch is using this arm"):
         deployment_graph({"policy": str(trained), "robot": str(lab["robot"])})
     assert say("confirm", lab["namespace"])[0] == 0
@@ -157,7 +160,7 @@ def test_a_torque_and_the_operators_stop_each_abort_a_trial_until_confirmed(in_a
     check_bag(arl, lab["out"])
 
 
-@pytest.mark.parametrize("name", ["monitor", "protagonist", "trials", "arm", "recorder", None])
+@pytest.mark.parametrize("name", ["monitor", "protagonist", "trials", "arm", "recorder", "gripper", None])
 def test_a_death_or_sigterm_aborts_the_trial_with_its_cause(in_a_trial, lab, until, arl, name):
     graph = in_a_trial
     until(lambda: np.abs(read_recording(lab["out"]).joints[-200:] - measured_path(lab)[-1]).max() < 1e-7)
@@ -175,6 +178,43 @@ def test_a_death_or_sigterm_aborts_the_trial_with_its_cause(in_a_trial, lab, unt
     assert any("cut or damaged" in flag for flag in recording.flags) == (name == "recorder")
     if not name:
         check_bag(arl, lab["out"])
+
+
+def test_a_frozen_recorder_stops_the_arm_and_a_relaunch_goes_on_with_the_trials(in_a_trial, lab, started, until):
+    graph = in_a_trial
+    graph.nodes["recorder"].suspend()
+    until(lambda: graph.says("The arm is not ready: waiting for the recorder node"))
+    graph.nodes["recorder"].resume()
+    until(lambda: graph.says(WAITING, 2))
+    with pytest.raises(InputError, match="another launch is using this arm"):
+        deployment_graph({"resume": str(lab["out"])})
+    graph.process.terminate()
+    assert graph.finish() == 130
+    graph = started(DEPLOY, resume=lab["out"], namespace=lab["namespace"])
+    until(lambda: graph.says(WAITING))
+    assert until(lambda: call_service(f"{lab['namespace']}/confirm")).success
+    assert graph.finish() == 0, graph.text()
+    assert [(episode["start"], episode["outcome"]) for episode in episodes(lab["out"])] == [
+        ("train 0", "aborted"),
+        *((f"train {number}", "success") for number in (1, 2, 3)),
+    ]
+    assert "the recorder node has been silent" in episodes(lab["out"])[0]["cause"]
+    path = measured_path(lab)
+    np.testing.assert_allclose(path[-1], path[0], atol=0.001)
+
+
+def test_a_wait_names_its_topic_and_the_others_of_that_type():
+    link, source = mock.Mock(), {"topic": "state", "type": "std_msgs/msg/Int32", "field": "data"}
+    link.node.resolve_topic_name = lambda name: name
+    link.node.get_topic_names_and_types.return_value = [
+        ("/lbr/state", ["std_msgs/msg/Int32"]),
+        ("/lbr/lbr_state", ["std_msgs/msg/Int32"]),
+        ("/lbr/joint_states", ["sensor_msgs/msg/JointState"]),
+    ]
+    RosController(link, guards := Guards(Profile(model="iiwa14", namespace="/lbr", session=source)), contacts=False)
+    assert guards.awaited() == "joint_states on /lbr/joint_states"
+    guards.hear_joints(1.0, guards.profile.joints, [0.0] * 7)
+    assert guards.awaited() == "the FRI session's state on /lbr/state (std_msgs/msg/Int32 is also on /lbr/lbr_state)"
 
 
 def test_a_killed_launcher_leaves_no_process_and_frees_the_gripper(started, tmp_path, trained, until):
@@ -198,7 +238,7 @@ def test_fine_tuning_on_the_real_arm_has_the_same_guards(started, lab, until, le
         "speed": 1,
         "horizon": 3,
     }
-    with pytest.raises(InputError, match=r"adversary_step: should be at most 0\.05"):
+    with pytest.raises(InputError, match=r"on real: adversary_step: should be less than or equal to 0\.05"):
         training_graph({name: str(value) for name, value in (given | lab | {"adversary_step": 0.4}).items()})
     graph = started(TRAIN, planner="ompl", **given, **lab)
     until(lambda: graph.says(WAITING))
@@ -296,6 +336,9 @@ def test_ros2_launch_trains_on_ros2_control(started, tmp_path, backend):
             "no message std_msgs/msg/Int32 with the field",
         ),
         ({}, {"attended": "false"}, "attended: cannot be false on real"),
+        ({}, {"shield_margin": "0.003"}, "shield_margin: is in millimetres, not metres; for 0.003 m write 3"),
+        ({}, {"shield_margin": "0"}, "shield_margin: should be greater than or equal to 0.5"),
+        ({}, {"pose_error": "0"}, "pose_error: should be greater than or equal to 0.1"),
         ({}, {"starts": "tset"}, "'tset' is neither a file nor one of"),
         ({}, {"backend": "mock"}, "mock: no_such_controller is not installed; .* ros-jazzy-no-such-controller"),
     ],

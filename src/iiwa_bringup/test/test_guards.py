@@ -7,9 +7,14 @@ import pytest
 
 from arl_policy.policy import load_actor
 from benchmarks.gazebo import move, reset
-from iiwa_bringup.trials import Protocol, TrialOptions, Trials
+from benchmarks.mujoco_world import MujocoWorld
+from iiwa_bringup.policy_planner import PolicyPlanner
+from iiwa_bringup.trial_plan import plan_trials
+from iiwa_bringup.trials import Trials
+from rade_sim.inputs import InputError
 from rade_sim.messages import Aborted, JointDeltas
 from rade_sim.monitor import Monitor
+from rade_sim.pose_error import bounds
 from rade_sim.task import Rules
 from rade_sim.turns import Turns
 
@@ -17,15 +22,15 @@ from rade_sim.turns import Turns
 class Bench:
     """Trials, monitor, policy and arm in one process."""
 
-    def __init__(self, rig, trained, folder, speed=0.1, **options):
-        protocol = Protocol(TrialOptions(policy=str(trained), out=str(folder), speed=speed))
+    def __init__(self, rig, trained, folder, speed=0.1, given=None, **options):
+        protocol = plan_trials(given or {"policy": str(trained), "out": str(folder), "speed": speed})
         self.home, self.folder, rules = (
             protocol.home(),
             protocol.make_folder(),
             Rules(protocol.scene, protocol.settings),
         )
-        self.rig, self.poison, self.transitions = rig(pose=self.home, speed=speed, **options), 0.0, []
-        actor = load_actor(trained / "policy.safetensors", rules)
+        actor, self.poison, self.transitions = load_actor(trained / "policy.safetensors", rules), 0.0, []
+        self.rig = rig(pose=self.home, speed=speed, guide=lambda other: PolicyPlanner(rules, actor, other), **options)
         turns = Turns(
             Monitor(rules, self.rig.arm, 1, self.rig.arm.halt),
             [lambda asked: JointDeltas(actor(asked).deltas + self.poison)],
@@ -36,7 +41,7 @@ class Bench:
             self.transitions += [answer := turns(request)] * bool(request.move)
             return answer
 
-        self.trials = Trials(self.folder, rules, ask)
+        self.trials = Trials(self.folder, rules, ask, lambda: self.rig.arm.home.tolist())
 
     def stored(self):
         return json.loads((self.folder / "trials.json").read_text())
@@ -54,6 +59,54 @@ def test_24_trials_need_one_confirmation_and_their_measured_path_is_clear(scene,
     np.testing.assert_allclose(bench.rig.joints, bench.home, atol=0.001)
     assert least_gap(bench.rig.commands) > 0.003
     assert (bench.folder / "table.md").read_text().count("12 of 12") == 2
+    assert "at 50% speed, with a margin of 3 mm and a pose error of 5 mm" in bench.rig.questions[0]
+
+    # Every move, travel included, misses the ring wherever the accepted error puts it, its extremes too.
+    world, rng = MujocoWorld(scene, 0.02), np.random.default_rng(0)
+    poses = np.unique(bench.rig.commands[::2], axis=0)
+    gaps = np.array([world.gap(pose) for pose in poses])
+    assert min(episode["travel_clearance"] for episode in bench.stored()["episodes"]) == pytest.approx(
+        gaps.min(), abs=0.0005
+    )
+    near, world = poses[gaps < 0.018], MujocoWorld(scene)
+    assert len(near) > 100
+    for offset in np.vstack([rng.uniform(-1, 1, (30, 6)), rng.choice([-1, 1], (30, 6))]) * bounds(5):
+        world.displace(offset)
+        assert not any(world.touches(pose) for pose in near)
+
+
+def test_trials_go_on_after_a_relaunch_and_end_where_they_first_began(scene, rig, trained, tmp_path):
+    given = {"policy": str(trained), "out": str(out := tmp_path / "out"), "starts": "train", "trials": 1}
+    first, starts = Bench(rig, trained, out, 1, given), scene.find_starts("train")
+    first.trials.run("train 0", starts[0])
+    with pytest.raises(InputError, match="speed: cannot be given with resume"):
+        plan_trials({"resume": str(out), "speed": "1"})
+    with pytest.raises(InputError, match="these trials ran on real"):
+        plan_trials({"resume": str(out), "backend": "kinematic"})
+    assert plan_trials({"resume": str(out)}).remarks == ["Going on with trial 2 of 4."]
+    before, second = first.stored(), Bench(rig, trained, out, 1, {"resume": str(out)})
+    for number in (1, 2, 3):
+        second.trials.run(f"train {number}", starts[number])
+    assert second.stored()["episodes"][:1] == before["episodes"]
+    assert second.stored()["home"] == before["home"] == first.home.tolist()
+    assert "4 of 4" in (out / "table.md").read_text()
+    with pytest.raises(InputError, match=r"all 4 trials of .* are done"):
+        plan_trials({"resume": str(out)})
+
+
+def test_a_start_that_the_pose_error_could_put_in_contact_is_backed_off_or_refused(scene, trained):
+    given, starts = {"policy": str(trained), "starts": "validation"}, scene.find_starts("validation")
+    trials = plan_trials(given)
+    moved, world = trials.scene.find_starts("validation"), MujocoWorld(scene)
+    assert 0 < np.abs(moved - starts).max() < 0.05
+    assert "starts of validation are too near" in trials.remarks[0]
+    touched = np.zeros((2, 100), bool)
+    for offset in np.random.default_rng(0).choice([-1, 1], (40, 6)) * bounds(5):
+        world.displace(offset)
+        touched |= [[world.touches(pose) for pose in poses] for poses in (starts, moved)]
+    assert (touched[0].sum() > 20, touched[1].sum()) == (True, 0)
+    with pytest.raises(InputError, match=r"starts.train\[0\]: no pose near .* pose error of 40 mm; choose other"):
+        plan_trials({"policy": str(trained), "pose_error": "40"})
 
 
 def dies(name):
@@ -80,6 +133,7 @@ STOPS = {
     "ctrl-c": (sets(signalled=True), 0, "interrupted by Ctrl-C"),
     "grip": (sets(gripper="empty"), 0, "the grip is lost"),
     "silent gripper": (sets(silent={"gripper"}), 1, "the gripper has been silent"),
+    "frozen recorder": (sets(silent={"recorder"}), 1, "the recorder node has been silent for 1 s"),
     "operator": (lambda rig: rig.operator.stop(), 0, "stopped by the operator"),
 }
 
@@ -95,7 +149,7 @@ def check_aftermath(bench, start, cause, least_gap):
     assert cause in episode["cause"]
     # The move that was stopped gave no transition: each is that of a move which had ended before.
     assert episode["path"][1:] == [step.states[0].tolist() for step in bench.transitions]
-    assert len(bench.transitions) <= (3 if "gripper has been silent" in cause else 1)
+    assert len(bench.transitions) <= (3 if "gripper has been" in cause or "recorder" in cause else 1)
     mend(rig)
     rig.confirms, bench.poison, pieces = False, 0.0, len(rig.pieces)
     with pytest.raises(Aborted):
@@ -218,7 +272,7 @@ def test_a_stop_on_the_way_to_a_start_costs_no_trial(scene, rig, trained, tmp_pa
         (sets(gripper="offline"), "the gripper's state is offline"),
         (sets(jitter=0.001), "not at rest"),
         (dies("recorder"), "waiting for the recorder node"),
-        (sets(push=np.array([0, 0, 0, 0, 0, 0, -1.34])), "A7 is within half a degree of its limit"),
+        (sets(push=np.array([0, 0, 0, 0, 0, 0, -1.34])), "A7 is within 1.5 degrees of its limit"),
         (sets(push=np.array([0, 0.35, 0, 0, 0, 0, 0])), "touches"),
         (sets(push=np.array([2.8, 0, 0, 0, 0, 0, 0])), "outside task.workspace"),
     ],
@@ -260,6 +314,52 @@ def test_an_early_confirmation_is_not_kept_and_a_moved_arm_is_planned_for_again(
 )
 def test_loading_the_object_is_guided_step_by_step(rig, state, steps):
     rig = rig()
-    rig.gripper = state
+    rig.gripper, rig.silent = state, {"joints", "torques", "session", "recorder"}  # no driver runs yet
+    rig.each_step = lambda: rig.gripper == "holding" and rig.silent.clear()
     reset(rig.arm, rig.starts[0])
+    assert not any("live" in question for question in rig.questions)
     assert [question.split("confirm to ")[1].split()[0] for question in rig.questions] == [*steps, "move"]
+
+
+def test_the_operator_is_told_to_end_the_session_before_loading_and_can_stop_the_fingers(rig):
+    rig, shown = rig(), []
+    rig.gripper, rig.operator._tell = "empty", lambda: shown.append(rig.operator.detail)
+
+    def close_slowly(command, idle):
+        rig.operator.stop()
+        idle()
+        pytest.fail("the gripper's command went on")
+
+    rig.work_gripper = close_slowly
+    rig.for_seconds(2, lambda: reset(rig.arm, rig.starts[0]))
+    assert "end the FRI session before your hands go near" in rig.questions[0]
+    assert "stopped by the operator" in shown
+
+
+def test_after_a_session_has_ended_the_arm_waits_for_the_driver_and_the_trials_go_on(scene, rig, trained, tmp_path):
+    bench, start = Bench(rig, trained, tmp_path / "out", speed=0.5), scene.find_starts("train")[0]
+    rig, shown, ended = bench.rig, [], []
+    rig.operator._tell, rig.alive["the trajectory controller"] = lambda: shown.append(rig.operator.detail), True
+
+    def release_the_switch_then_restart():
+        if len(bench.transitions) == 1 and not ended:
+            ended.append(rig.time)
+            rig.silent = {"joints", "torques", "session"}
+        if ended and rig.time > ended[0] + 2:
+            rig.alive["the trajectory controller"] = rig.time > ended[0] + 200
+        if ended and rig.time > ended[0] + 201:
+            rig.silent = set()
+
+    rig.each_step = release_the_switch_then_restart
+    assert "start the application and the driver again" in bench.trials.run("train 0", start).notes["cause"]
+    assert bench.trials.run("train 0", start).outcome == "success"
+    assert any(text.startswith("waiting for joint_states") for text in shown)
+    assert len(rig.questions) == 2
+
+
+def test_the_cause_of_a_stop_is_the_node_that_failed_and_not_the_signal_that_followed(rig):
+    rig = rig()
+    reset(rig.arm, rig.starts[0])
+    rig.guards._failure, rig.signalled = lambda: "the gripper node has died", True
+    with pytest.raises(Aborted, match="the gripper node has died"):
+        rig.arm.idle()

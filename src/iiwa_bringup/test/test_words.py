@@ -2,12 +2,13 @@
 
 import contextlib
 import itertools
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from iiwa_bringup import words
-from iiwa_bringup.operator import WAITING, Operator
+from iiwa_bringup.operator import MOVING, WAITING, Operator
 from rade_sim.inputs import InputError
 
 
@@ -66,3 +67,15 @@ def test_a_confirmation_answers_no_later_question_and_a_stop_behind_it_cancels_i
     assert not operator._confirmed
     assert say("confirm", lambda: say("stop", bool)) == 0
     assert (operator._confirmed, operator.take_stop()) == (False, "stopped by the operator")
+
+
+@pytest.mark.parametrize(("word", "age", "heeded"), [("confirm", 5, False), ("resume", 5, False), ("stop", 60, True)])
+def test_a_word_said_before_the_question_or_the_pause_only_ever_halts(word, age, heeded):
+    fingers = []
+    operator = Operator(attended=True, stop_gripper=lambda: fingers.append("halted"))
+    operator.show(WAITING if word == "confirm" else MOVING)
+    if word == "resume":
+        operator.hear("pause", time.monotonic())
+    assert operator.hear(word, time.monotonic() - age)[0] == heeded
+    assert fingers == (["halted"] if word == "stop" else [])
+    assert operator.hear(word, time.monotonic())[0]

@@ -33,8 +33,13 @@ class Arm(Checked):
 
     @property
     def driven_limits(self) -> np.ndarray:
-        """A degree less, for arms behind a controller: a driver drops its link to an arm that reaches a limit."""
-        return self.limits - np.radians(1)
+        """How far a move may turn the joints of an arm behind a controller. Drivers keep a degree from the limits."""
+        return self.limits - np.radians(2)
+
+    @property
+    def path_limits(self) -> np.ndarray:
+        """The same for planned paths. It is a little more, so that one can begin where a policy has left the arm."""
+        return self.limits - np.radians(1.5)
 
 
 @functools.cache

@@ -17,7 +17,7 @@ from rade_sim.inputs import InputError
 from rade_sim.messages import RUNNING, SUCCESS, TIMEOUT, Outcome, is_terminal
 from rade_sim.monitor import Monitor
 from rade_sim.scene import Scene, load_scene
-from rade_sim.settings import TaskSettings
+from rade_sim.settings import TaskSettings, refuse_metres
 from rade_sim.simulator import KinematicSimulator
 from rade_sim.surfaces import corners
 from rade_sim.task import Rules
@@ -42,6 +42,7 @@ class RadeVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         self, num_envs: int = 1, scene: Scene | str | Path = "s_hook", starts: str = "train", **settings: Any
     ) -> None:
         scene = scene if isinstance(scene, Scene) else load_scene(scene)
+        refuse_metres(settings)
         self.rules = Rules(scene, TaskSettings.parse(settings, "Rade-v0"))
         if self.rules.settings.backend != "kinematic":
             raise InputError("Rade-v0: backend: should be kinematic")

@@ -15,9 +15,10 @@ from rade_sim.scene import Scene
 from rade_sim.shapes import Wire
 from rade_sim.surfaces import corners, triangles
 
-__all__ = ["CLEAR", "NOMINAL", "TOUCH", "Geometry", "Nearest", "Sweep"]
+__all__ = ["CLEAR", "CLEARANCE_ACCURACY", "NOMINAL", "TOUCH", "Geometry", "Nearest", "Sweep"]
 
 NOMINAL = np.eye(3, 4)[None]  # the fixed object where the scene puts it
+CLEARANCE_ACCURACY = 0.0002  # metres, of the clearances that are reported
 _NO_MARGIN = np.zeros(1)
 _FEATURE_COUNT = sum(width for _, width in measure.FEATURES)
 _assembled: dict[str, Bodies] = {}  # those of the last few scenes, as large meshes take a while
@@ -49,14 +50,20 @@ class Geometry:
     def __init__(self, scene: Scene) -> None:
         self._lengths = np.array([*scene.robot.arm.lengths, scene.robot.flange])
         self._centres = np.array([scene.held.centre, scene.fixed.centre])
+        self.fixed_centre = self._centres[1]
         if (identity := scene.identity) not in _assembled:
             if len(_assembled) >= _KEPT:
                 del _assembled[next(iter(_assembled))]
             _assembled[identity] = assemble(scene, self._lengths)
-        bodies, self._scene = _assembled[identity], scene
+        bodies, self.scene = _assembled[identity], scene
         self._names, self._pairs, self._object_pairs = bodies.names, bodies.pairs, bodies.object_pairs
         forest = (bodies.nodes, bodies.triangles, np.empty(STACK)) if len(bodies.nodes) else None
         self._model = (self._lengths, bodies.records, bodies.points, forest, self._pairs)
+        fixed = bodies.records["frame"] == FIXED
+        self._fixed_pairs = np.flatnonzero(fixed[self._pairs[:, 1]])
+        boxes = bodies.records[fixed]
+        furthest = np.abs(boxes["centre"] - self._centres[1]) + boxes["half_size"]
+        self.fixed_radius = float(np.linalg.norm(furthest, axis=1).max())  # of its core, about its centre
         self._frames = np.tile(NOMINAL, (9, 1, 1))
         self._nominal_frames = self._frames.copy()
         self._scratch = (self._frames, np.empty(len(self._pairs)), np.empty(len(self._names), MOTION))
@@ -81,8 +88,9 @@ class Geometry:
         displacements: np.ndarray = NOMINAL,
         margins: np.ndarray = _NO_MARGIN,
         accuracy: float = np.inf,
+        fixed_only: bool = False,
     ) -> Sweep:
-        """Check the straight lines in joint space from `starts` to `ends`.
+        """Check the straight lines in joint space from `starts` to `ends`, against everything or the `fixed_only`.
 
         A move reported CLEAR keeps its margin all the way; one that keeps its margin plus TOUCH is always
         reported CLEAR. Its reported clearance is the least at the poses examined, which include both
@@ -90,12 +98,20 @@ class Geometry:
         """
         _check_poses(starts, ends)
         result = Sweep(np.empty(len(starts), np.int64), np.empty(len(starts)))
-        sweep_all(*self._model, starts, ends, displacements, margins, accuracy, *self._scratch, *result)
+        pairs = self._pairs[self._fixed_pairs] if fixed_only else self._pairs
+        sweep_all(*self._model[:-1], pairs, starts, ends, displacements, margins, accuracy, *self._scratch, *result)
+        if fixed_only:
+            touching = result.contacts != CLEAR
+            result.contacts[touching] = self._fixed_pairs[result.contacts[touching]]
         return result
 
     def nearest(self, joints: np.ndarray, displacements: np.ndarray = NOMINAL) -> Nearest:
         """Find the closest pair of bodies at each pose."""
         return self._nearest(joints, displacements, self._pairs)
+
+    def fixed_gaps(self, joints: np.ndarray, displacements: np.ndarray = NOMINAL) -> np.ndarray:
+        """Return at each pose the gap (m) between the fixed object and the robot with all that it carries."""
+        return self._nearest(joints, displacements, self._pairs[self._fixed_pairs]).clearances
 
     def between_objects(
         self, joints: np.ndarray, displacements: np.ndarray = NOMINAL, gripper: bool = False
@@ -119,10 +135,10 @@ class Geometry:
         """
         if self._model[3] is None:
             return None
-        flanges, robot = self.frames(joints)[:, FLANGE], robot_parts(self._scene)
+        flanges, robot = self.frames(joints)[:, FLANGE], robot_parts(self.scene)
         turns, origins = flanges[:, :, :3], flanges[:, None, :, 3]
         carried = [(part, solid) for part in (HELD_OBJECT, "gripper") for solid in robot[part][1]]
-        world = [(part, solid) for part, solids in world_parts(self._scene).items() for solid in solids]
+        world = [(part, solid) for part, solids in world_parts(self.scene).items() for solid in solids]
         points = {id(solid): corners(solid) for _, solid in carried + world}
         bounds = {key: (np.min(corner, axis=0), np.max(corner, axis=0)) for key, corner in points.items()}
         for (part, inner), (other, outer) in (*itertools.product(carried, world), *itertools.product(world, carried)):

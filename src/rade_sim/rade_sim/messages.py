@@ -44,7 +44,7 @@ class Aborted(OSError):  # noqa: N818 (named for the outcome)
 class EpisodeRequest(NamedTuple):
     """Trainer to monitor: let `role` make its move number `move` (from 1) in each world where its turn goes on.
 
-    Move 0 only takes the arms to `starts`.
+    Move 0 only takes the arms to `starts`. Its reply holds only `clearances`, the least on the way there.
     """
 
     episode: int
@@ -91,7 +91,7 @@ class MoveResults(NamedTuple):
 class Transitions(NamedTuple):
     """Monitor to trainer: one move in each of `worlds`. Actions are deltas as fractions of the step.
 
-    For RIVALS, `actions` has the protagonist's rows and then the adversary's, each as it was asked for.
+    For RIVALS, `actions` has the protagonist's rows and then the adversary's, each before they were added.
     """
 
     worlds: np.ndarray

@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rade_sim import shield
 from rade_sim.geometry import CLEAR
 from rade_sim.jit import kernel
+from rade_sim.margins import Margins
 from rade_sim.messages import ADVERSARY, BLOCKED, PROTAGONIST, RUNNING, MoveResults, Moves, Transitions
 from rade_sim.pose_error import draw_offsets
+from rade_sim.shield import TRIES, Shield
 from rade_sim.task import Rules
 
 Backend = Callable[[Moves], MoveResults]
@@ -40,7 +41,12 @@ class Monitor:
     ) -> None:
         self.rules, self._backend, self._halt = rules, backend, halt
         # An arm behind a controller is always guarded, though only the shield gives the policy more tries.
-        self._tries = shield.TRIES[: None if rules.settings.shield else 0 if rules.settings.jumps else 1]
+        settings = rules.settings
+        self._tries = TRIES if settings.shield else () if settings.jumps else TRIES[:1]
+        # On a simulator the adversary moves in the scene as written; the error is drawn when it hands over.
+        self._adversary_margins = Margins(
+            settings.adversary_margin / 1000, 0 if settings.jumps else settings.allowed_error
+        )
         self.joints = np.zeros((worlds, 7))
         self.observations = np.zeros((worlds, rules.observation_size), np.float32)
         self.offsets = np.zeros((worlds, 6))
@@ -48,16 +54,20 @@ class Monitor:
         self._distances = np.zeros(worlds)
         self._moves = np.zeros(worlds, np.int64)
 
-    def begin(self, worlds: np.ndarray, starts: np.ndarray, rng: np.random.Generator | None) -> None:
-        """Begin a turn at `starts`. With `rng`, the fixed object's pose is in error as the settings say."""
+    def begin(self, worlds: np.ndarray, starts: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        """Begin a turn at `starts`, and return the least clearance (m) on the way there.
+
+        With `rng`, a simulator displaces the fixed object by the settings' pose error.
+        """
         rules, offsets = self.rules, np.zeros((len(worlds), 6))
-        if rng is not None and rules.settings.pose_error:
-            offsets = draw_offsets(rules.geometry, rules.fixed_centre[0], starts, rules.settings.pose_error, rng)
-        joints, contacts, *_ = self._backend(Moves(worlds, starts, offsets))
+        if rng is not None and rules.settings.pose_error and rules.settings.jumps:
+            offsets = draw_offsets(rules.geometry, starts, rules.settings.pose_error, rng)
+        joints, contacts, clearances, _ = self._backend(Moves(worlds, starts, offsets))
         fixed_centres = rules.fixed_centre + offsets[:, :3]
         self.offsets[worlds], self._fixed_centres[worlds], self._moves[worlds] = offsets, fixed_centres, 0
         self.joints[worlds], self.observations[worlds] = joints, rules.observe(joints)
         self._distances[worlds] = rules.judge(joints, contacts, fixed_centres)[1]
+        return clearances
 
     def step_protagonist(self, worlds: np.ndarray, propose: Propose) -> Transitions:
         """Make one move in each of `worlds`, unless the shield stops it."""
@@ -74,7 +84,7 @@ class Monitor:
         """Make one move in each of `worlds`, unless it would collide, leave the workspace or finish the task."""
         rules, joints = self.rules, self.joints.take(worlds, 0)
         deltas, targets = self._aim(propose(worlds, 0), joints, rules.adversary_step)
-        clear = shield.keeps_margin(rules.geometry, joints, targets, rules.settings.adversary_margin / 1000)
+        clear = Shield(rules.geometry, self._adversary_margins, joints).allows(np.arange(len(worlds)), targets)
         outcomes, _ = rules.judge(targets, np.full(len(worlds), CLEAR), rules.fixed_centre)
         blocked = ~clear | (outcomes != RUNNING)
         return self._carry_out(ADVERSARY, worlds, deltas / rules.adversary_step, targets, blocked)
@@ -97,12 +107,20 @@ class Monitor:
     ) -> np.ndarray:
         """Replace moves that come too near by further tries. Return where none was found."""
         rules, blocked = self.rules, np.ones(len(joints), bool)
+        shield = Shield(rules.geometry, rules.margins, joints)
         for attempt, length in enumerate(self._tries):
+            rows = np.flatnonzero(blocked)
             if attempt:
-                proposed = length * propose(worlds[blocked], attempt)
-                deltas[blocked], targets[blocked] = self._aim(proposed, joints[blocked], rules.step)
-            margin = rules.settings.shield_margin / 1000
-            blocked[blocked] = ~shield.keeps_margin(rules.geometry, joints[blocked], targets[blocked], margin)
+                proposed = length * propose(worlds[rows], attempt)
+                deltas[rows], targets[rows] = self._aim(proposed, joints[rows], rules.step)
+            rows = rows[shield.keeps_margin(rows, targets[rows])]
+            allowed = shield.allows_for_error(rows, targets[rows])
+            blocked[rows[allowed]] = False
+            if rules.settings.shield and len(rows := rows[~allowed]):
+                others = shield.sidestep(rows, targets[rows], rules.step, rules.limits)
+                found = np.isfinite(others).all(1)
+                rows, others = rows[found], others[found]
+                targets[rows], deltas[rows], blocked[rows] = others, others - joints[rows], False
             if not blocked.any():
                 break
         return blocked

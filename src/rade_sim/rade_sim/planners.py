@@ -17,6 +17,7 @@ import numpy as np
 
 from rade_sim.inputs import InputError
 from rade_sim.installed import NEEDS, require
+from rade_sim.margins import Margins
 from rade_sim.planning import FreeSpace, Planner, PlanningError
 from rade_sim.process import START_SECONDS
 from rade_sim.scene import Scene
@@ -32,12 +33,12 @@ class OmplPlanner:
     def __init__(self, scene: Scene, seconds: float = SECONDS) -> None:
         self._space, self._seconds = FreeSpace(scene), seconds
 
-    def plan(self, start: np.ndarray, goal: np.ndarray, margin: float) -> np.ndarray | None:
+    def plan(self, start: np.ndarray, goal: np.ndarray, margins: Margins) -> np.ndarray | None:
         """Return a shortened path, or None if the time runs out."""
         from ompl import base, geometric, util
 
         def clear(a: Any, b: Any) -> bool:
-            return not self._space.objection(np.array([a[0:7], b[0:7]]), margin)
+            return not self._space.objection(np.array([a[0:7], b[0:7]]), margins)
 
         class Swept(base.MotionValidator):  # type: ignore[misc]
             checkMotion = staticmethod(clear)  # noqa: N815 (OMPL's name)
@@ -124,14 +125,14 @@ class PlannerProcess:
         """Have the first planner loaded, if it is not."""
         self._load(self._names[0])
 
-    def plan(self, start: np.ndarray, goal: np.ndarray, margin: float) -> np.ndarray | None:
+    def plan(self, start: np.ndarray, goal: np.ndarray, margins: Margins) -> np.ndarray | None:
         """Return the first path that is proposed. With `auto`, no path and a failed planner is a `PlanningError`."""
         failures = []
         for name in self._names.copy():
             try:
                 self._load(name)
                 with contextlib.suppress(ConnectionError):  # it has just died, which the wait for its reply reports
-                    self._pipe.send((start, goal, margin))
+                    self._pipe.send((start, goal, margins))
                 if (path := self._reply()) is not None:
                     return path
             except (ChildProcessError, TimeoutError) as failure:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, TextIO
 
 FOLDER = ".nodes"  # of a run's folder, where its arm node looks
+FAILURE = "failure"  # the file in it that says which node was the first to fail
 
 
 def announce(path: Path, text: str = "") -> TextIO:
@@ -35,6 +36,20 @@ def present(path: Path) -> bool:
 def watcher(path: Path, files: contextlib.ExitStack) -> Callable[[], bool]:
     """Return `present` for one path, in a form that is cheap enough to ask at every joint state."""
     return functools.partial(_locked, files.enter_context(path.open("a+b", buffering=0)))
+
+
+def note_failure(run: Path, text: str) -> None:
+    """Tell the other nodes of a graph with an arm why it is about to end, unless an earlier failure has."""
+    with contextlib.suppress(OSError), (run / FOLDER / FAILURE).open("x", encoding="utf-8") as file:
+        file.write(text)
+
+
+def first_failure(run: Path) -> str | None:
+    """Return what `note_failure` was told."""
+    try:
+        return (run / FOLDER / FAILURE).read_text("utf-8") or None
+    except FileNotFoundError:
+        return None
 
 
 def _locked(file: BinaryIO) -> bool:

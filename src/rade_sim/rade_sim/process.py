@@ -22,10 +22,16 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
+def _skip_last_collections() -> None:
+    """Save a third of a short command's time. OMPL's bindings would report all that is not collected as leaked."""
+    if "ompl" not in sys.modules:
+        gc.freeze()
+
+
 def exit_status(name: str, command: Callable[[], int | None]) -> int:
     """Run a command. Turn what a user can cause or mend into one line, and return the exit status."""
     gc.set_threshold(100_000)  # the default spends much of the time that torch and numba take to load
-    atexit.register(gc.freeze)  # and the last collections would take a third of a short command's time
+    atexit.register(_skip_last_collections)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("arl_policy").setLevel(logging.INFO)
     for number in (signal.SIGINT, signal.SIGTERM):

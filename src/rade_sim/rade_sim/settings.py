@@ -1,12 +1,27 @@
 """How a scene's task is posed to a learner."""
 
-from typing import Any, Literal, Self
+import contextlib
+from typing import Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from rade_sim.inputs import Checked
+from rade_sim.inputs import Checked, InputError
 
 Backend = Literal["kinematic", "gazebo", "mock", "gazebo_control", "real"]
+
+USUAL_POSE_ERROR = 5.0  # mm
+_IN_MILLIMETRES = ("pose_error", "shield_margin", "adversary_margin", "clearance_mm")
+_SMALLEST_MM = 0.1  # the sweep tells no smaller gap from a contact
+
+
+def refuse_metres(given: dict[str, Any]) -> None:
+    """Refuse a setting in millimetres that a user has plainly given in metres. Stored runs are taken as they are."""
+    for name in _IN_MILLIMETRES:
+        value = 0.0
+        with contextlib.suppress(TypeError, ValueError):  # what is no number is refused with the other settings
+            value = float(given.get(name, 0))
+        if 0 < value < _SMALLEST_MM:
+            raise InputError(f"{name}: is in millimetres, not metres; for {value:g} m write {value * 1000:g}")
 
 
 class TaskSettings(Checked):
@@ -40,15 +55,14 @@ class TaskSettings(Checked):
         """Whether the back end is a simulator that resets by setting the joints, where a collision is harmless."""
         return self.backend in ("kinematic", "gazebo")
 
+    @property
+    def allowed_error(self) -> float:
+        """The pose error (mm) that checked moves allow for. On a real arm, a stored 0 does not mean none."""
+        return self.pose_error or (USUAL_POSE_ERROR if self.backend == "real" else 0.0)
+
     def task_values(self) -> dict[str, Any]:
         """Return the values of this class's fields, without those that a subclass adds."""
         return self.model_dump(include=set(TaskSettings.model_fields))
-
-    @model_validator(mode="after")
-    def _possible(self) -> Self:
-        if self.pose_error and not self.jumps:
-            raise ValueError(f"pose_error: should be 0 on {self.backend}, which cannot displace the fixed object")
-        return self
 
 
 class TrialSettings(TaskSettings):

@@ -1,15 +1,86 @@
-"""The shield: which moves keep a margin in the nominal scene."""
+"""The shield: which moves keep their margins, or else come no nearer than the arm already is."""
 
 import numpy as np
 
+from rade_sim import pose_error
 from rade_sim.geometry import CLEAR, TOUCH, Geometry
+from rade_sim.margins import DISPLACED_MARGIN, Margins, error_reach, extreme_offsets, extreme_poses
 
 # Each try after the first is drawn anew from the policy, and is this much of its length.
 TRIES = (1.0, 1.0, 1.0, 0.7, 0.7, 0.5, 0.5, 0.25)
+# What `sidestep` adds to a move, as shares of the largest step: rounds of ever larger changes, each in both directions.
+_SIZES, _PER_ROUND = (0.1, 0.2, 0.35, 0.5), 8
+_DIRECTIONS = np.random.default_rng(0).uniform(-1, 1, (len(_SIZES), _PER_ROUND // 2, 7))
+_SIDESTEPS = [size * np.vstack([ways, -ways]) for size, ways in zip(_SIZES, _DIRECTIONS, strict=True)]
 
 
-def keeps_margin(geometry: Geometry, starts: np.ndarray, targets: np.ndarray, margin: float) -> np.ndarray:
-    """Tell which moves come no nearer than `margin` (m), or than they start if that is less."""
-    present = geometry.nearest(starts).clearances
-    margins = np.clip(present - TOUCH - 1e-9, 0.0, margin)
-    return geometry.sweep(starts, targets, margins=margins).contacts == CLEAR
+def _at_most(margin: float, present: np.ndarray) -> np.ndarray:
+    """Return margins (m) that a move can keep if it sets out with the `present` gaps."""
+    return np.clip(present - TOUCH - 1e-9, 0.0, margin)
+
+
+class Shield:
+    """Judges moves that set out from `joints` (n, 7). Its methods take the `rows` of these, and a target for each.
+
+    The fixed object cannot be where the arm stands now. So an extreme pose that is in the way is taken back towards
+    the nominal one until it is not.
+    """
+
+    def __init__(self, geometry: Geometry, margins: Margins, joints: np.ndarray) -> None:
+        self._geometry, self._error, self._joints = geometry, margins.pose_error, joints
+        self._nominal = _at_most(margins.nominal, geometry.nearest(joints).clearances)
+        if not margins.pose_error:
+            return
+        offsets, self._reach = extreme_offsets(self._error), error_reach(geometry, self._error)
+        count = len(offsets)
+        self._placed = np.tile(extreme_poses(self._error, geometry.fixed_centre), (len(joints), 1, 1, 1))
+        self._displaced = np.full((len(joints), count), DISPLACED_MARGIN)
+        near = np.flatnonzero(geometry.fixed_gaps(joints) < self._reach + TOUCH)
+        if len(near):
+            standing, offsets = joints[near].repeat(count, 0), np.tile(offsets, (len(near), 1))
+            offsets *= pose_error.clear_shares(geometry, standing, offsets, DISPLACED_MARGIN)[:, None]
+            placed = np.broadcast_to(pose_error.displacements(offsets, geometry.fixed_centre), (len(offsets), 3, 4))
+            gaps = geometry.fixed_gaps(standing, placed.copy())
+            self._placed[near] = placed.reshape(-1, count, 3, 4)
+            self._displaced[near] = _at_most(DISPLACED_MARGIN, gaps).reshape(-1, count)
+
+    def keeps_margin(self, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Tell which moves keep the margin in the scene as written."""
+        return self._geometry.sweep(self._joints[rows], targets, margins=self._nominal[rows]).contacts == CLEAR
+
+    def allows_for_error(self, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Tell which moves stay clear of the fixed object wherever it may be."""
+        allowed = np.ones(len(rows), bool)
+        if not self._error:
+            return allowed
+        geometry, starts, count = self._geometry, self._joints[rows], self._placed.shape[1]
+        near = geometry.sweep(starts, targets, margins=np.array([self._reach]), fixed_only=True).contacts != CLEAR
+        if near.any():
+            starts, targets = starts[near].repeat(count, 0), targets[near].repeat(count, 0)
+            placed, margins = self._placed[rows[near]].reshape(-1, 3, 4), self._displaced[rows[near]].ravel()
+            contacts = geometry.sweep(starts, targets, placed, margins, fixed_only=True).contacts
+            allowed[near] = (contacts == CLEAR).reshape(-1, count).all(1)
+        return allowed
+
+    def allows(self, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Tell which moves pass both tests."""
+        allowed = self.keeps_margin(rows, targets)
+        allowed[allowed] = self.allows_for_error(rows[allowed], targets[allowed])
+        return allowed
+
+    def sidestep(self, rows: np.ndarray, targets: np.ndarray, step: float, limits: np.ndarray) -> np.ndarray:
+        """Return for each target a nearby one that is allowed, within `step` and `limits` (rad); NaN if none is found.
+
+        A policy sees only the scene as written, so it cannot itself tell how to avoid a displaced object.
+        """
+        found, open_ = np.full_like(targets, np.nan), np.arange(len(rows))
+        for changes in _SIDESTEPS:
+            starts = self._joints[rows[open_], None]
+            others = np.clip(targets[open_, None] + step * changes, starts - step, starts + step).clip(-limits, limits)
+            allowed = self.allows(rows[open_].repeat(_PER_ROUND), others.reshape(-1, 7)).reshape(-1, _PER_ROUND)
+            done = allowed.any(1)
+            found[open_[done]] = others[done, allowed[done].argmax(1)]
+            open_ = open_[~done]
+            if not len(open_):
+                break
+        return found

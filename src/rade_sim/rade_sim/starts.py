@@ -1,4 +1,4 @@
-"""Judging starts, and making them: which are really entangled, and many more like a few."""
+"""Making starts that are really entangled: a first few from the geometry alone, and many more like those."""
 
 import math
 from collections.abc import Callable
@@ -7,19 +7,16 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from rade_sim import reach
-from rade_sim.geometry import CLEAR, NOMINAL, TOUCH, Geometry
+from rade_sim.entanglement import ENTANGLED, PULLS, ROUGH_PULLS, free_shares
+from rade_sim.geometry import CLEAR, TOUCH
 from rade_sim.inputs import InputError
-from rade_sim.parts import FIXED_OBJECT, FLOOR, HELD_OBJECT, robot_parts, world_parts
+from rade_sim.parts import FIXED_OBJECT, HELD_OBJECT, robot_parts, world_parts
 from rade_sim.planning import FreeSpace, Planner, PlanningError
-from rade_sim.scene import Scene
-from rade_sim.shapes import Shape, Solid
+from rade_sim.shapes import Solid
 from rade_sim.surfaces import triangles
 
-PULLS, ROUGH_PULLS = 400, 60
-ENTANGLED = 0.1  # a start is, if a smaller share of straight pulls frees it
 APART = 0.05  # radians in some joint, between any two starts
 CLEARANCE = 0.006  # metres, of the starts that are made
-SHORTEST_ADVANCE = 0.001
 
 # The walk that varies a start: the spreads of a step's shift (m), turn and swing of the elbow (rad).
 SHIFT, TURN, SWING = 0.006, 0.06, 0.12
@@ -27,29 +24,6 @@ LEGS, LEG_STEPS, FURTHEST = 3, 12, 0.8  # it stays entangled after each leg, and
 WALKS = 100  # at a time
 # The search for a first start.
 DRAWS, ROUNDS, STEEPEST = 2000, 30, np.radians(100)  # the gripper leans from pointing down by ever more, up to this
-
-
-def free_shares(scene: Scene, poses: np.ndarray, pulls: int = PULLS) -> np.ndarray:
-    """Return for each pose the share of straight pulls, evenly spread, that go the whole success distance.
-
-    A pull turns nothing. It ends where the held object or the gripper meets the fixed object, an obstacle or the floor.
-    """
-    world = scene.fixed.model_copy(update={"shapes": [*scene.fixed.shapes, *scene.obstacles, Shape(box=FLOOR)]})
-    geometry = Geometry(scene.model_copy(update={"fixed": world, "obstacles": []}))  # so that it all moves as one
-    distance = scene.task.success_distance
-    heights, turns = 1 - (2 * np.arange(pulls) + 1) / pulls, np.pi * (3 - 5**0.5) * np.arange(pulls)
-    across = np.sqrt(1 - heights**2)
-    ways = np.tile(np.column_stack([across * np.cos(turns), across * np.sin(turns), heights]), (len(poses), 1))
-    joints, gone, going = poses.repeat(pulls, 0), np.zeros(len(ways)), np.arange(len(ways))
-    least = np.minimum(SHORTEST_ADVANCE, geometry.between_objects(poses, gripper=True).clearances).repeat(pulls)
-    while len(going):
-        moved = np.tile(NOMINAL, (len(going), 1, 1))
-        moved[:, :, 3] = -ways[going] * gone[going, None]
-        gaps = geometry.between_objects(joints[going], moved, gripper=True).clearances
-        clear = gaps > np.maximum(least[going], TOUCH) / 2
-        gone[going] += np.maximum(gaps, least[going]) * clear
-        going = going[clear & (gone[going] < distance)]
-    return (gone >= distance).reshape(-1, pulls).mean(1)
 
 
 def _points_on(solids: list[Solid], count: int, rng: np.random.Generator) -> np.ndarray:

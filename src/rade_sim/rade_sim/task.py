@@ -8,6 +8,7 @@ from rade_sim.geometry import CLEAR, TOUCH, Geometry
 from rade_sim.inputs import InputError
 from rade_sim.jit import kernel
 from rade_sim.kernels.measure import FEATURES
+from rade_sim.margins import Margins
 from rade_sim.messages import COLLISION, RUNNING, SUCCESS, TIMEOUT, WORKSPACE
 from rade_sim.scene import Scene
 from rade_sim.settings import TaskSettings
@@ -71,6 +72,7 @@ class Rules:
         self.scene, self.settings, self.geometry = scene, settings, Geometry(scene)
         task = scene.task
         self.limits = scene.robot.arm.limits if settings.jumps else scene.robot.arm.driven_limits
+        self.margins = Margins(settings.shield_margin / 1000, settings.allowed_error)  # of the shield
         self.step = min(settings.step, task.max_step)
         self.adversary_step = min(settings.adversary_step, task.max_step)
         self.horizon = min(settings.horizon or task.max_moves, task.max_moves)
@@ -88,7 +90,15 @@ class Rules:
             settings.clearance_cost,
             settings.clearance_mm / 1000,
         )
-        self.value_range = (float(self._penalties[0]), 1 + settings.progress_reward)
+        self.value_range = (self._least_return(), 1 + settings.progress_reward)
+
+    def _least_return(self) -> float:
+        """Bound the return from below: each move is as costly as can be, until a failure at the worst time or none."""
+        settings, discounts = self.settings, self.settings.gamma ** np.arange(self.horizon + 1)
+        cost = settings.clearance_cost + settings.action_cost * self.step * math.sqrt(7)
+        before = -cost * (1 - discounts) / (1 - settings.gamma)  # of 0 to `horizon` moves
+        # Discounted or not, the rewards for progress cannot lose more than the whole success distance.
+        return float((before + discounts * np.append(self._penalties, 0)).min()) - settings.progress_reward
 
     def observe(self, joints: np.ndarray) -> np.ndarray:
         """Return what a policy sees (n, observation_size). It knows only the nominal scene."""

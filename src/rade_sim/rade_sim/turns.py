@@ -7,8 +7,16 @@ import numpy as np
 from rade_sim.messages import ADVERSARY, RIVALS, RUNNING, SCOUT, EpisodeRequest, JointDeltas, Observations, Transitions
 from rade_sim.monitor import Monitor
 from rade_sim.seeding import generator
+from rade_sim.shield import TRIES
+from rade_sim.task import Rules
 
 Policy = Callable[[Observations], JointDeltas]
+
+
+def _as_shielded(rules: Rules, made: np.ndarray, own: np.ndarray, pushed: np.ndarray) -> np.ndarray:
+    """Return the protagonist's actions (n, 7), with any sidestep that the shield has added to the rivals' sum."""
+    asked = np.clip(own + pushed * (rules.adversary_step / rules.step), -1, 1)
+    return np.clip(own + (made - asked), -1, 1).astype(np.float32)
 
 
 class Turns:
@@ -26,10 +34,12 @@ class Turns:
         if request.move <= 1:
             displace = not adversary and monitor.rules.settings.pose_error
             rng = generator(self._seed, "pose error", request.episode) if displace else None
-            monitor.begin(self._all, request.starts if len(request.starts) else monitor.joints[self._all], rng)
+            starts = request.starts if len(request.starts) else monitor.joints[self._all]
+            clearances = monitor.begin(self._all, starts, rng)
             self._active = self._all
-        if not request.move:
-            return Transitions(*[self._all[:0].astype(np.uint8)] * len(Transitions._fields))
+            if not request.move:
+                nothing = Transitions(*[np.empty(0, np.uint8)] * len(Transitions._fields))
+                return nothing._replace(clearances=clearances)
 
         rivals = np.zeros((2, len(self._all) * (request.role == RIVALS), 7), np.float32)
 
@@ -42,11 +52,15 @@ class Turns:
                 return deltas
             pushes = self._policies[ADVERSARY](asked._replace(weights_version=request.rival_version)).deltas
             rivals[:, worlds] = deltas / monitor.rules.step, pushes / monitor.rules.adversary_step
+            rivals[:, worlds] *= TRIES[attempt]  # as the shield shortens their sum
             return deltas + pushes
 
         transitions = (monitor.step_adversary if adversary else monitor.step_protagonist)(self._active, propose)
         if request.role == RIVALS:
-            transitions = transitions._replace(actions=rivals[:, self._active].reshape(-1, 7))
+            own, pushed = rivals[:, self._active]
+            if monitor.rules.settings.shield:
+                own = _as_shielded(monitor.rules, transitions.actions, own, pushed)
+            transitions = transitions._replace(actions=np.vstack([own, pushed]))
         if request.role != SCOUT:
             self._active = self._active[transitions.outcomes == RUNNING]
         return transitions

@@ -4,10 +4,14 @@ import numpy as np
 import pytest
 
 from benchmarks.mujoco_world import MujocoWorld
+from rade_sim.entanglement import free_shares
 from rade_sim.inputs import InputError
 from rade_sim.messages import Outcome, is_terminal
 from rade_sim.monitor import Monitor
-from rade_sim.settings import TaskSettings
+from rade_sim.placement import moved
+from rade_sim.pose_error import displacements
+from rade_sim.scene import Scene
+from rade_sim.settings import TaskSettings, refuse_metres
 from rade_sim.simulator import KinematicSimulator
 from rade_sim.task import Rules
 
@@ -132,6 +136,50 @@ def test_pose_error_is_bounded_seeded_clear_and_hidden_from_the_policy(scene):
     np.testing.assert_array_equal(monitor.observations, World(scene, starts).monitor.observations)
     np.testing.assert_array_equal(monitor.offsets, World(scene, starts, pose_error=8).monitor.offsets)
     assert (monitor.offsets != World(scene, starts, seed=1, pose_error=8).monitor.offsets).all()
+
+
+def test_a_large_pose_error_leaves_each_start_as_entangled_as_it_was_and_does_not_shrink(scene):
+    starts, independent = scene.find_starts("validation"), MujocoWorld(scene)
+    offsets = World(scene, starts, pose_error=25).monitor.offsets
+    assert np.median(np.linalg.norm(offsets[:, :3], axis=1)) > 0.02
+    for start, offset in zip(starts, offsets, strict=True):
+        for share in np.linspace(0, 1, 60):  # the ring has passed through nothing
+            independent.displace(share * offset)
+            assert not independent.touches(start)
+    placed = displacements(offsets[:20], np.array(scene.fixed.centre))
+    for start, before, transform in zip(starts, free_shares(scene, starts[:20]), placed, strict=False):
+        displaced = Scene.unpack(scene.packed() | {"fixed": moved(scene.fixed, transform)}, "")
+        assert free_shares(displaced, start[None])[0] <= max(0.1, before) or before > 0.25
+
+
+def test_the_shield_allows_for_the_pose_error(scene):
+    starts, rng = np.tile(scene.find_starts("validation"), (4, 1)), np.random.default_rng(0)
+    deltas, outcomes = rng.uniform(-0.03, 0.03, starts.shape), {}
+    for allowed in (0, 5):
+        world = World(scene, starts, pose_error=5, shield=True)
+        world.monitor.rules.margins = world.monitor.rules.margins._replace(pose_error=allowed)
+        outcomes[allowed] = np.bincount(world.step(deltas).outcomes, minlength=len(Outcome))
+    assert outcomes[0][Outcome.COLLISION] >= 5
+    assert outcomes[5][Outcome.COLLISION] == 0
+    assert outcomes[5][Outcome.RUNNING] > 0.9 * len(starts)
+
+
+def test_no_return_is_below_the_range_of_values(scene):
+    """Staying just clear of the ring costs more than one collision."""
+    start = scene.find_starts("validation")[
+        np.argmin(Rules(scene, TaskSettings()).geometry.nearest(scene.find_starts("validation")).clearances)
+    ]
+    world = World(scene, start, clearance_mm=100)
+    total = sum(0.95**move * world.step(STILL).rewards[0] for move in range(20))
+    assert world.monitor.rules.value_range[0] <= total < -2
+
+
+@pytest.mark.parametrize("name", ["pose_error", "shield_margin", "adversary_margin", "clearance_mm"])
+def test_millimetres_that_were_typed_in_metres_are_refused(name):
+    for value in (0, 0.5, "3", "many", None):
+        refuse_metres({name: value})
+    with pytest.raises(InputError, match=rf"{name}: is in millimetres, not metres; for 0\.015 m write 15"):
+        refuse_metres({name: "0.015"})
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,10 @@ import pytest
 
 from benchmarks.mujoco_world import MujocoWorld
 from rade_sim.arms import arms
+from rade_sim.margins import Margins
 from rade_sim.planners import OmplPlanner
 from rade_sim.planning import FreeSpace, PlanningError
+from rade_sim.pose_error import bounds
 from rade_sim.trajectory import Trajectory
 
 
@@ -43,6 +45,22 @@ def test_ompl_finds_a_way_from_one_side_of_the_ring_to_the_other(scene, goal):
     assert min(world.least_gap(a, b, 0.002) for a, b in itertools.pairwise(path)) >= 0.005
 
 
+@pytest.mark.parametrize("margins", [Margins(0.003, 5), Margins(0.01)], ids=["pose error", "wide margin"])
+def test_an_arms_path_keeps_its_margins_and_first_backs_off_from_what_is_too_near(scene, margins):
+    space, world, starts = FreeSpace(scene), MujocoWorld(scene, 0.02), scene.find_starts("validation")
+    tight = starts[space.geometry.nearest(starts).clearances.argmin()]
+    path = space.travel_path(OmplPlanner(scene, seconds=600), tight, space.free_pose(tight), margins)
+    clear = len(space.back_off(tight, margins)) - 1
+    assert clear > 0
+    gaps = [world.least_gap(a, b, 0.001) for a, b in itertools.pairwise(path)]
+    assert min(gaps) >= min(margins.nominal, world.gap(tight)) - 0.00011
+    assert min(gaps[clear:]) >= margins.nominal
+    poses = np.vstack([world.samples(a, b, 0.002) for a, b in itertools.pairwise(path[clear:])])
+    for offset in np.random.default_rng(0).choice([-1, 1], (30, 6)) * bounds(margins.pose_error):
+        world.displace(offset)
+        assert min(world.gap(pose) for pose in poses) > 0
+
+
 @pytest.mark.parametrize(
     ("answer", "words"),
     [
@@ -54,7 +72,7 @@ def test_ompl_finds_a_way_from_one_side_of_the_ring_to_the_other(scene, goal):
 )
 def test_no_plan_is_used_unless_it_passes_the_sweep(scene, answer, words):
     class Careless:
-        def plan(self, start, goal, margin):
+        def plan(self, start, goal, margins):
             return answer(start, goal)
 
     with pytest.raises(PlanningError, match=words):

@@ -12,11 +12,11 @@ from arl_policy.bags.jumps import BRIEF, describe_jumps, find_jumps, outruns_the
 from arl_policy.bags.recording import Recording
 from arl_policy.bags.rests import find_rests, sensor_noise, smoothed
 from arl_policy.bags.turns import Turn, by_messages, by_rests, cut_at_breaks
-from arl_policy.evaluation import ABORTED, CLEARANCE_ACCURACY, CUT, Episode
+from arl_policy.evaluation import ABORTED, CUT, Episode
 from arl_policy.policy import load_actor
 from arl_policy.run import Run
 from arl_policy.trial_table import start_labels
-from rade_sim.geometry import CLEAR
+from rade_sim.geometry import CLEAR, CLEARANCE_ACCURACY
 from rade_sim.inputs import InputError
 from rade_sim.messages import BLOCKED, RUNNING, Observations, Outcome
 from rade_sim.scene import Scene
@@ -27,6 +27,7 @@ from rade_sim.trajectory import nearest_on_line
 UNFINISHED = "unfinished"
 ANGLE_TOLERANCE, RETURN_TOLERANCE, MOVE_TOLERANCE = 0.001, 0.001, 0.005
 GAPS_LISTED = 5
+TRAVEL_STRIDE = 4  # joint states; travel is straight between its rests, so the lines between these lie on it
 
 
 @dataclass
@@ -130,6 +131,10 @@ def _episode(recording: Recording, rules: Rules, turn: Turn, label: str | None) 
         "tracking_error": float(max(errors[:count])) if errors else None,
         "disagreements": list(_disagreements(turn, poses, outcome, total)),
     }
+    if turn.travel is not None:
+        way = recording.joints[[*range(turn.travel, turn.origin, TRAVEL_STRIDE), turn.origin, turn.origin]]
+        travelled = rules.geometry.sweep(way[:-1], way[1:], accuracy=CLEARANCE_ACCURACY).clearances.min()
+        notes["travel_clearance"] = max(0.0, float(travelled))
     least = swept.clearances[: max(marks[count], turn.rest - first, 1)].min(initial=np.inf)
     return Episode(
         outcome=outcome,

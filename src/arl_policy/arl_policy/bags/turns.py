@@ -25,12 +25,15 @@ class Turn:
     whole: bool = True  # whether the bag shows what followed the last mark
     cause: str | None = None  # why it was aborted after the last mark
     rest: int = 0  # where the arm then came to rest
+    travel: int | None = None  # where it set out for the origin, if the graph was recorded
 
 
 def cut_at_breaks(turns: list[Turn], joints: np.ndarray, gaps: np.ndarray, jumps: np.ndarray) -> None:
     """End each turn before its first jump, or gap across which the arm moved. Both are the indices that one follows."""
     breaks = np.union1d(gaps[np.abs(joints[gaps + 1] - joints[gaps]).max(1) > UNMOVED], jumps)
     for turn in turns:
+        if turn.travel is not None and (earlier := breaks.searchsorted(turn.origin)):
+            turn.travel = max(turn.travel, int(breaks[earlier - 1]) + 1)
         within = breaks[breaks.searchsorted(turn.marks[0]) : breaks.searchsorted(max(turn.marks[-1], turn.rest))]
         if not len(within):
             continue
@@ -54,7 +57,7 @@ def by_messages(recording: Recording, longest: float) -> Iterator[Turn]:
         return near if abs(times[near] - step.result.stamp) < longest / 5 else None
 
     begins = [k for k, step in enumerate(recording.steps) if step.move and len(step.move.offsets)]
-    origin = None
+    origin, travel = None, 0
     for first, end in itertools.pairwise([*begins, len(recording.steps)]):
         begin, *moves = recording.steps[first:end]
         if not moves or (mark := index(begin)) is None or begin.result.fault:
@@ -63,7 +66,8 @@ def by_messages(recording: Recording, longest: float) -> Iterator[Turn]:
         if any(step.move and step.move.role != PROTAGONIST for step in moves):
             origin = mark
             continue
-        turn, origin = Turn([mark], mark if origin is None else origin, [begin], whole=end < len(recording.steps)), None
+        turn = Turn([mark], mark if origin is None else origin, [begin], end < len(recording.steps), travel=travel)
+        origin = None
         for step in moves:
             if step.result and step.result.fault:
                 turn.cause, turn.rest, turn.whole = step.result.fault, index(step) or 0, True
@@ -75,6 +79,7 @@ def by_messages(recording: Recording, longest: float) -> Iterator[Turn]:
             turn.steps.append(step)
         if end == len(recording.steps) and not turn.cause:  # a node that has died sends no fault, but the arm says why
             turn.cause = next((cause for logged, cause in recording.stops if logged > turn.steps[-1].logged), None)
+        travel = max(turn.marks[-1], turn.rest)
         yield turn
 
 

@@ -2,7 +2,9 @@
 
 import argparse
 import json
+import math
 import statistics
+import sys
 import time
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +26,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--scene", metavar="FILE", help="use this scene, which may differ from the run's by its trained pose error")
     add("--backend", metavar="B", help="kinematic (default) or gazebo")
     add("--pose-error", metavar="MM", help="displace the fixed object by up to MM per axis and 0.4 degrees per mm")
-    add("--shield", action="store_true", help="make no move that comes nearer than the margin")
+    add(
+        "--shield",
+        action="store_true",
+        help="make no move that comes nearer than the margin, or that the pose error could block",
+    )
     add("--shield-margin", metavar="MM", help="the shield's margin (default: the run's setting, 3 unless changed)")
     add("--sampled", action="store_true", help="sample actions, instead of taking the policy's mean")
     add("--seed", metavar="N", help="seeds the pose error and any sampling (default 0)")
@@ -50,6 +56,8 @@ def main(given: dict[str, Any]) -> None:
     from rade_sim.task import Rules
 
     run, as_json = Run(given.pop("run")), given.pop("json", False)
+    if unfinished := run.unfinished():
+        print(printable(unfinished), file=sys.stderr)
     if run.settings.env:
         print(_of_environment(run, given, as_json))
         return
@@ -74,7 +82,9 @@ def main(given: dict[str, Any]) -> None:
     if as_json:
         print(json.dumps(result))
     else:
-        print(_text(printable(name), result["summary"], episodes) + (f"\n\n{_beside(result)}" if planner else ""))
+        print(_text(printable(name), result["summary"], episodes, float(given.get("pose_error", 0)) > 0))
+        if planner:
+            print(f"\n{_beside(result)}")
 
 
 def _of_environment(run: "Run", given: dict[str, Any], as_json: bool) -> str:
@@ -108,7 +118,20 @@ def _beside(result: dict[str, Any]) -> str:
     return Table("", ["", "Success", "Failures", "Path length (rad)", "Seconds a start"], rows).text()
 
 
-def _text(name: str, summary: dict[str, Any], episodes: list["Episode"]) -> str:
+def _applied_error(applied: dict[str, float] | None) -> str:
+    if not applied:
+        return "none could be applied, as no start has room for it"
+    text = (
+        f"shifts of median {applied['median_shift'] * 1000:.1f} mm, at most {applied['largest_shift'] * 1000:.1f};"
+        f" turns of median {math.degrees(applied['median_turn']):.1f} degrees,"
+        f" at most {math.degrees(applied['largest_turn']):.1f}"
+    )
+    if applied["undisplaced"]:
+        text += f"; {applied['undisplaced']} starts had no room for any"
+    return text
+
+
+def _text(name: str, summary: dict[str, Any], episodes: list["Episode"], displaced: bool) -> str:
     low, high = summary["interval"]
     lines = [
         f"Starts:     {name}",
@@ -122,6 +145,8 @@ def _text(name: str, summary: dict[str, Any], episodes: list["Episode"]) -> str:
             f"Clearance:  least {summary['least_clearance'] * 1000:.1f} mm,"
             f" median {summary['median_clearance'] * 1000:.1f} mm, when it succeeds",
         ]
+    if displaced:
+        lines.append(f"Pose error: {_applied_error(summary.get('pose_error'))}")
     lines.append("Worst starts, counted from 0:")
     for index in summary["worst_starts"]:
         episode = episodes[index]

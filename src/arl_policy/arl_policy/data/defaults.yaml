@@ -9,18 +9,13 @@ backend:
     warmup: 200
     buffer: 100000
     archive: false
+    own_share: 0.5
   mock: &cannot_jump
     <<: *one_world
     steps: 500
-    pose_error: 0
     save_seconds: 0  # Ctrl-C stops the arm at once, in the middle of an episode
   gazebo_control: *cannot_jump
-  real:
-    <<: *cannot_jump
-    speed: 0.1
-    shield: true
-    adversary_step: 0.04
-    adversary_margin: 5
+  real: *cannot_jump  # and the limits in arm_limits.py
 
 env:
   any:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from arl_policy.learning.compiler import compiled
 from arl_policy.learning.networks import Layers
-from arl_policy.learning.settings import FINAL_RATE, LearningSettings
+from arl_policy.learning.settings import LearningSettings
 from arl_policy.learning.state import Stored
 from rade_sim.seeding import generator
 
@@ -149,8 +149,7 @@ class Agent(abc.ABC):
 
     def anneal(self, steps: int, episodes: int) -> None:
         """Set the learning rate for this point of the run."""
-        if decay := self._settings.decay_steps:
-            self.learning_rate = self._settings.learning_rate * (1 - (1 - FINAL_RATE) * min(1, steps / decay))
+        self.learning_rate = self._settings.rate_at(steps)
 
     def state(self) -> Stored:
         """Return everything that `restore` needs, and the weights with which the agent acts."""

@@ -56,12 +56,16 @@ class OffPolicy(Learner):
 
 
 class OffPolicyAgent(Agent):
-    """It stores in both phases. Each transition of its own phase, past the warm-up, earns it updates."""
+    """It stores in both phases. Each transition of its own phase, past the warm-up, earns it updates.
+
+    With `own_share`, the transitions that it inherits are kept apart, and fill only the rest of each batch.
+    """
 
     def __init__(self, name: str, learner: OffPolicy, settings: LearningSettings, partner: Agent | None) -> None:
         super().__init__(name, learner, settings, partner)
         columns, rule = 2 * learner.observation_size + learner.action_size + 2, rule_named(settings.replay)
         self.replay = Replay(settings.buffer, columns, rule, settings.priority_alpha)
+        self._inherited_rows = np.empty((0, columns), np.float32)
         self._prioritised, self._weighted = rule is not None, settings.replay.endswith("_w")
         self._credit, self._beta, self._names = 0, settings.priority_beta, learner.REPORT
 
@@ -80,7 +84,9 @@ class OffPolicyAgent(Agent):
     def _keep(self, rows: np.ndarray, worlds: np.ndarray, learning: bool) -> None:
         self.replay.add(rows)
         if learning:
-            self._credit += min(len(rows), max(0, self.replay.added - self._settings.warmup))
+            self._credit += min(
+                len(rows), max(0, self.replay.added + len(self._inherited_rows) - self._settings.warmup)
+            )
 
     def anneal(self, steps: int, episodes: int) -> None:
         """Set the learning rate and the importance exponent for this point of the run."""
@@ -94,36 +100,49 @@ class OffPolicyAgent(Agent):
         if count <= 0:
             return
         replay, rng, batch = self.replay, self._rng, self._settings.batch
+        earlier = self._inherited_rows
+        own = math.ceil(batch * (self._settings.own_share or 1)) if len(earlier) else batch
+        own_rows = self._rows[:own]
         torch.set_flush_denormal(True)  # Adam's moments of idle units decay into denormals, which are slow
         try:
-            for slots in replay.batches(count, batch, rng):
-                replay.rows.take(slots, 0, self._rows, "clip")
+            for slots in replay.batches(count, own, rng):
+                replay.rows.take(slots, 0, own_rows, "clip")
+                if own < batch:
+                    earlier.take(rng.integers(len(earlier), size=batch - own), 0, self._rows[own:], "clip")
                 rng.random(None, np.float32, self._chance)
                 if self._weighted:
-                    self._weights[:] = replay.importance(slots, self._beta)
+                    self._weights[:own] = replay.importance(slots, self._beta)
                 self._cycle[self.updates % len(self._cycle)]()
                 self.updates += 1
                 if not math.isfinite(sum(self._report.tolist())):
                     break
                 if self._prioritised:
-                    replay.prioritise(slots, self._scores[0], self._scores[1])
+                    replay.prioritise(slots, self._scores[0, :own], self._scores[1, :own])
         finally:
             torch.set_flush_denormal(False)
         self._note(self._names, self._report.tolist())
 
     def state(self) -> Stored:
         """Return everything that `restore` needs."""
-        return super().state() | {"replay": self.replay.state(), "credit": self._credit}
+        state = super().state() | {"replay": self.replay.state(), "credit": self._credit}
+        if len(self._inherited_rows):
+            state["inherited_rows"] = self._inherited_rows
+        return state
 
     def restore(self, state: Stored) -> None:
         """Go on from a `state`."""
         super().restore(state)
         self.replay.restore(state["replay"])
-        self._credit = state["credit"]
+        self._credit, self._inherited_rows = state["credit"], state.get("inherited_rows", self._inherited_rows)
 
     def inherit(self, state: Stored, transitions: bool) -> None:
         """Begin with the learner of another agent's `state`, and perhaps with its newest transitions."""
         super().inherit(state, transitions)
-        if transitions:
-            oldest_first = np.roll(state["replay"]["rows"], -state["replay"]["added"], axis=0)
-            self.replay.add(oldest_first[-self._settings.buffer :])
+        if not transitions:
+            return
+        oldest_first = np.roll(state["replay"]["rows"], -state["replay"]["added"], axis=0)
+        rows = np.vstack([state.get("inherited_rows", oldest_first[:0]), oldest_first])[-self._settings.buffer :]
+        if self._settings.own_share:
+            self._inherited_rows = rows
+        else:
+            self.replay.add(rows)

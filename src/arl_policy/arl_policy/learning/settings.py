@@ -80,6 +80,9 @@ class LearningSettings(Checked):
     compile: bool = Field(True, description="compile the update; off, it is many times slower but starts at once")
 
     buffer: int = Field(500_000, ge=1, le=20_000_000, description="transitions that each agent keeps")
+    own_share: float | None = Field(
+        None, gt=0, le=1, description="with init: share of a batch from this run's own transitions; none: as they come"
+    )
     replay: Annotated[str, _one_of(REPLAYS)] = Field(
         "uniform", description=f"how transitions are drawn, where _w adds importance weights: {', '.join(REPLAYS)}"
     )
@@ -94,6 +97,11 @@ class LearningSettings(Checked):
         if self.shared_critic and self.adversary in ("none", "random"):
             raise ValueError("shared_critic: needs an adversary that learns")
         return self
+
+    def rate_at(self, steps: int) -> float:
+        """Return the learning rate after so many moves of the protagonist."""
+        decayed = min(1, steps / self.decay_steps) if self.decay_steps else 0
+        return self.learning_rate * (1 - (1 - FINAL_RATE) * decayed)
 
     @property
     def adversary_episodes(self) -> int:

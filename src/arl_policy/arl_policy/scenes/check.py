@@ -13,14 +13,16 @@ from arl_policy.terminal import progress_bar
 from arl_policy.viewing.clips import Clip
 from arl_policy.viewing.pictures import close_up
 from arl_policy.viewing.stage import Stage
+from rade_sim.entanglement import ENTANGLED, free_shares
 from rade_sim.files import write_atomically
 from rade_sim.inputs import InputError, user_path
+from rade_sim.margins import Margins
 from rade_sim.planners import OmplPlanner, choose_planner
 from rade_sim.planning import FreeSpace, PlanningError
 from rade_sim.process import printable
 from rade_sim.scene import load_scene
 from rade_sim.settings import TrialSettings
-from rade_sim.starts import APART, ENTANGLED, free_shares
+from rade_sim.starts import APART
 from rade_sim.task import Rules
 
 PLANNER_SECONDS = 20.0
@@ -57,7 +59,7 @@ class Checker:
 
     def _escape(self, pose: np.ndarray) -> None:
         nearest = self._escapable[np.linalg.norm(self._escapable - pose, axis=1).argsort()[:NEIGHBOURS]]
-        if all(self._space.objection(np.array([pose, known]), 0.001) for known in nearest):
+        if all(self._space.objection(np.array([pose, known]), Margins(0.001)) for known in nearest):
             self._space.escape(self._planner, pose)
         self._escapable = np.vstack([self._escapable, pose])
 

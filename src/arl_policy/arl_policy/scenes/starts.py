@@ -7,6 +7,7 @@ import numpy as np
 
 from arl_policy.scenes.editing import add_poses, own_scene_file
 from arl_policy.terminal import progress_bar
+from rade_sim.entanglement import ENTANGLED, free_shares
 from rade_sim.inputs import InputError
 from rade_sim.planners import OmplPlanner, choose_planner
 from rade_sim.planning import FreeSpace
@@ -14,7 +15,7 @@ from rade_sim.process import printable
 from rade_sim.scene import load_scene
 from rade_sim.seeding import generator
 from rade_sim.settings import TaskSettings
-from rade_sim.starts import ENTANGLED, StartMaker, free_shares
+from rade_sim.starts import StartMaker
 from rade_sim.task import Rules
 
 SETS = ("train", "test", "validation")

@@ -10,12 +10,12 @@ import numpy as np
 from arl_policy.scenes.editing import add_poses, own_scene_file
 from rade_sim.arms import joint_columns
 from rade_sim.calibration import Poses
+from rade_sim.entanglement import ENTANGLED, free_shares
 from rade_sim.inputs import InputError, read_yaml, user_path
 from rade_sim.installed import require
 from rade_sim.process import printable
 from rade_sim.scene import load_scene
 from rade_sim.settings import TrialSettings
-from rade_sim.starts import ENTANGLED, free_shares
 from rade_sim.task import Rules
 
 AT_REST = 0.001  # radians

@@ -1,9 +1,10 @@
 """The arm node: moves in, `trajectory_msgs/JointTrajectory` out, `sensor_msgs/JointState` back, and the operator."""
 
 import contextlib
-import functools
 import json
 import time
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from arl_interfaces.msg import ArmStatus
@@ -11,13 +12,15 @@ from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
 from arl_policy.bags.info import INFO_TOPIC, describe_folder
+from arl_policy.policy import POLICY_FILE, load_actor
 from arl_policy.terminal import print_over_bar
 from iiwa_bringup.arm import Arm
 from iiwa_bringup.embedded import EmbeddedArm
-from iiwa_bringup.guards import Guards
+from iiwa_bringup.guards import CONTROLLER, Guards
 from iiwa_bringup.motion import Motion
 from iiwa_bringup.nodes.controllers import EmbeddedController, RosController
 from iiwa_bringup.operator import MOVING, WAITING, WORDS, Operator
+from iiwa_bringup.policy_planner import PolicyPlanner
 from iiwa_bringup.profile import PROFILE_FILE, Profile
 from iiwa_bringup.words import listener
 from rade_sim import presence
@@ -26,6 +29,8 @@ from rade_sim.messages import IDLE, Aborted, MoveResults, Moves
 from rade_sim.nodes.link import LATCHED, Inbox, Link, Outbox, run_node
 from rade_sim.nodes.world import read_world
 from rade_sim.planners import PlannerProcess
+from rade_sim.planning import Planner
+from rade_sim.settings import TrialSettings
 
 STATUS_SECONDS = 0.5
 
@@ -44,7 +49,13 @@ class ArmNode:
         }
         link.follow_trainer()
         assert link.stop
-        self._guards = Guards(profile, self._nodes, link.stop)
+        self._guards = Guards(
+            profile,
+            self._nodes,
+            link.stop,
+            failure=lambda: presence.first_failure(link.run),
+            recorded="recorder" in given["watched"],
+        )
         self._controller: EmbeddedController | RosController
         if (backend := settings["backend"]) in ("kinematic", "gazebo"):
             embedded = EmbeddedArm(rules.scene, np.array(given["home"]), time.time(), backend == "gazebo", given["gui"])
@@ -52,16 +63,21 @@ class ArmNode:
             self._controller = EmbeddedController(link, self._guards, embedded, given["real_time"])
         else:
             self._controller = RosController(link, self._guards, contacts=backend == "gazebo_control")
-        self._operator = Operator(given["attended"], self._tell)
+        self._operator = Operator(given["attended"], self._tell, self._controller.stop_gripper)
         motion = Motion(rules.scene, self._controller, self._guards, self._operator, settings["speed"])
-        planner = PlannerProcess(given["planner"], rules.scene, idle=motion.watch_at_rest)
-        resources.callback(planner.close)
-        self._arm = Arm(rules.scene, motion, planner)
+        process = PlannerProcess(given["planner"], rules.scene, idle=motion.watch_at_rest)
+        resources.callback(process.close)
+        planner: Planner = process
+        learning = not isinstance(rules.settings, TrialSettings)
+        if trained := settings["init"] if learning else link.run:
+            planner = PolicyPlanner(rules, load_actor(Path(trained) / POLICY_FILE, rules), process)
+        self._arm = Arm(rules.scene, motion, planner, rules.margins, learning)
+        self._arm.home = np.array(given.get("earlier_home", ()))
 
         self._status = node.create_publisher(ArmStatus, "arm_status", LATCHED)
         node.create_timer(STATUS_SECONDS, self._publish)
         for word in WORDS:
-            node.create_service(Trigger, word, functools.partial(self._answer, word))
+            self._offer(word)
         about = describe_folder(link.run, node.resolve_topic_name(profile.topic(profile.joint_states)), profile.joints)
         node.create_publisher(String, INFO_TOPIC, LATCHED).publish(String(data=about))
         link.after_spin = listener(self._operator, node.get_namespace(), resources)
@@ -70,11 +86,20 @@ class ArmNode:
 
     def _nodes(self) -> dict[str, bool]:
         alive = {name: self._link.over or present() for name, present in self._watched.items()}
-        return alive | {"the trajectory controller": self._controller.listening()}
+        return alive | {CONTROLLER: self._controller.listening()}
 
-    def _answer(self, word: str, _: Trigger.Request, reply: Trigger.Response) -> Trigger.Response:
-        reply.success, reply.message = getattr(self._operator, word)()
-        return reply
+    def _offer(self, word: str) -> None:
+        """Offer a word as a service. rclpy tells when a request was sent only to what sends the response."""
+        service = self._link.node.create_service(Trigger, word, lambda _, reply: reply)
+        send = service.send_response
+
+        def answer(reply: Trigger.Response, request: Any) -> None:
+            sent = min(filter(None, (request.source_timestamp, request.received_timestamp, time.time_ns())))
+            said = time.monotonic() - (time.time_ns() - sent) / 1e9
+            reply.success, reply.message = self._operator.hear(word, said)
+            send(reply, request)
+
+        service.send_response = answer
 
     def _publish(self) -> None:
         operator = self._operator
@@ -84,7 +109,7 @@ class ArmNode:
     def _tell(self) -> None:
         self._publish()
         if (state := self._operator.state) not in (IDLE, MOVING):
-            hint = " (./run confirm, or ros2 run iiwa_bringup confirm)" * (state == WAITING)
+            hint = " (./run confirm, or ros2 run iiwa_bringup confirm)" if state == WAITING else ""
             with contextlib.suppress(OSError):  # a terminal that has gone must not keep the arm from stopping
                 print_over_bar(": ".join(filter(None, (f"The arm is {state}", self._operator.detail))) + hint)
 

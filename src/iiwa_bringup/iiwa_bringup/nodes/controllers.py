@@ -1,7 +1,7 @@
 """The arm node's two kinds of `Controller`: ros2_control's, over topics, and the embedded one."""
 
 import functools
-import importlib
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -10,12 +10,12 @@ import numpy as np
 from builtin_interfaces.msg import Duration, Time
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import JointState
-from std_msgs.msg import String
+from std_msgs.msg import Empty, String
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from iiwa_bringup.embedded import EmbeddedArm
-from iiwa_bringup.guards import Guards
+from iiwa_bringup.guards import CONTROLLER, JOINTS, SESSION, TORQUE, Guards
 from iiwa_bringup.motion import Piece
 from rade_sim.arms import JOINT_NAMES
 from rade_sim.gazebo.sdf import part_of
@@ -23,7 +23,9 @@ from rade_sim.nodes.link import Link
 
 SPIN_SECONDS, HURRIED_SPIN_SECONDS = 0.01, 0.001
 DOZE_AFTER, DOZING_PERIOD = 1.0, 0.125  # seconds; a simulated arm that has long been at rest reports less often
-GRIPPER_SECONDS = 30.0
+GRIPPER_SECONDS, GRIPPER_STOP_SECONDS = 30.0, 1.0
+HEARTBEAT_TOPIC = "recorder/heartbeat"
+LOOK_UP_SECONDS = 1.0  # between looks at the graph's topics
 NEWEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 RECENT = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)
 BACKLOG = 100_000  # joint states kept for a recorder that is slower than a rehearsal
@@ -44,6 +46,11 @@ def joint_state(seconds: float, joints: np.ndarray) -> JointState:
     return message
 
 
+def _own_topics(node: Any) -> list[str]:
+    """Return the topics of joint states that this graph publishes itself."""
+    return [node.resolve_topic_name(name) for name in ("shown_joint_states", "gripper/joint_states")]
+
+
 class _Connected:
     """What both kinds share: the guards' ears, and the gripper."""
 
@@ -53,18 +60,20 @@ class _Connected:
             link.node.create_subscription(
                 String, "gripper/state", lambda state: guards.hear_gripper(state.data), RECENT
             )
-        for topic, kind in {(source.topic, source.type) for source in (profile.session, profile.torque) if source}:
-            package, _, name = kind.split("/")
-            message = getattr(importlib.import_module(f"{package}.msg"), name)
-            link.node.create_subscription(message, profile.topic(topic), functools.partial(self._take, topic), RECENT)
+            self._gripper_stop = link.node.create_client(Trigger, "gripper/stop")
+        link.node.create_subscription(Empty, HEARTBEAT_TOPIC, lambda _: guards.hear_recorder(), RECENT)
+        sources = {source.topic: source for source in (profile.session, profile.torque) if source}
+        for topic, source in sources.items():
+            take = functools.partial(self._take, topic)
+            link.node.create_subscription(source.message_class(), profile.topic(topic), take, RECENT)
 
     def _take(self, topic: str, message: Any) -> None:
         """Hear a message of the driver, which may hold both the session's state and the torques."""
         session, torque = self._guards.profile.session, self._guards.profile.torque
-        if session and session.topic == topic:
-            self._guards.hear_session(getattr(message, session.field))
-        if torque and torque.topic == topic:
-            self._guards.hear_torques(getattr(message, "name", None), getattr(message, torque.field))
+        if session and session.topic == topic and (state := session.read(message)) is not None:
+            self._guards.hear_session(state)
+        if torque and torque.topic == topic and (torques := torque.read(message)) is not None:
+            self._guards.hear_torques(getattr(message, "name", None), torques)
 
     def _hear(self, state: JointState) -> None:
         self._guards.hear_joints(_seconds(state.header.stamp), state.name, state.position)
@@ -73,12 +82,26 @@ class _Connected:
         """Call one of the gripper's services."""
         client, reply = self._link.node.create_client(Trigger, f"gripper/{command}"), None
         deadline = time.monotonic() + GRIPPER_SECONDS
-        while not (reply and reply.done()):
-            if time.monotonic() > deadline:
-                return "the gripper node does not answer"
-            reply = reply or (client.call_async(Trigger.Request()) if client.service_is_ready() else None)
-            idle()
-        return None if reply.result().success else str(reply.result().message)
+        try:
+            while not (reply and reply.done()):
+                if time.monotonic() > deadline:
+                    return "the gripper node does not answer"
+                if not reply and client.service_is_ready():
+                    reply = client.call_async(Trigger.Request())
+                idle()
+            return None if reply.result().success else str(reply.result().message)
+        finally:
+            # A stop can overtake the command that it is meant for, so it is repeated until that has ended.
+            deadline = time.monotonic() + GRIPPER_STOP_SECONDS
+            while reply and not reply.done() and time.monotonic() < deadline:
+                stopped = self._gripper_stop.call_async(Trigger.Request())
+                while not stopped.done() and time.monotonic() < deadline:
+                    self._link.spin(SPIN_SECONDS)
+
+    def stop_gripper(self) -> None:
+        """Have the fingers halt, whoever has set them going. A grip that is held is kept."""
+        if self._guards.profile.gripper:
+            self._gripper_stop.call_async(Trigger.Request())
 
 
 class RosController(_Connected):
@@ -91,6 +114,16 @@ class RosController(_Connected):
             JointTrajectory, profile.topic(f"{profile.controller}/joint_trajectory"), 10
         )
         node.create_subscription(JointState, profile.topic(profile.joint_states), self._hear, NEWEST)
+        self._expected = {
+            JOINTS: (profile.joint_states, "sensor_msgs/msg/JointState"),
+            CONTROLLER: (f"{profile.controller}/joint_trajectory", "trajectory_msgs/msg/JointTrajectory"),
+        }
+        for name, source in ((SESSION, profile.session), (TORQUE, profile.torque)):
+            if source:
+                self._expected[name] = source.topic, source.type
+        self._topics: dict[str, list[str]] = {}
+        self._looked_up = -math.inf
+        guards.locate = self._locate
         if profile.namespace:  # a driver's; rviz needs its joints here, under our names
             self._shown = node.create_publisher(JointState, "shown_joint_states", 1)
             node.create_timer(0.05, self._show)
@@ -99,8 +132,26 @@ class RosController(_Connected):
 
             node.create_subscription(Contacts, "contacts", self._on_contacts, 10)
 
+    def _locate(self, source: str) -> str:
+        """Say on which topic a source is awaited, and what else the graph offers that may be meant."""
+        if source not in self._expected:
+            return ""
+        node, (name, kind) = self._link.node, self._expected[source]
+        if time.monotonic() > self._looked_up + LOOK_UP_SECONDS:
+            self._topics, self._looked_up = dict(node.get_topic_names_and_types()), time.monotonic()
+        topic, own = node.resolve_topic_name(self._guards.profile.topic(name)), _own_topics(node)
+        others = sorted(other for other, kinds in self._topics.items() if kind in kinds and other not in (topic, *own))
+        strange = [found for found in self._topics.get(topic, ()) if found != kind]
+        text = f" on {topic}"
+        if strange:
+            text += f", which carries {strange[0]} where the profile says {kind}"
+        if others:
+            text += f" ({kind} is also on {', '.join(others)})"
+        return text
+
     def _on_contacts(self, message: Any) -> None:
-        for contact in message.contacts[:1]:
+        if message.contacts:
+            contact = message.contacts[0]
             parts = part_of(contact.collision1.name), part_of(contact.collision2.name)
             self._guards.touched = self._guards.touched or parts
 

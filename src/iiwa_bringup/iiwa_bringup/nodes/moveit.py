@@ -22,6 +22,7 @@ from shape_msgs.msg import Mesh, MeshTriangle, SolidPrimitive
 from rade_sim.arms import JOINT_NAMES
 from rade_sim.description import robot_description
 from rade_sim.inputs import read_yaml
+from rade_sim.margins import Margins
 from rade_sim.parts import FLOOR, HELD_OBJECT, robot_parts, world_parts
 from rade_sim.planning import FreeSpace
 from rade_sim.process import LOOPBACK
@@ -106,10 +107,10 @@ class MoveItPlanner:
             self._moveit = MoveItPy("planner", f"/arl_planner_{secrets.token_hex(4)}", [file.name])
         self._component = self._moveit.get_planning_component(GROUP)
 
-    def plan(self, start: np.ndarray, goal: np.ndarray, margin: float) -> np.ndarray | None:
+    def plan(self, start: np.ndarray, goal: np.ndarray, margins: Margins) -> np.ndarray | None:
         """Return the first of MoveIt's paths that passes the sweep, or None if the time runs out."""
         least = float(self._space.geometry.nearest(np.array([start, goal])).clearances.min())
-        states = self._set_scene(min(margin + SURPLUS, (margin + least) / 2), start, goal)
+        states = self._set_scene(min(margins.nominal + SURPLUS, (margins.nominal + least) / 2), start, goal)
         deadline = time.monotonic() + self._seconds
         while time.monotonic() < deadline:
             self._component.set_start_state(robot_state=states[0])
@@ -119,7 +120,7 @@ class MoveItPlanner:
             trajectory = result.trajectory.get_robot_trajectory_msg().joint_trajectory
             order = [trajectory.joint_names.index(name) for name in JOINT_NAMES]
             poses = np.array([point.positions for point in trajectory.points])[:, order]
-            if (path := self._shortcut(np.vstack([start, poses, goal]), margin)) is not None:
+            if (path := self._shortcut(np.vstack([start, poses, goal]), margins)) is not None:
                 return path
         return None
 
@@ -141,12 +142,12 @@ class MoveItPlanner:
             state.update()
         return states
 
-    def _shortcut(self, poses: np.ndarray, margin: float) -> np.ndarray | None:
+    def _shortcut(self, poses: np.ndarray, margins: Margins) -> np.ndarray | None:
         """Keep as few poses as pass the sweep, as the arm stops at each. MoveIt gives many, and knows no workspace."""
         kept = [0]
         while kept[-1] < len(poses) - 1:
             ahead = range(len(poses) - 1, kept[-1], -1)
-            kept.append(next((k for k in ahead if not self._space.objection(poses[[kept[-1], k]], margin)), -1))
+            kept.append(next((k for k in ahead if not self._space.objection(poses[[kept[-1], k]], margins)), -1))
             if kept[-1] < 0:
                 return None
         return poses[kept]

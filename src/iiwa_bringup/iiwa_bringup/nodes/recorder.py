@@ -17,7 +17,7 @@ from std_msgs.msg import Empty
 
 from arl_policy.bags.definitions import installed_typestore
 from arl_policy.bags.writer import BagWriter
-from iiwa_bringup.nodes.controllers import BACKLOG
+from iiwa_bringup.nodes.controllers import BACKLOG, HEARTBEAT_TOPIC
 from iiwa_bringup.profile import PROFILE_FILE, Profile
 from rade_sim import presence
 from rade_sim.inputs import read_yaml
@@ -27,7 +27,7 @@ OWN_TOPICS = (
     *("run_info", "arm_status", "episode_requests", "protagonist/joint_deltas", "moves", "move_results"),
     *("transitions", "diagnostics", "markers"),
 )
-HEARTBEAT_TOPIC, HEARTBEAT_SECONDS = "recorder/heartbeat", 0.25
+HEARTBEAT_SECONDS = 0.25
 TAKE_SECONDS, FLUSH_SECONDS, METADATA_SECONDS, LINGER_SECONDS = 0.1, 0.2, 10.0, 0.3
 
 

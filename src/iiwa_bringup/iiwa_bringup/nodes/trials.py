@@ -4,7 +4,8 @@ import numpy as np
 
 from arl_policy.terminal import progress_bar
 from arl_policy.trial_table import trial_table
-from iiwa_bringup.trials import Trials
+from iiwa_bringup.guards import INTERRUPTED
+from iiwa_bringup.trials import Trials, schedule
 from rade_sim import presence
 from rade_sim.messages import EpisodeRequest, Transitions
 from rade_sim.nodes.link import Inbox, Link, Outbox, caller, run_node
@@ -30,20 +31,19 @@ def _serve(link: Link) -> None:
         """Prefer what the arm saw: by now, the end of one node has ended others."""
         if link.arm.stops > stops:
             return str(link.arm.cause)
+        if failure := presence.first_failure(link.run):
+            return failure
         if not presence.present(link.run / presence.FOLDER / "arm"):
             return "the arm node has died"
-        return str(error) or "interrupted by Ctrl-C or a signal"
+        return str(error) or INTERRUPTED
 
-    trials = Trials(link.run, rules, ask)
-    starts = [
-        (f"{name} {k}", pose) for name in settings["starts"] for k, pose in enumerate(rules.scene.find_starts(name))
-    ]
-    todo = [start for start in starts for _ in range(settings["trials"])]
+    trials = Trials(link.run, rules, ask, lambda: list(link.arm.home))
+    todo, done = schedule(rules.scene, settings["starts"], settings["trials"]), len(trials.episodes)
     link.announce()
     with link.leading():
         try:
             with progress_bar("Trials", brief=True) as show:
-                for number, (label, pose) in enumerate(todo, 1):
+                for number, (label, pose) in enumerate(todo[done:], done + 1):
                     episode = trials.run(label, pose, explain)
                     outcome = ": ".join(filter(None, (episode.outcome, episode.notes.get("cause"))))
                     print(printable(f"Trial {number} of {len(todo)}, from {label}: {outcome}"), flush=True)

@@ -196,6 +196,9 @@ def run_node(name: str, serve: Callable[[Link], None]) -> int:
             serve(link)
         except RunOver:
             pass
+        except Exception as error:
+            presence.note_failure(link.run, f"the {link.node.get_name()} node has failed: {error}")
+            raise
         finally:
             for number in (signal.SIGINT, signal.SIGTERM):  # a launch sends these to nodes that are already ending
                 signal.signal(number, signal.SIG_IGN)

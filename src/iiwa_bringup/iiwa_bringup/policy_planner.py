@@ -1,0 +1,52 @@
+"""Planning an arm's travel with the help of a trained policy, which knows the way through the narrow part."""
+
+import numpy as np
+
+from arl_policy.actor import Actor
+from rade_sim.margins import Margins
+from rade_sim.messages import PROTAGONIST, RUNNING, SUCCESS, EpisodeRequest
+from rade_sim.monitor import Monitor
+from rade_sim.planning import FreeSpace, Planner
+from rade_sim.settings import TrialSettings
+from rade_sim.simulator import KinematicSimulator
+from rade_sim.task import Rules
+from rade_sim.turns import Turns
+
+ATTEMPTS = 3  # of the policy from each end; the shield's further tries differ from one to the next
+
+
+class PolicyPlanner:
+    """Leaves along the policy's simulated escape from the start, and arrives along its escape from the goal, reversed.
+
+    `planner` joins the two escapes, and does the part of any that the policy does not find.
+    """
+
+    def __init__(self, rules: Rules, actor: Actor, planner: Planner) -> None:
+        self._rules, self._actor, self._planner, self._space = rules, actor, planner, FreeSpace(rules.scene)
+
+    def plan(self, start: np.ndarray, goal: np.ndarray, margins: Margins) -> np.ndarray | None:
+        """Return a path that keeps `margins`, with as few poses as it can, or None."""
+        leaving, arriving = self._escape(start, margins), self._escape(goal, margins)[::-1]
+        between: np.ndarray | None = np.array([leaving[-1], arriving[0]])
+        if self._space.objection(np.array([leaving[-1], arriving[0]]), margins):
+            between = self._planner.plan(leaving[-1], arriving[0], margins)
+        if between is None:
+            return None
+        return self._space.shortcut(np.vstack([leaving[:-1], between, arriving[1:]]), margins)
+
+    def _escape(self, pose: np.ndarray, margins: Margins) -> np.ndarray:
+        """Return the poses (n, 7) by which the shielded policy frees the object from `pose`; else `pose` alone."""
+        scene = self._rules.scene
+        if self._rules.start_problem(pose[None]):  # most often, that it is free already
+            return pose[None]
+        shielded = {"shield": True, "shield_margin": margins.nominal * 1000, "pose_error": margins.pose_error}
+        rules = Rules(scene, TrialSettings.model_construct(**self._rules.settings.task_values() | shielded))
+        turns = Turns(Monitor(rules, KinematicSimulator(scene, 1), 1), [self._actor], 0)
+        for attempt in range(ATTEMPTS):
+            steps = [turns(EpisodeRequest(attempt, PROTAGONIST, 1, 1, pose[None]))]
+            while steps[-1].outcomes[0] == RUNNING:
+                steps.append(turns(EpisodeRequest(attempt, PROTAGONIST, len(steps) + 1, 1, np.empty((0, 7)))))
+            path = np.vstack([pose, *(step.states for step in steps)])
+            if steps[-1].outcomes[0] == SUCCESS and not self._space.objection(path, margins):
+                return path
+        return pose[None]
