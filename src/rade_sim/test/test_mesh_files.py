@@ -116,14 +116,14 @@ def second_cube(how):
         attributes = {"TRANSLATION": file.accessor([(0, 0, 0), APART])}
         file.json["nodes"][0]["extensions"] = {"EXT_mesh_gpu_instancing": {"attributes": attributes}}
         return file
-    if how == "skinned":
-        file.json["skins"] = [{"joints": [0]}]
+    if how == "bent":
+        file.json["skins"] = [{"joints": [0, 1]}]
         return file.add(mesh=0, translation=apart, skin=0)
     if how == "at rest":
         file.json["skins"] = [
             {"joints": [0], "inverseBindMatrices": file.accessor([[*np.eye(4).flat[:12], *apart, 1]])}
         ]
-        return file.add(mesh=0, translation=apart, skin=0)
+        return file.add(mesh=0, translation=[9, 9, 9], skin=0)
     if how == "below a camera":
         file.json["cameras"] = [{"type": "perspective", "perspective": {"yfov": 1, "znear": 1, "aspectRatio": 1}}]
         file.add(camera=0, children=[2], translation=apart)
@@ -228,7 +228,7 @@ REFUSED = {
     "draco.glb": (requiring("KHR_draco_mesh_compression"), "KHR_draco_mesh_compression.* without compression"),
     "meshopt.glb": (requiring("EXT_meshopt_compression"), "EXT_meshopt_compression.* without compression"),
     "alone.gltf": (FANS.text(uri="my%20part.bin"), r"needs the file my part\.bin, which is missing"),
-    "posed.glb": (second_cube("skinned").glb(), "armature"),
+    "posed.glb": (second_cube("bent").glb(), "armature"),
     "loop.glb": (Gltf().add(children=[1]).glb(), "more than one place"),
     "lines.glb": (only_lines(), "only points or lines"),
     "lines.obj": (b"v 0 0 0\nv 1 0 0\nl 1 2\n", "only points or lines"),

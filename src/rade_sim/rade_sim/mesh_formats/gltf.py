@@ -20,6 +20,7 @@ from rade_sim.mesh_formats.common import CUT_SHORT, NO_SURFACE
 Json = dict[str, Any]
 TRIANGLES, STRIP, FAN = 4, 5, 6
 FLOAT, INDEX = 5126, 5125
+SAME_POSE = 1e-5  # by which the entries of two matrices may differ
 INSTANCING = "EXT_mesh_gpu_instancing"
 _DTYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", INDEX: "<u4", FLOAT: "<f4"}
 _WIDTHS = {"SCALAR": 1, "VEC3": 3, "VEC4": 4, "MAT4": 16}
@@ -100,20 +101,27 @@ class _PlainDocument:
                 self._attach(nodes[index], self._plain["nodes"][index])
         if not self._count:
             raise InputError(NO_SURFACE if self._meshes else "has no mesh in its default scene")
-        file = io.BytesIO(json.dumps(self._plain).encode())
-        resolver = trimesh.resolvers.ZipResolver(self._files)
-        scene = trimesh.load_scene(file, "gltf", resolver=resolver, process=False)
-        if not all(self._at_rest(index, scene.graph) for index in seen if "skin" in nodes[index]):
-            raise InputError("has a mesh that an armature moves; apply the armature, or export it without skinning")
-        return scene.to_mesh().triangles
+        if skinned := [index for index in sorted(seen) if "skin" in nodes[index]]:
+            graph = self._load().graph
+            for index in skinned:
+                self._follow_skin(index, graph)
+        return self._load().to_mesh().triangles
 
-    def _at_rest(self, index: int, graph: Any) -> bool:
-        """Tell whether a node's skin leaves its mesh where the node puts it."""
-        skin = self._source["skins"][self._source["nodes"][index]["skin"]]
-        joints = np.array([graph[str(joint)][0] for joint in skin["joints"]])
+    def _load(self) -> Any:
+        file, resolver = io.BytesIO(json.dumps(self._plain).encode()), trimesh.resolvers.ZipResolver(self._files)
+        return trimesh.load_scene(file, "gltf", resolver=resolver, process=False)
+
+    def _follow_skin(self, index: int, graph: Any) -> None:
+        """Put a node's mesh where its skin's joints have it, if they agree, as they do in an armature's rest pose."""
+        skin, plain = self._source["skins"][self._source["nodes"][index]["skin"]], self._plain["nodes"][index]
+        poses = np.array([graph[str(joint)][0] for joint in skin["joints"]])
         if "inverseBindMatrices" in skin:
-            joints = joints @ self._values(skin["inverseBindMatrices"]).reshape(-1, 4, 4).transpose(0, 2, 1)
-        return bool(np.allclose(joints, graph[str(index)][0], atol=1e-5))
+            poses = poses @ self._values(skin["inverseBindMatrices"]).reshape(-1, 4, 4).transpose(0, 2, 1)
+        if not np.allclose(poses, poses[0], atol=SAME_POSE):
+            raise InputError("has a mesh that an armature bends; apply the armature, or export its rest position")
+        if "mesh" in plain and not np.allclose(poses[0], graph[str(index)][0], atol=SAME_POSE):
+            root = self._add("nodes", {"mesh": plain.pop("mesh"), "matrix": poses[0].T.ravel().tolist()})
+            self._plain["scenes"][0]["nodes"].append(root)
 
     def _add(self, kind: str, item: Json) -> int:
         self._plain[kind].append(item)
