@@ -12,12 +12,24 @@ from rosbags.typesys.store import Typestore
 from arl_policy.settings import DATA
 
 JOINT_STATE, STRING = "sensor_msgs/msg/JointState", "std_msgs/msg/String"
+# The same bytes as a JointState. With its header's fields in line it is decoded sooner, and a bag has millions.
+FLAT_JOINT_STATE = "arl_policy/msg/FlatJointState"
+_FLAT_FIELDS = """
+int32 sec
+uint32 nanosec
+string frame_id
+string[] name
+float64[] position
+float64[] velocity
+float64[] effort
+"""
 
 
 @functools.cache
 def typestore() -> Typestore:
     """Return Jazzy's messages, and ours."""
     store = get_typestore(Stores.ROS2_JAZZY)
+    store.register(get_types_from_msg(_FLAT_FIELDS, FLAT_JOINT_STATE))
     for path in sorted((DATA / "msg").glob("*.msg")):
         store.register(get_types_from_msg(path.read_text("utf-8"), f"arl_interfaces/msg/{path.stem}"))
     return store

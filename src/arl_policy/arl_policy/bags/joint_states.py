@@ -34,10 +34,10 @@ class JointStates:
         )
 
     def add(self, topic: str, nanoseconds: int, message: Any) -> None:
-        """Take in a message and the time of its recording, unless it lacks positions."""
+        """Take in a FLAT_JOINT_STATE and the time of its recording, unless it lacks positions."""
         if len(message.position) == len(message.name):
-            (stamps, logged, positions), stamp = self._tracks[topic, tuple(message.name)], message.header.stamp
-            stamps.append(stamp.sec + stamp.nanosec / 1e9)
+            stamps, logged, positions = self._tracks[topic, tuple(message.name)]
+            stamps.append(message.sec + message.nanosec / 1e9)
             logged.append(nanoseconds / 1e9)
             positions.frombytes(message.position.astype(float, copy=False).tobytes())
 

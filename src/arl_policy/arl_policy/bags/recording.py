@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from rosbags.serde import SerdeError
 
-from arl_policy.bags.definitions import JOINT_STATE, STRING, typestore
+from arl_policy.bags.definitions import FLAT_JOINT_STATE, JOINT_STATE, STRING, typestore
 from arl_policy.bags.files import BagFiles
 from arl_policy.bags.info import INFO_TOPIC, Info, parse_info
 from arl_policy.bags.joint_states import JointStates, same_topic
@@ -56,7 +56,7 @@ def read_recording(
     for source, logged, data in bag.messages(progress):
         try:
             if source.kind == JOINT_STATE:
-                states.add(source.name, logged, decode(data, JOINT_STATE))
+                states.add(source.name, logged, decode(data, FLAT_JOINT_STATE))
             elif source.kind in _OURS:
                 message = decode(data, source.kind)
                 if getattr(message, "state", "stopped") == "stopped":
