@@ -88,7 +88,9 @@ def test_starts_are_made_from_one_taught_example_and_the_files_comments_stay(arl
     assert np.sort(np.abs(starts[:, None] - starts).max(2), axis=1)[:, 1].min() > 0.05
     assert np.ptp(starts, axis=0).min() > 0.2
     assert min(map(MujocoWorld(made, 0.02).gap, starts)) > 0.005
-    assert "12 of 12" in arl("scene", "check", "my scene.yaml").stdout
+    checked = arl("scene", "check", "my scene.yaml")
+    assert "12 of 12" in checked.stdout
+    assert "leaked" not in checked.stderr
     assert (tmp_path / "my scene-starts.html").read_text().count("data:image/png") == len(starts) == 20
     assert "(0 new)" in arl("scene", "starts", "my scene.yaml", "--validation", 12).stdout
     assert "is packaged" in arl("scene", "starts", "s_hook", status=2).stderr
