@@ -81,7 +81,8 @@ def _check_against_each_other(folder: Path, settings: Settings, scene: Scene | N
     if not checkpoint.exists():
         return
     with reading(checkpoint):
-        state = read_arrays(checkpoint, only=("schedule/rng", "schedule/protagonist/weights", "metrics/recent"))
+        wanted = ("schedule/rng", "schedule/protagonist/weights", "schedule/protagonist/learner", "metrics/recent")
+        state = read_arrays(checkpoint, only=wanted)
         weights, unfit = state["schedule"]["protagonist"]["weights"], _unfit_settings(state, settings)
     if unfit:
         raise InputError(
@@ -108,12 +109,15 @@ def _check_against_each_other(folder: Path, settings: Settings, scene: Scene | N
 def _unfit_settings(state: Stored, settings: Settings) -> list[str]:
     """Return the names of the settings that a checkpoint's `state` contradicts."""
     schedule, recent = state["schedule"], state["metrics"]["recent"]
-    on_policy = "replay" not in schedule["protagonist"]
+    if "replay" not in schedule["protagonist"]:
+        learners = {"ppo", "trpo", "npg"}
+    else:
+        learners = {"sac"} if "log_temperature" in schedule["protagonist"]["learner"] else {"td3", "ddpg"}
     own_learner, own_adversary = ":" in settings.learner, ":" in settings.adversary
     fits = {
         "seed": _grew_from(schedule["rng"], settings.seed),
         "worlds": not recent.size or recent.shape[-1] == settings.worlds,
-        "learner": own_learner or on_policy == (settings.learner in ("ppo", "trpo", "npg")),
+        "learner": own_learner or settings.learner in learners,
         "adversary": own_adversary or ("adversary" in schedule) == (settings.adversary not in ("none", "random")),
         "archive": settings.archive or schedule["archive"] is None,
     }

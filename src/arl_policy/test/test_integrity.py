@@ -96,6 +96,7 @@ ALWAYS_SEEN = {
     "hidden": (replaced("settings.yaml", b"8x8", b"9x9"), "hidden"),
     "worlds": (replaced("settings.yaml", b"\nworlds: 1", b"\nworlds: 2"), "worlds"),
     "learner": (replaced("settings.yaml", b"learner: sac", b"learner: ppo"), "learner"),
+    "similar learner": (replaced("settings.yaml", b"learner: sac", b"learner: td3"), "learner"),
     "adversary": (replaced("settings.yaml", b"adversary: none", b"adversary: value"), "adversary"),
 }
 SEEN_BY_THE_RECORD = {
