@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from arl_policy.evaluation import evaluate, wilson_interval
+from arl_policy.evaluation import evaluate, summarise, wilson_interval
 from arl_policy.learning.networks import NUMPY, act
 from arl_policy.run import Run
+from arl_policy.settings import resolve
 from arl_policy.training import Trainer
 from benchmarks.mujoco_world import MujocoWorld
 from rade_sim.arms import DATA
@@ -29,8 +30,22 @@ def trainer(tmp_path_factory):
     return trainer
 
 
-@pytest.mark.parametrize("flags", [[], ["--pose-error", "5"], ["--shield"]], ids=["plain", "pose-error", "shield"])
-def test_the_default_learns_and_mujoco_confirms_each_claim(arl, trainer, scene, flags):
+def test_the_defaults_are_those_of_the_stored_policy_that_bears_out_the_published_rates(trained, scene):
+    run, defaults = Run(trained), resolve({})
+    unused = {"scene", "speed", "shield_margin"}  # the scene is compared in test_stored_formats.py
+    recipe = run.settings.model_fields_set - unused
+    assert defaults.model_dump(include=recipe) == run.settings.model_dump(include=recipe)
+    for conditions, least in (({}, 99), ({"pose_error": 5}, 98), ({"shield": True}, 99)):
+        assert summarise(evaluate(run, scene.find_starts("validation"), **conditions))["successes"] >= least
+
+
+# At this length, four seeds give 97 to 99, 95 to 98 and 98 to 99. Without the adversary it is 81, 79 and 92.
+@pytest.mark.parametrize(
+    ("flags", "least"),
+    [([], 94), (["--pose-error", "5"], 91), (["--shield"], 95)],
+    ids=["plain", "pose-error", "shield"],
+)
+def test_the_default_learns_and_mujoco_confirms_each_claim(arl, trainer, scene, flags, least):
     output = json.loads(arl("eval", trainer.run.path, "--starts", "validation", "--json", *flags).stdout)
     episodes, world = output["episodes"], MujocoWorld(scene, 0.05)
     assert [tuple(episode["path"][0]) for episode in episodes] == scene.starts["validation"]
@@ -45,7 +60,7 @@ def test_the_default_learns_and_mujoco_confirms_each_claim(arl, trainer, scene, 
         assert distance >= 0.5 or episode["outcome"] != "success"
         assert np.abs(np.diff(path, axis=0)).max(initial=0) <= scene.task.max_step
     outcomes = [episode["outcome"] for episode in episodes]
-    assert output["summary"]["successes"] == outcomes.count("success") >= 45
+    assert output["summary"]["successes"] == outcomes.count("success") >= least
     assert "collision" not in outcomes or "--shield" not in flags
 
 

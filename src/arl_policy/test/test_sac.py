@@ -183,8 +183,9 @@ def test_without_a_compiler_it_says_so_once_and_trains(arl):
 
 
 def test_it_learns_pendulum_as_well_as_stable_baselines3():
-    # The best policies score about -150 here, and a random one about -1,200.
-    assert np.mean([pendulum.ours("sac", seed)[0] for seed in range(3)]) > min(pendulum.theirs("sac", 0)[0], -150) - 40
+    # Both score about -145, and a mean of three of our seeds varies by about 2. A bad run of theirs lowers no bar.
+    ours, theirs = np.mean([pendulum.ours("sac", seed)[0] for seed in range(3)]), pendulum.theirs("sac", 0)[0]
+    assert ours > max(theirs, -145) - 12
 
 
 def test_only_equal_graphs_share_a_library(tmp_path, monkeypatch):
