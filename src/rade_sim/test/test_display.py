@@ -8,7 +8,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from rade_sim.messages import PROTAGONIST, EpisodeRequest
 from rade_sim.monitor import Monitor
-from rade_sim.nodes.display import Display
+from rade_sim.nodes import display
 from rade_sim.nodes.link import Link
 from rade_sim.settings import TaskSettings
 from rade_sim.simulator import KinematicSimulator
@@ -18,7 +18,7 @@ from rade_sim.task import Rules
 class Viewer:
     def __init__(self, link, scene):
         self._link, self._scene, self._rules, self._heard = link, scene, Rules(scene, TaskSettings()), {}
-        self._display = Display(link.node, self._rules)
+        self._display = display.Display(link.node, self._rules)
         link.node.create_subscription(MarkerArray, "markers", self._hear, 1)
 
     def _hear(self, message):
@@ -31,8 +31,11 @@ class Viewer:
         transitions = monitor.step_protagonist(world, lambda worlds, attempt: np.full((1, 7), 0.001))
         self._display.note(EpisodeRequest(0, PROTAGONIST, 1, 0, start), transitions)
 
+    def wait(self, condition):
+        self._link.wait(lambda: condition(self._heard), 120, "the markers have not been as awaited")
+
     def markers(self, awaited):
-        self._link.wait(lambda: awaited in self._heard, 120, f"there has been no marker {awaited}")
+        self.wait(lambda heard: awaited in heard)
         return self._heard
 
 
@@ -51,3 +54,11 @@ def test_a_space_in_a_text_is_no_wider_than_a_letter(viewer):
     texts = [marker for marker in viewer.markers("status").values() if marker.type == Marker.TEXT_VIEW_FACING]
     assert len(texts) == 2
     assert all(0 < text.scale.x < text.scale.z for text in texts)
+
+
+def test_the_closest_points_are_taken_away_when_no_move_follows(viewer, monkeypatch):
+    monkeypatch.setattr(display, "FRESH_SECONDS", 600)
+    viewer.move()
+    assert viewer.markers("status")["closest points"].action == Marker.ADD
+    monkeypatch.setattr(display, "FRESH_SECONDS", 0)
+    viewer.wait(lambda heard: heard["closest points"].action == Marker.DELETE)

@@ -1,5 +1,7 @@
 """The first world for standard tools: `markers` and `diagnostics`, throttled, and only while someone listens."""
 
+import itertools
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -18,8 +20,10 @@ from rade_sim.task import Rules
 
 FRAME = "world"
 PERIOD_SECONDS = 0.1
+FRESH_SECONDS = 2.0  # how long a move's closest points are shown; then the arm may be on its way to another start
+TEXT_POSITION, TEXT_HEIGHT = (0.3, 0.0, 1.2), 0.04  # metres; above the arm and the objects, which would hide a text
 Colour = tuple[float, float, float]
-PATH_COLOURS: dict[int, Colour] = {PROTAGONIST: (0.1, 0.5, 1.0), ADVERSARY: (1.0, 0.2, 0.2)}
+PATH_COLOURS: dict[int, Colour] = {PROTAGONIST: (0.4, 0.85, 1.0), ADVERSARY: (1.0, 0.2, 0.2)}
 FIXED, OBSTACLE, NEAREST, TEXT = (0.2, 0.7, 0.3), (0.55, 0.5, 0.45), (1.0, 0.9, 0.1), (1.0, 1.0, 1.0)
 
 
@@ -39,17 +43,18 @@ def _at(marker: Marker, position: Sequence[float]) -> Marker:
     return marker
 
 
-def _text(name: str, text: str, height: float, colour: Colour, position: Sequence[float]) -> Marker:
-    space = height / 2  # rviz takes the scale's x for the width of a space, which is otherwise about a metre
-    return _at(_marker(name, Marker.TEXT_VIEW_FACING, [space, 0, height], colour, text=text), position)
+def _line(name: str, text: str, colour: Colour, row: int) -> Marker:
+    """Return a line of text. rviz takes the scale's x for the width of a space, which is otherwise about a metre."""
+    marker = _marker(name, Marker.TEXT_VIEW_FACING, [TEXT_HEIGHT / 2, 0, TEXT_HEIGHT], colour, text=text)
+    return _at(marker, np.subtract(TEXT_POSITION, (0, 0, 1.25 * TEXT_HEIGHT * row)))
 
 
 def _shapes(name: str, shapes: list[Shape], colour: Colour) -> Iterator[Marker]:
     for index, shape in enumerate(shapes):
-        if wire := shape.wire:
-            yield _marker(
-                name, Marker.LINE_STRIP, [2 * wire.radius, 0, 0], colour, id=index, points=_points(wire.points)
-            )
+        if wire := shape.wire:  # rviz twists a LINE_STRIP at its corners, until it is too thin to see
+            ends, width = itertools.chain.from_iterable(itertools.pairwise(wire.points)), 2 * wire.radius
+            yield _marker(name, Marker.LINE_LIST, [width, 0, 0], colour, id=len(shapes) + index, points=_points(ends))
+            yield _marker(name, Marker.SPHERE_LIST, [width] * 3, colour, id=index, points=_points(wire.points))
         elif (box := shape.box) and box.rpy == UNTURNED:
             yield _at(_marker(name, Marker.CUBE, box.size, colour, id=index), box.centre)
         else:
@@ -68,6 +73,7 @@ class Display:
         ]
         self._paths: dict[int, list[np.ndarray]] = {role: [] for role in PATH_COLOURS}
         self._last: tuple[EpisodeRequest, Transitions] | None = None
+        self._noted = 0.0  # when `_last` came, on the monotonic clock
         self._markers = node.create_publisher(MarkerArray, "markers", 1)
         self._diagnostics = node.create_publisher(DiagnosticArray, "diagnostics", 1)
         node.create_timer(PERIOD_SECONDS, self._publish)
@@ -83,7 +89,7 @@ class Display:
             self._paths[request.role] = self._paths[ADVERSARY][-1:]
         if transitions.worlds[0] == 0:
             self._paths[request.role].append(transitions.states[0])
-            self._last = request, transitions
+            self._last, self._noted = (request, transitions), time.monotonic()
 
     def _publish(self) -> None:
         if self._markers.get_subscription_count():  # also before any move: the operator confirms it by the scenery
@@ -119,7 +125,9 @@ class Display:
                 marker.action, marker.points = Marker.ADD, _points(geometry.held_centres(poses))
             yield marker
         nearest = geometry.nearest(last.states[:1])
-        yield _marker("closest points", Marker.SPHERE_LIST, [0.01] * 3, NEAREST, points=_points(nearest.points[0]))
-        above = np.add(nearest.points[0, 1], (0, 0, 0.04))
-        yield _text("clearance", f"{nearest.clearances[0] * 1000:.0f} mm", 0.03, NEAREST, above)
-        yield _text("status", self._summary(request, last), 0.05, TEXT, (0, 0, 1.2))
+        closest = _marker("closest points", Marker.SPHERE_LIST, [0.015] * 3, NEAREST, points=_points(nearest.points[0]))
+        if time.monotonic() - self._noted > FRESH_SECONDS:
+            closest.action = Marker.DELETE
+        yield closest
+        yield _line("status", self._summary(request, last), TEXT, 0)
+        yield _line("clearance", f"clearance {nearest.clearances[0] * 1000:.0f} mm", NEAREST, 1)
