@@ -170,7 +170,8 @@ def main() -> int:
     parser.add_argument("--protocol", type=int, choices=(1, 2), default=1)
     parser.add_argument("--holding", action="store_true", help="begin with an object in the fingers")
     given, _ = parser.parse_known_args()  # a launch file adds ROS's own
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):  # a shell's background job begins with SIGINT ignored
+        signal.signal(number, signal.default_int_handler)
     terminal, parent = Terminal(SimulatedServo(given.protocol, given.holding), given.link), os.getppid()
     with contextlib.closing(terminal), contextlib.suppress(KeyboardInterrupt):
         while os.getppid() == parent:
