@@ -13,7 +13,7 @@ COPY src/sake_gripper_driver/package.xml src/sake_gripper_driver/
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ros-jazzy-kuka-driver-interfaces \
     && rosdep update --rosdistro jazzy \
-    && rosdep install --yes --rosdistro jazzy --ignore-src --from-paths src \
+    && rosdep install --default-yes --rosdistro jazzy --ignore-src --from-paths src \
         --skip-keys "$(grep -ohE '[A-Za-z0-9-]+-pip' src/*/package.xml | xargs)" \
     && rm -rf /var/lib/apt/lists/*
 
