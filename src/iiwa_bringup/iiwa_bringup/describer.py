@@ -6,6 +6,8 @@ that built the workspace. The two exchange lines of JSON:
 1. The program writes the arguments, as an object of names and descriptions.
 2. The launch file writes `given`, the arguments' values, and `environment`, its environment variables by then.
 3. The program writes the graph, or else `error`. Steps 2 and 3 may be repeated.
+4. If a node fails, the launch file writes the graph's `folder` and the `failure`. The program notes it there for the
+   other nodes, and answers with an empty object.
 
 The program holds the graphs' claims until its input ends, which it does however the launch ends.
 """
@@ -14,14 +16,19 @@ import contextlib
 import json
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 from iiwa_bringup.graph import LAUNCHES, Launch
+from rade_sim import presence
 from rade_sim.inputs import InputError
 from rade_sim.process import exit_status, printable
 
 
 def _answer(launch: Launch, request: dict[str, Any], claims: contextlib.ExitStack) -> dict[str, Any]:
+    if "failure" in request:
+        presence.note_failure(Path(request["folder"]), request["failure"])
+        return {}
     os.environ.clear()
     os.environ.update(request["environment"])
     try:
@@ -34,6 +41,7 @@ def _answer(launch: Launch, request: dict[str, Any], claims: contextlib.ExitStac
         "environment": graph.environment,
         "nodes": [node._asdict() for node in graph.nodes],
         "announcement": graph.announcement,
+        "folder": str(graph.folder),
     }
 
 

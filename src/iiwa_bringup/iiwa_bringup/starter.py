@@ -12,8 +12,9 @@ from pathlib import Path
 from ament_index_python import get_package_prefix
 
 from iiwa_bringup.backends import NodeSpec
-from iiwa_bringup.failure import failure
+from iiwa_bringup.failure import death, failure
 from iiwa_bringup.graph import LAUNCHES, Graph
+from rade_sim import presence
 from rade_sim.inputs import InputError
 from rade_sim.process import INTERRUPTED, StopRequest, exit_status
 
@@ -45,6 +46,7 @@ def start(graph: Graph) -> int:
         while not stop():
             for node, child in reversed(children):
                 if child.poll():
+                    presence.note_failure(graph.folder, death(node.name))  # before the others are signalled
                     raise ChildProcessError(failure(node.name, child.returncode))
                 if node.leader and child.returncode == 0:
                     return 0

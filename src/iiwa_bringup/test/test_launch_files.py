@@ -11,10 +11,12 @@ from ament_index_python import get_package_prefix
 
 import iiwa_bringup
 from iiwa_bringup.graph import LAUNCHES, training_graph
+from rade_sim import presence
 from rade_sim.inputs import InputError
 
 FILES = {"train": "train_sim.launch.py", "deploy": "deploy_real.launch.py", "replay": "replay_bag.launch.py"}
-# A stand-in for launch, whose actions only keep their arguments. It prints what would start, and waits for its input.
+# A stand-in for launch, whose actions only keep their arguments. It prints what would start.
+# When its input ends, the nodes that are named there fail.
 LAUNCHER = """
 import json, runpy, sys, types
 
@@ -46,7 +48,12 @@ try:
 except ValueError as error:
     actions = str(error)
 print(json.dumps([[argument["values"][0] for argument in declared], actions], default=repr), flush=True)
-sys.stdin.read()
+for name in sys.stdin.read().split():
+    [node] = [action for action in actions if action.get("exec_name") == name]
+    try:
+        node["on_exit"](types.SimpleNamespace(returncode=-9), types.SimpleNamespace(is_shutdown=False))
+    except ChildProcessError as error:
+        print(error)
 """
 
 
@@ -76,6 +83,9 @@ def test_the_graph_arrives_whole_and_keeps_its_namespace_until_the_launch_ends(t
         _, (announcement, *nodes) = json.loads(launcher.stdout.readline())
         with pytest.raises(InputError, match="another run is using"):
             training_graph(second)
+        (tmp_path / "first" / presence.FOLDER).mkdir()
+        assert launcher.communicate(b"monitor")[0] == b"the monitor node was killed by signal 9\n"
+    assert presence.first_failure(tmp_path / "first") == "the monitor node has died"
     graph = training_graph(second)
     graph.claims.close()
     assert f"{tmp_path}/first" in announcement["msg"]

@@ -19,7 +19,7 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 from launch_ros.substitutions import ExecutableInPackage
 
-from iiwa_bringup.failure import failure
+from iiwa_bringup.failure import death, failure
 
 _ROS2_LAUNCH_ARGUMENTS = ("launch-prefix", "launch-prefix-filter")  # ros2 launch makes these of its own options
 
@@ -45,28 +45,38 @@ class _Describer:
             " build the workspace again with 'python -m colcon build' in the README's virtual environment"
         )
 
+    def _ask(self, **request: Any) -> dict[str, Any]:
+        print(json.dumps(request), file=self._process.stdin, flush=True)
+        return self._read()
+
     def graph(self, given: dict[str, str]) -> dict[str, Any]:
         """Return the fields of a `Graph`, with those of a `NodeSpec` for each node."""
-        print(json.dumps({"given": given, "environment": dict(os.environ)}), file=self._process.stdin, flush=True)
-        answer = self._read()
+        answer = self._ask(given=given, environment=dict(os.environ))
         if "error" in answer:
             raise ValueError(answer["error"])
         return answer
 
+    def note_death(self, graph: dict[str, Any], name: str) -> None:
+        """Tell the graph's other nodes why they are about to be signalled."""
+        self._ask(folder=graph["folder"], failure=death(name))
 
-def _on_exit(node: dict[str, Any], event: Any, context: LaunchContext) -> Action | None:
+
+def _on_exit(
+    describer: _Describer, graph: dict[str, Any], node: dict[str, Any], event: Any, context: LaunchContext
+) -> Action | None:
     if context.is_shutdown:
         return None
     if event.returncode:
+        describer.note_death(graph, node["name"])
         raise ChildProcessError(failure(node["name"], event.returncode))  # only an exception makes the launch fail
     return Shutdown(reason=f"the {node['name']} node is done") if node["leader"] else None
 
 
-def _action(graph: dict[str, Any], node: dict[str, Any]) -> Action:
+def _action(describer: _Describer, graph: dict[str, Any], node: dict[str, Any]) -> Action:
     shared = {
         "additional_env": graph["environment"],
         "output": "screen",
-        "on_exit": functools.partial(_on_exit, node),
+        "on_exit": functools.partial(_on_exit, describer, graph, node),
     }
     if not node["package"]:
         return ExecuteProcess(cmd=[node["executable"], *node["arguments"]], name=node["name"], **shared)
@@ -96,7 +106,7 @@ def launch_description(file: str, name: str) -> LaunchDescription:
             names += [name for name in typed if name not in _ROS2_LAUNCH_ARGUMENTS]
         values = context.launch_configurations
         graph = describer.graph({name: values[name] for name in names if values.get(name)})
-        return [LogInfo(msg=graph["announcement"]), *(_action(graph, node) for node in graph["nodes"])]
+        return [LogInfo(msg=graph["announcement"]), *(_action(describer, graph, node) for node in graph["nodes"])]
 
     declared = [
         DeclareLaunchArgument(argument, default_value="", description=description)
