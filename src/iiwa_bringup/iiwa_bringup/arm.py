@@ -15,6 +15,8 @@ from rade_sim.messages import IDLE, Aborted, MoveResults, Moves
 from rade_sim.planning import FreeSpace, Planner, PlanningError
 from rade_sim.scene import Scene
 
+SETTLE_SECONDS = 0.2  # a driver filters the torque, so a contact at the end of a move is heard this much later
+
 
 class Arm:
     """Carries out `Moves` in one world. A stop raises `Aborted`; then only a new turn, confirmed, moves it.
@@ -87,7 +89,7 @@ class Arm:
             raise Aborted(self._operator.cause or "no turn has begun")
         try:
             with self._guarded():
-                self._go(target, came_by=self._trail)
+                self._go(target, came_by=self._trail, settle=SETTLE_SECONDS if self._learning else 0)
         except Aborted:
             if not (self._learning and self._retreat) or guards.ending():
                 raise
@@ -98,13 +100,20 @@ class Arm:
         self._trail = []
         return geometry.pair_named(*guards.touched)
 
-    def _go(self, target: np.ndarray, came_by: list[np.ndarray]) -> None:
-        """Follow one line from the last of the poses `came_by`. If the torque stops it, these are the way back."""
-        self._guards.felt_contact = False
+    def _go(self, target: np.ndarray, came_by: list[np.ndarray], settle: float = 0) -> None:
+        """Follow one line from the last of the poses `came_by`, then rest for `settle` seconds.
+
+        If the torque stops the moving arm, those poses are the way back. A torque on a paused arm has another cause.
+        """
+        guards = self._guards
+        guards.felt_contact = False
         try:
             self._motion.go(target)
+            settled = guards.stamp + settle
+            while guards.stamp < settled and not guards.touched:
+                self._motion.watch_at_rest()
         except Aborted:
-            if self._guards.felt_contact:
+            if guards.felt_contact and self._operator.state == MOVING:
                 self._retreat = [self._motion.pose, *reversed(came_by)]
             raise
 

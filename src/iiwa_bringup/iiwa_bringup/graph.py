@@ -171,8 +171,3 @@ LAUNCHES = {
     "deploy": Launch(_arguments(TrialOptions, DeployOptions), deployment_graph),
     "replay": Launch(_arguments(ReplayOptions), replay_graph),
 }
-
-
-def failure(name: str, status: int) -> str:
-    """Say how a node failed."""
-    return f"the {name} node " + (f"was killed by signal {-status}" if status < 0 else f"exited with status {status}")

@@ -183,7 +183,7 @@ def test_a_death_or_sigterm_aborts_the_trial_with_its_cause(in_a_trial, lab, unt
 def test_a_frozen_recorder_stops_the_arm_and_a_relaunch_goes_on_with_the_trials(in_a_trial, lab, started, until):
     graph = in_a_trial
     graph.nodes["recorder"].suspend()
-    until(lambda: graph.says("The arm is not ready: waiting for the recorder node"))
+    until(lambda: graph.says("The arm is stopped: the recorder node has been silent"))
     graph.nodes["recorder"].resume()
     until(lambda: graph.says(WAITING, 2))
     with pytest.raises(InputError, match="another launch is using this arm"):
@@ -255,11 +255,11 @@ def test_fine_tuning_on_the_real_arm_has_the_same_guards(started, lab, until, le
 
 @pytest.mark.parametrize("backend", ["kinematic", "gazebo", "mock", "gazebo_control"])
 def test_a_rehearsal_and_its_bag(started, tmp_path, trained, arl, backend):
-    command = DEPLOY
+    command, missing = DEPLOY, lacks(backend)
     if backend in ("mock", "gazebo_control"):
-        command = ["ros2", "launch", "iiwa_bringup", "deploy_real.launch.py"]
-        for line in lacks(backend) + lacks("launch"):
-            pytest.skip(line)
+        command, missing = ["ros2", "launch", "iiwa_bringup", "deploy_real.launch.py"], missing + lacks("launch")
+    for line in missing:
+        pytest.skip(line)
     (tmp_path / "two.yaml").write_text(
         yaml_text({"starts": read_yaml(trained / "scene.yaml")["starts"]["validation"][:2]})
     )
@@ -271,7 +271,7 @@ def test_a_rehearsal_and_its_bag(started, tmp_path, trained, arl, backend):
     if backend == "kinematic":
         replay = started([PROGRAMS / "iiwa_bringup" / "replay"], bag=tmp_path / "out", rviz="false", rate=20)
         assert replay.finish() == 0, replay.text()
-        assert "Episode 1, from file two 1: success" in replay.text()
+        assert "Episode 1, from file two 1: success, says the monitor" in replay.text()
 
 
 def test_gazebo_control_reports_a_contact_that_the_scene_does_not_foresee(started, tmp_path, trained):

@@ -17,6 +17,7 @@ from arl_policy.run import Run
 from arl_policy.training import Trainer
 from iiwa_bringup.graph import LAUNCHES, training_graph
 from rade_sim.inputs import InputError
+from rade_sim.installed import lacks
 from rade_sim.nodes.link import Link
 
 NODES = {"trainer", "monitor", "simulator", "protagonist", "adversary"}
@@ -79,7 +80,7 @@ def test_other_learners_give_the_run_of_one_process_too(launch, tmp_path, learne
     assert learned(alone)["schedule/protagonist/updates"] > 0
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("gz"), reason="Gazebo's Python bindings are not installed")
+@pytest.mark.skipif(bool(lacks("gazebo")), reason="Gazebo's Python bindings are not installed")
 def test_on_gazebo_too_the_graph_gives_the_run_of_one_process(launch, tmp_path, learned):
     given = {"backend": "gazebo", "episodes": 10, "warmup": 5}
     graph = launch(out=tmp_path / "graph", **given)
