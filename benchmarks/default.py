@@ -10,7 +10,7 @@ from arl_policy.evaluation import evaluate, summarise
 from arl_policy.run import Run
 from benchmarks.harness import scratch, show, timed, training_command
 
-CONDITIONS: tuple[dict[str, Any], ...] = ({}, {"pose_error": 5}, {"shield": True})
+CONDITIONS: tuple[dict[str, Any], ...] = ({}, {"pose_error": 5}, {"pose_error": 5, "shield": True})
 
 
 def main() -> None:
@@ -29,4 +29,4 @@ def main() -> None:
             [seed, f"{seconds:.0f} s", *(f"{rate:.0%}" for rate in rates[-1]), collisions, f"{clearance:.1f} mm"]
         )
     rows.append(["Mean", "", *(f"{rate:.1%}" for rate in np.mean(rates, 0)), "", ""])
-    show(["Seed", "Command", "Unshielded", "Pose error 5", "Shielded", "Shielded collisions", "Median clearance"], rows)
+    show(["Seed", "Command", "Unshielded", "Pose error 5", "As deployed", "Its collisions", "Median clearance"], rows)

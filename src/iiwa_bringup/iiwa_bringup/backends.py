@@ -94,7 +94,8 @@ def arm_nodes(place: Place, profile: Profile, watched: list[str], record: bool, 
     if record:
         nodes.append(place.node("iiwa_bringup", "recorder", "recorder"))
     if profile.gripper:
-        nodes.append(NodeSpec("sake_gripper_driver", "gripper", "gripper", profile.gripper.model_dump()))
+        parameters, name = profile.gripper.model_dump(), {"__node": "gripper"}
+        nodes.append(NodeSpec("sake_gripper_driver", "gripper", "gripper", parameters, remappings=name))
     if profile.launch:
         wrapper = ("-m", "iiwa_bringup.outlive", str(place.folder / presence.FOLDER / "arm"))
         nodes.append(

@@ -7,7 +7,6 @@ from rade_sim.margins import Margins
 from rade_sim.messages import PROTAGONIST, RUNNING, SUCCESS, EpisodeRequest
 from rade_sim.monitor import Monitor
 from rade_sim.planning import FreeSpace, Planner
-from rade_sim.settings import TrialSettings
 from rade_sim.simulator import KinematicSimulator
 from rade_sim.task import Rules
 from rade_sim.turns import Turns
@@ -18,7 +17,8 @@ ATTEMPTS = 3  # of the policy from each end; the shield's further tries differ f
 class PolicyPlanner:
     """Leaves along the policy's simulated escape from the start, and arrives along its escape from the goal, reversed.
 
-    `planner` joins the two escapes, and does the part of any that the policy does not find.
+    `rules` are those of an arm, so the simulation displaces nothing. `planner` joins the two escapes,
+    and does the part of any that the policy does not find.
     """
 
     def __init__(self, rules: Rules, actor: Actor, planner: Planner) -> None:
@@ -40,7 +40,7 @@ class PolicyPlanner:
         if self._rules.start_problem(pose[None]):  # most often, that it is free already
             return pose[None]
         shielded = {"shield": True, "shield_margin": margins.nominal * 1000, "pose_error": margins.pose_error}
-        rules = Rules(scene, TrialSettings.model_construct(**self._rules.settings.task_values() | shielded))
+        rules = Rules(scene, self._rules.settings.model_copy(update=shielded))
         turns = Turns(Monitor(rules, KinematicSimulator(scene, 1), 1), [self._actor], 0)
         for attempt in range(ATTEMPTS):
             steps = [turns(EpisodeRequest(attempt, PROTAGONIST, 1, 1, pose[None]))]

@@ -22,7 +22,9 @@ from arl_policy.bags.recording import read_recording
 from arl_policy.storage import read_arrays
 from iiwa_bringup.graph import deployment_graph, training_graph
 from iiwa_bringup.guards import Guards
+from iiwa_bringup.nodes.arm import ArmNode
 from iiwa_bringup.nodes.controllers import RosController
+from iiwa_bringup.operator import Operator
 from iiwa_bringup.profile import Profile
 from iiwa_bringup.trial_plan import plan_trials
 from rade_sim import presence
@@ -201,6 +203,22 @@ def test_a_frozen_recorder_stops_the_arm_and_a_relaunch_goes_on_with_the_trials(
     assert "the recorder node has been silent" in episodes(lab["out"])[0]["cause"]
     path = measured_path(lab)
     np.testing.assert_allclose(path[-1], path[0], atol=0.001)
+
+
+def test_the_confirm_service_refuses_a_request_that_was_sent_before_its_question(until):
+    with contextlib.closing(Link(f"arm_{secrets.token_hex(4)}")) as link:
+        arm, word = mock.Mock(_link=link, _operator=Operator(attended=True)), "confirm"
+        ArmNode._offer(arm, word)
+        client = link.node.create_client(Trigger, word)
+        until(client.service_is_ready)
+        arm._operator.show("waiting", "confirm to open the fingers")
+        replies = []
+        for question in ("confirm to close the fingers", "confirm to close the fingers"):
+            reply = client.call_async(Trigger.Request())
+            arm._operator.show("waiting", question)  # before the node has turned to the request
+            link.wait(reply.done, 60, "")
+            replies.append((reply.result().success, reply.result().message))
+    assert replies == [(False, "said too early; the arm is now waiting"), (True, f"confirmed: {question}")]
 
 
 def test_a_wait_names_its_topic_and_the_others_of_that_type():
