@@ -3,7 +3,7 @@ title: Ways to choose starts, with the default learner
 seeds: 3
 settings: {steps: 200000, decay_steps: 200000}
 variants:
-  fixed starts: {adversary: none}
+  fixed starts: {adversary: none, k_adversary: 256}
   random adversary: {adversary: random, archive: false}
   value adversary: {adversary: value, archive: false}
   random adversary, archive: {adversary: random}

@@ -2,7 +2,7 @@
 title: The default recipe, and what may be changed in it
 seeds: 5
 variants:
-  fixed starts: {adversary: none}
+  fixed starts: {adversary: none, k_adversary: 256}
   random adversary: {adversary: random}
   value adversary: {adversary: value}
   frontier adversary (default): {adversary: frontier}
