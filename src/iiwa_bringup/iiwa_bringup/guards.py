@@ -53,6 +53,9 @@ class Guards:
         silence = profile.limits.silence
         self._patience = dict.fromkeys(sources, silence)
         self._patience |= {GRIPPER: max(silence, GRIPPER_SILENCE), RECORDER: float(np.clip(silence, *RECORDER_SILENCE))}
+        for name, source in ((TORQUE, profile.torque), (SESSION, profile.session)):
+            if source:
+                self._patience[name] += source.period
         self._unheard, self._seen = set(self._silences), set[str]()
         self._arrived = self._looked = clock()
         self._fault: str | None = None

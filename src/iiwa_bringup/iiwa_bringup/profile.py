@@ -29,6 +29,7 @@ class Source(Checked):
     topic: Name
     type: str = Field(pattern=r"^\w+/msg/\w+$")
     field: str = Field(pattern=r"^\w+(\.\w+)*$")
+    period: float = Field(0.0, ge=0, le=1)  # seconds between messages of a slow topic; its silence counts from then
 
     @property
     def package(self) -> str:

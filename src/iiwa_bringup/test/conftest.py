@@ -25,7 +25,18 @@ SOURCE = {"topic": "any", "type": "std_msgs/msg/Any", "field": "any"}
 class Rig(STAND_IN["StandIn"]):
     """The arm node's core, with a real arm's guards, on the stand-in's clock. Set its attributes to inject faults."""
 
-    def __init__(self, scene, pose=None, speed=1.0, lag_steps=0, jitter=0.0, guide=None, learning=False, ring=None):
+    def __init__(
+        self,
+        scene,
+        pose=None,
+        speed=1.0,
+        lag_steps=0,
+        jitter=0.0,
+        guide=None,
+        learning=False,
+        ring=None,
+        session=SOURCE,
+    ):
         self.starts = scene.find_starts("train")
         super().__init__(scene.robot.model, self.starts[0] if pose is None else pose, lag_steps)
         self.jitter, self.rng = jitter, np.random.default_rng(0)
@@ -35,8 +46,9 @@ class Rig(STAND_IN["StandIn"]):
             dict.fromkeys(("the monitor node", "the protagonist node", "the trials node"), True),
             False,
         )
+        self.session_every = 1  # cycles
         self.confirms, self.questions, self.each_step = True, [], lambda: None
-        sources = {"session": SOURCE, "torque": SOURCE, "gripper": {"port": "any"}}
+        sources = {"session": session, "torque": SOURCE, "gripper": {"port": "any"}}
         profile = Profile(model=scene.robot.model, joints=STAND_IN["NAMES"], limits={"jitter": jitter > 0}, **sources)
         self.guards = Guards(profile, lambda: self.alive, lambda: self.signalled, lambda: self.time, recorded=True)
         self.operator = Operator(attended=True)
@@ -62,7 +74,8 @@ class Rig(STAND_IN["StandIn"]):
             ("recorder", self.guards.hear_recorder, ()),
             ("gripper", self.guards.hear_gripper, (self.gripper,)),
         ):
-            if source not in self.silent:
+            skipped = source == "session" and len(self.commands) % self.session_every
+            if source not in self.silent and not skipped:
                 hear(*news)
         if self.confirms and self.operator.state == WAITING:
             self.questions.append(self.operator.detail)

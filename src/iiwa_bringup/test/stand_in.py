@@ -27,11 +27,16 @@ class StandIn:
     def __init__(self, model, pose, lag_steps=0, strict=True):
         self.strict = strict  # about timing, which only an injected clock can promise
         self.speeds, self.time, self.lag_steps = SPEEDS[model], 1000.0, lag_steps
-        self.commands, self.pieces, self.spline = [pose] * 2, [], None
+        self.smoothing = 0.0  # the time constant (s) of a filter on the commands, such as lbr_fri_ros2_stack has
+        self.pieces = []
+        self.place(pose)
+
+    def place(self, pose):
+        self.commands, self.smoothed, self.spline = [pose] * 2, [pose] * 2, None
 
     @property
     def joints(self):
-        return self.commands[max(0, len(self.commands) - 1 - self.lag_steps)]
+        return self.smoothed[max(0, len(self.smoothed) - 1 - self.lag_steps)]
 
     def send(self, piece, names=NAMES):
         assert sorted(names) == NAMES
@@ -56,6 +61,7 @@ class StandIn:
             assert (np.abs(command - last) / PERIOD <= 1.001 * self.speeds).all()
             assert (np.abs(command - 2 * last + before) / PERIOD**2 <= 1.01 * ACCELERATION).all()
         self.commands.append(command)
+        self.smoothed.append(command + (self.smoothed[-1] - command) * self.smoothing / (self.smoothing + PERIOD))
 
 
 class Ring:
@@ -77,7 +83,7 @@ def serve(namespace, folder, pose, shift="null"):
     """Publish as a driver does, up to ten times as fast while it moves, and log the path.
 
     While there is a file `fault`, there is a torque. While there is a file `gate`, time stops at the first piece,
-    and a file `at the gate` says so. While there is a file `ended`, the session has, and nothing is published.
+    and a file `at the gate` says so.
     With a `shift`, the reference scene's ring stands that far from its place, and pressing on it gives a torque.
     """
     import rclpy
@@ -112,9 +118,6 @@ def serve(namespace, folder, pose, shift="null"):
             time.sleep(PERIOD / 5 if arm.spline and arm.time < arm.end + 0.2 else 2 * PERIOD)
             for _ in range(2):
                 executor.spin_once(0)
-            if (Path(folder) / "ended").exists():
-                arm.spline = None
-                continue
             if arm.pieces and (Path(folder) / "gate").exists():
                 (Path(folder) / "at the gate").touch()
                 continue

@@ -9,9 +9,10 @@ from arl_policy.policy import load_actor
 from benchmarks.gazebo import move, reset
 from benchmarks.mujoco_world import MujocoWorld
 from iiwa_bringup.policy_planner import PolicyPlanner
+from iiwa_bringup.profile import DRIVERS
 from iiwa_bringup.trial_plan import plan_trials
 from iiwa_bringup.trials import Trials
-from rade_sim.inputs import InputError
+from rade_sim.inputs import InputError, read_yaml
 from rade_sim.messages import Aborted, JointDeltas
 from rade_sim.monitor import Monitor
 from rade_sim.pose_error import bounds
@@ -235,7 +236,8 @@ def test_an_arm_that_something_else_has_moved_is_not_pulled_back(rig, paused):
         if paused and len(rig.pieces) == 5:
             rig.operator.pause()
         if rig.operator.state == ("paused" if paused else "idle"):
-            rig.spline, rig.commands, rig.each_step = None, [rig.starts[0] + twist * 0.9] * 2, rig.operator.resume
+            rig.place(rig.starts[0] + twist * 0.9)
+            rig.each_step = rig.operator.resume
 
     rig.each_step = interfere
     with pytest.raises(Aborted, match="from where it should rest"):
@@ -336,22 +338,41 @@ def test_the_operator_is_told_to_end_the_session_before_loading_and_can_stop_the
     assert "stopped by the operator" in shown
 
 
-def test_after_a_session_has_ended_the_arm_waits_for_the_driver_and_the_trials_go_on(scene, rig, trained, tmp_path):
-    bench, start = Bench(rig, trained, tmp_path / "out", speed=0.5), scene.find_starts("train")[0]
+@pytest.mark.parametrize("version", [0, 1])
+def test_kukas_slow_reports_of_the_session_are_no_silence_but_their_end_is(rig, version):
+    rig = rig(session=read_yaml(DRIVERS["kuka_drivers"])["session"][version])
+    rig.session_every, rig.operator.attended = 11, False
+    reset(rig.arm, rig.starts[0])
+    rig.silent = {"session"}
+    with pytest.raises(Aborted, match=r"the FRI session's state has been silent for 0\.21 s"):
+        reset(rig.arm, rig.starts[1])
+
+
+@pytest.mark.parametrize("freezes", [False, True])
+def test_after_a_session_has_ended_the_arm_waits_for_the_driver_and_the_trials_go_on(
+    scene, rig, trained, tmp_path, freezes
+):
+    """lbr's driver falls silent at the enabling switch, and repeats its last state if the cabinet goes away."""
+    bench, start = Bench(rig, trained, tmp_path / "out", speed=0.5, jitter=1e-7), scene.find_starts("train")[0]
     rig, shown, ended = bench.rig, [], []
+    rig.smoothing = 0.04
     rig.operator._tell, rig.alive["the trajectory controller"] = lambda: shown.append(rig.operator.detail), True
 
     def release_the_switch_then_restart():
         if len(bench.transitions) == 1 and not ended:
             ended.append(rig.time)
+            rig.frozen = rig.measured
+        if ended and (not freezes or rig.time > ended[0] + 2):
             rig.silent = {"joints", "torques", "session"}
         if ended and rig.time > ended[0] + 2:
             rig.alive["the trajectory controller"] = rig.time > ended[0] + 200
         if ended and rig.time > ended[0] + 201:
-            rig.silent = set()
+            rig.silent, rig.frozen = set(), None
 
     rig.each_step = release_the_switch_then_restart
-    assert "start the application and the driver again" in bench.trials.run("train 0", start).notes["cause"]
+    cause = bench.trials.run("train 0", start).notes["cause"]
+    assert ("frozen" if freezes else "silent") in cause
+    assert "start the application and the driver again" in cause
     assert bench.trials.run("train 0", start).outcome == "success"
     assert any(text.startswith("waiting for joint_states") for text in shown)
     assert len(rig.questions) == 2

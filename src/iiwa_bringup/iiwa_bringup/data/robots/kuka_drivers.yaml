@@ -8,8 +8,14 @@ launch:
   package: kuka_sunrise_fri_driver
   file: startup.launch.py
   arguments: {robot_model: lbr_iiwa14_r820, controller_ip: null, client_ip: null}
-session:  # the first whose type is installed; the array came after 2.0.0
-  - {topic: fri_state_broadcaster/fri_state, type: kuka_driver_interfaces/msg/FRIStateArray, field: states.0.session_state}
-  - {topic: fri_state_broadcaster/fri_state, type: kuka_driver_interfaces/msg/FRIState, field: session_state}
+session:  # the first whose type is installed; the array came after 2.0.0. It is published in every eleventh cycle.
+  - topic: fri_state_broadcaster/fri_state
+    type: kuka_driver_interfaces/msg/FRIStateArray
+    field: states.0.session_state
+    period: 0.11
+  - topic: fri_state_broadcaster/fri_state
+    type: kuka_driver_interfaces/msg/FRIState
+    field: session_state
+    period: 0.11
 torque: {topic: external_torque_broadcaster/joint_states, type: sensor_msgs/msg/JointState, field: effort}
 gripper: {port: /dev/ttyUSB0}
