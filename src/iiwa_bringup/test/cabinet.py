@@ -1,8 +1,8 @@
 """A simulated Sunrise cabinet: the robot's side of KUKA's Fast Robot Interface (FRI) 1, on loopback only.
 
 The wire format is checked against KUKA's client library. The behaviour follows what drivers expect of a cabinet, and
-has not been compared with a real one. As a script, it takes a file to log to and a pose. Each line of its input is a
-JSON object of attributes to set.
+has not been compared with a real one. As a script, it takes a file to log to, a pose and the driver's name. Each line
+of its input is a JSON object of attributes to set.
 """
 
 import collections
@@ -78,11 +78,12 @@ Monitoring, Command = message_classes("Monitoring", "Command")
 class Cabinet:
     """An iiwa 14 in position control, under an application that asks for joint positions every 10 ms."""
 
-    def __init__(self, pose, address="127.0.0.1", port=PORT):
-        if not ipaddress.IPv4Address(address).is_loopback:
-            raise ValueError(f"{address} is not a loopback address")
-        self.client, self.socket = (address, port), socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
-        self.socket.bind(("127.0.0.1", 0))
+    def __init__(self, pose, client=("127.0.0.1", PORT), own=("127.0.0.1", 0)):
+        for address, _ in (client, own):
+            if not ipaddress.IPv4Address(address).is_loopback:
+                raise ValueError(f"{address} is not a loopback address")
+        self.client, self.socket = client, socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        self.socket.bind(own)
         self.socket.setblocking(False)
         self.rng, self.state, self.sequence, self.reflected = np.random.default_rng(0), IDLE, 0, 0
         self.joints = self.target = self.anchor = np.array(pose)
@@ -180,9 +181,48 @@ class Cabinet:
         )
 
 
-def serve(log, pose):
+class KukaApplication:
+    """What kuka_drivers installs on a cabinet: it opens and closes sessions at the driver's word, over TCP."""
+
+    ADDRESS = "127.0.0.2"
+    START_FRI, END_FRI, ACTIVATE, DEACTIVATE = 3, 4, 5, 6
+    ACCEPTED, SUCCESS, CONTROL_ENDED = 1, 1, 4
+
+    def __init__(self, pose):
+        with socket.create_server((self.ADDRESS, 30000)) as server:
+            self.link, _ = server.accept()
+        # This driver hears only its own port number. It has connected its socket by now, which frees that number here.
+        self.cabinet = Cabinet(pose, own=(self.ADDRESS, PORT))
+        self.cabinet.running = self.cabinet.enabled = self.active = False
+        self.pending = None
+
+    def step(self):
+        cabinet = self.cabinet
+        if select.select([self.link], [], [], 0)[0] and (words := self.link.recv(1500)):
+            self.pending = words[0]
+            if self.pending in (self.START_FRI, self.END_FRI):
+                cabinet.running = self.pending == self.START_FRI
+            if self.pending in (self.ACTIVATE, self.DEACTIVATE):
+                cabinet.enabled, self.active = self.pending == self.ACTIVATE, False
+        cabinet.step()
+        awaited = {self.START_FRI: MONITORING_READY, self.ACTIVATE: COMMANDING_WAIT, self.END_FRI: IDLE}
+        if self.pending and cabinet.state == awaited.get(self.pending, cabinet.state):
+            self.link.send(bytes([self.ACCEPTED, self.pending, self.SUCCESS]))
+            self.active, self.pending = self.active or self.pending == self.ACTIVATE, None
+        elif self.active and cabinet.state < COMMANDING_WAIT:
+            self.link.send(bytes([self.CONTROL_ENDED]))
+            self.active = False
+
+
+def serve(log, pose, driver):
     """Run in real time. Log each period's time, state, angles and largest true external torque, and print breaches."""
-    cabinet, due, told = Cabinet(json.loads(pose)), time.monotonic(), None
+    if driver == "kuka_drivers":
+        application = KukaApplication(json.loads(pose))
+        cabinet, step = application.cabinet, application.step
+    else:
+        cabinet = Cabinet(json.loads(pose))
+        step = cabinet.step
+    due, told = time.monotonic(), None
     orders = sys.stdin.buffer.raw  # unbuffered, so that select sees every line
     with Path(log).open("w", buffering=1) as file:
         while True:
@@ -193,7 +233,7 @@ def serve(log, pose):
                 for name, value in json.loads(order).items():
                     assert hasattr(cabinet, name)
                     setattr(cabinet, name, value)
-            cabinet.step()
+            step()
             print(time.time(), cabinet.state, *cabinet.joints, np.abs(cabinet.external_torque).max(), file=file)
             if cabinet.breach not in (told, None):
                 print(cabinet.breach, flush=True)

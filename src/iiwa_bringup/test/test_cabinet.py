@@ -26,7 +26,7 @@ class Client:
     def __init__(self, ear):
         ear.bind(("127.0.0.1", 0))
         ear.settimeout(60)
-        self.ear, self.cabinet = ear, Cabinet(POSE, *ear.getsockname())
+        self.ear, self.cabinet = ear, Cabinet(POSE, ear.getsockname())
 
     def cycles(self, count, command=POSE):
         """Answer so many messages, and return the session's states in them, without repeats."""
@@ -97,5 +97,6 @@ def test_a_dropped_session_stays_so_until_the_application_starts_again(client, c
 @pytest.mark.parametrize("address", ["203.0.113.1", "0.0.0.0", "robot.invalid"])
 def test_no_socket_is_made_for_an_address_beyond_loopback(monkeypatch, address):
     monkeypatch.delattr(socket, "socket")
-    with pytest.raises(ValueError, match=address):
-        Cabinet(POSE, address)
+    for end in ("client", "own"):
+        with pytest.raises(ValueError, match=address):
+            Cabinet(POSE, **{end: (address, 30200)})
