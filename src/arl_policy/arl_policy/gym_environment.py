@@ -208,6 +208,7 @@ class Environment:
             self.starts,
             observations,
             self.value_range,
+            self.value_range[0],
             lambda states: np.zeros(len(states)),
             lambda step: step.distances == 0,
         )

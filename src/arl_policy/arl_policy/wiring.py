@@ -16,7 +16,8 @@ from rade_sim.turns import Turns
 def problem_of(rules: Rules) -> Problem:
     """Return what training is told of a scene. Of its starts, that is the training ones alone."""
     starts = rules.scene.find_starts("train")
-    return Problem(*spaces(rules), starts, rules.observe(starts), rules.value_range, rules.progress_left)
+    values = rules.value_range, rules.failure_value
+    return Problem(*spaces(rules), starts, rules.observe(starts), *values, rules.progress_left)
 
 
 class LocalWorlds:

@@ -90,6 +90,7 @@ class Rules:
             settings.clearance_cost,
             settings.clearance_mm / 1000,
         )
+        self.failure_value = float(self._penalties[0])  # the return of failing at once
         self.value_range = (self._least_return(), 1 + settings.progress_reward)
 
     def _least_return(self) -> float:

@@ -36,7 +36,7 @@ class Chooser:
 
         Shaping pays more from further back, which would make the hardest states look best, so it is taken out.
         """
-        problem, count, worst = self.problem, len(states), self.problem.value_range[0]
+        problem, count, worst = self.problem, len(states), self.problem.failure_value
         values = self.protagonist.value(np.vstack([observations, problem.start_observations]), sampled=False)
         values = values - problem.shaping_left(np.vstack([states, problem.starts]))
         return (values[:count] - worst) / max(values[count:].mean() - worst, 0.1)

@@ -17,6 +17,7 @@ class Problem(NamedTuple):
     starts: np.ndarray  # the training starts: states to which a world can be reset
     start_observations: np.ndarray
     value_range: tuple[float, float]  # the least and most that the protagonist's return can be
+    failure_value: float  # the return of an episode that fails at once
     shaping_left: Callable[[np.ndarray], np.ndarray]  # what shaping pays on any way from these states to success
     succeeded: Callable[[Transitions], np.ndarray] = lambda step: step.outcomes == SUCCESS  # for curves and archive
 
