@@ -22,8 +22,8 @@ from shape_msgs.msg import Mesh, MeshTriangle, SolidPrimitive
 from rade_sim.arms import JOINT_NAMES
 from rade_sim.description import robot_description
 from rade_sim.inputs import read_yaml
-from rade_sim.margins import Margins
-from rade_sim.parts import FLOOR, HELD_OBJECT, robot_parts, world_parts
+from rade_sim.margins import DISPLACED_MARGIN, Margins, extreme_poses, slack
+from rade_sim.parts import FIXED_OBJECT, FLOOR, HELD_OBJECT, robot_parts, world_parts
 from rade_sim.planning import FreeSpace
 from rade_sim.process import LOOPBACK
 from rade_sim.scene import Scene
@@ -34,8 +34,8 @@ GROUP = "arm"
 SURPLUS = 0.002  # metres more than is asked for, as MoveIt looks only at some poses of a move
 
 
-def _pose(centre: Sequence[float] | np.ndarray, axis: np.ndarray | None = None) -> Pose:
-    turn = (0, 0, 0, 1) if axis is None else Rotation.align_vectors(axis, (0, 0, 1))[0].as_quat()
+def _pose(centre: Sequence[float] | np.ndarray, rotation: Rotation | None = None) -> Pose:
+    turn = (0, 0, 0, 1) if rotation is None else rotation.as_quat()
     return Pose(
         position=Point(**dict(zip("xyz", map(float, centre), strict=True))),
         orientation=Quaternion(**dict(zip("xyzw", map(float, turn), strict=True))),
@@ -53,8 +53,8 @@ def _primitives(shape: Wire | Box, margin: float) -> Iterator[tuple[SolidPrimiti
         yield SolidPrimitive(type=SolidPrimitive.SPHERE, dimensions=[shape.radius + margin]), _pose(point)
     for a, b in itertools.pairwise(np.array(shape.points)):
         if length := float(np.linalg.norm(b - a)):
-            sizes = [length, shape.radius + margin]
-            yield SolidPrimitive(type=SolidPrimitive.CYLINDER, dimensions=sizes), _pose((a + b) / 2, b - a)
+            sizes, along = [length, shape.radius + margin], Rotation.align_vectors(b - a, (0, 0, 1))[0]
+            yield SolidPrimitive(type=SolidPrimitive.CYLINDER, dimensions=sizes), _pose((a + b) / 2, along)
 
 
 def _mesh(shape: Solid, margin: float) -> Mesh:
@@ -80,7 +80,7 @@ def _object(name: str, frame: str, shapes: Sequence[Solid], margin: float) -> Co
 
 
 class MoveItPlanner:
-    """Plans with the held object attached, among surroundings that are grown by the margin."""
+    """Plans with the held object attached, among surroundings that are grown by the margins."""
 
     def __init__(self, scene: Scene, seconds: float) -> None:
         self._scene, self._space, self._seconds = scene, FreeSpace(scene), seconds
@@ -109,8 +109,7 @@ class MoveItPlanner:
 
     def plan(self, start: np.ndarray, goal: np.ndarray, margins: Margins) -> np.ndarray | None:
         """Return the first of MoveIt's paths that passes the sweep, or None if the time runs out."""
-        least = float(self._space.geometry.nearest(np.array([start, goal])).clearances.min())
-        states = self._set_scene(min(margins.nominal + SURPLUS, (margins.nominal + least) / 2), start, goal)
+        states = self._set_scene(margins, np.array([start, goal]))
         deadline = time.monotonic() + self._seconds
         while time.monotonic() < deadline:
             self._component.set_start_state(robot_state=states[0])
@@ -120,34 +119,39 @@ class MoveItPlanner:
             trajectory = result.trajectory.get_robot_trajectory_msg().joint_trajectory
             order = [trajectory.joint_names.index(name) for name in JOINT_NAMES]
             poses = np.array([point.positions for point in trajectory.points])[:, order]
-            if (path := self._shortcut(np.vstack([start, poses, goal]), margins)) is not None:
+            if (path := self._space.shortcut(np.vstack([start, poses, goal]), margins)) is not None:
                 return path
         return None
 
-    def _set_scene(self, margin: float, *poses: np.ndarray) -> list[Any]:
-        """Return the poses as states that carry the held object. A state made afresh would not."""
+    def _surroundings(self, margins: Margins, ends: np.ndarray) -> Iterator[CollisionObject]:
+        """Yield the surroundings, and the fixed object at each extreme pose, grown so as to leave `ends` clear."""
+        geometry, parts = self._space.geometry, world_parts(self._scene) | {"floor": [FLOOR]}
+        surplus = min(SURPLUS, float(slack(geometry, ends, margins).min()) / 2)
+        for name, shapes in parts.items():
+            yield _object(name, "world", shapes, margins.nominal + surplus)
+        fixed = _object(FIXED_OBJECT, "world", parts[FIXED_OBJECT], DISPLACED_MARGIN + surplus)
+        for index, transform in enumerate(extreme_poses(margins.pose_error, geometry.fixed_centre)):
+            displaced = copy.copy(fixed)
+            displaced.id = f"{FIXED_OBJECT} {index}"
+            displaced.pose = _pose(transform[:, 3], Rotation.from_matrix(transform[:, :3]))
+            yield displaced
+
+    def _set_scene(self, margins: Margins, ends: np.ndarray) -> list[Any]:
+        """Return the poses `ends` (2, 7) as states that carry the held object. A state made afresh would not."""
         held = _object("held", "gripper", robot_parts(self._scene)[HELD_OBJECT][1], 0)
         with self._moveit.get_planning_scene_monitor().read_write() as world:
-            for name, shapes in (world_parts(self._scene) | {"floor": [FLOOR]}).items():
-                world.apply_collision_object(_object(name, "world", shapes, margin))
-                world.allowed_collision_matrix.set_entry(name, "link_0", True)
+            world.remove_all_collision_objects()
+            for solid in self._surroundings(margins, ends):
+                world.apply_collision_object(solid)
+                world.allowed_collision_matrix.set_entry(solid.id, "link_0", True)
             touching = ["gripper", "link_6"]
             world.process_attached_collision_object(
                 AttachedCollisionObject(link_name="gripper", object=held, touch_links=touching)
             )
             world.current_state.update()
-            states = [copy.copy(world.current_state) for _ in poses]
-        for state, pose in zip(states, poses, strict=True):
-            state.set_joint_group_positions(GROUP, pose)
+            states = [copy.copy(world.current_state) for _ in ends]
+        for state, pose in zip(states, ends.tolist(), strict=True):
+            # No arrays: Jazzy's moveit_py is built with a pybind11 that crashes on those of NumPy 2.
+            state.joint_positions = dict(zip(JOINT_NAMES, pose, strict=True))
             state.update()
         return states
-
-    def _shortcut(self, poses: np.ndarray, margins: Margins) -> np.ndarray | None:
-        """Keep as few poses as pass the sweep, as the arm stops at each. MoveIt gives many, and knows no workspace."""
-        kept = [0]
-        while kept[-1] < len(poses) - 1:
-            ahead = range(len(poses) - 1, kept[-1], -1)
-            kept.append(next((k for k in ahead if not self._space.objection(poses[[kept[-1], k]], margins)), -1))
-            if kept[-1] < 0:
-                return None
-        return poses[kept]
