@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from rade_sim import planners
+from rade_sim.margins import Margins
 from rade_sim.planners import PlannerProcess, choose_planner
 from rade_sim.planning import PlanningError
 
-QUESTION = np.zeros(7), np.ones(7), 0.003
+QUESTION = np.zeros(7), np.ones(7), Margins(0.003)
 PLUG_IN = """
 import os, time
 import numpy as np
@@ -19,7 +20,7 @@ class Planner:
     def __init__(self, scene, seconds):
         {load}
 
-    def plan(self, start, goal, margin):
+    def plan(self, start, goal, margins):
         {plan}
 """
 CRASH, HANG, DETOUR = "os.kill(os.getpid(), 9)", "time.sleep(600)", "return np.array([start, start - 1, goal])"
@@ -77,10 +78,10 @@ def test_auto_ends_a_planner_that_hangs_and_asks_the_next(install, scene):
 
 
 def test_a_crash_of_the_only_planner_refuses_that_path_alone(install, scene):
-    install("only", f"return np.array([start, goal]) if margin else {CRASH}")
+    install("only", f"return np.array([start, goal]) if margins.nominal else {CRASH}")
     with contextlib.closing(PlannerProcess("auto", scene)) as planner:
         with pytest.raises(PlanningError, match="the only planner has crashed"):
-            planner.plan(*QUESTION[:2], 0)
+            planner.plan(*QUESTION[:2], Margins(0))
         assert len(planner.plan(*QUESTION)) == 2
         planner._process.kill()  # between two questions
         planner._process.join()

@@ -46,7 +46,8 @@ def _at(marker: Marker, position: Sequence[float]) -> Marker:
 def _line(name: str, text: str, colour: Colour, row: int) -> Marker:
     """Return a line of text. rviz takes the scale's x for the width of a space, which is otherwise about a metre."""
     marker = _marker(name, Marker.TEXT_VIEW_FACING, [TEXT_HEIGHT / 2, 0, TEXT_HEIGHT], colour, text=text)
-    return _at(marker, np.subtract(TEXT_POSITION, (0, 0, 1.25 * TEXT_HEIGHT * row)))
+    x, y, top = TEXT_POSITION
+    return _at(marker, (x, y, top - 1.25 * TEXT_HEIGHT * row))
 
 
 def _shapes(name: str, shapes: list[Shape], colour: Colour) -> Iterator[Marker]:
