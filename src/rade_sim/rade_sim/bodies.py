@@ -13,27 +13,27 @@ from rade_sim.forest import Tree, grow
 from rade_sim.jit import SHARED_DIGEST
 from rade_sim.kernels import trees
 from rade_sim.kernels.distance import BODY, BOX, FLOOR, TRIANGLES, WIRE
-from rade_sim.kernels.kinematics import BASE, FIXED
+from rade_sim.kernels.kinematics import BASE, FIXED, FLANGE, HELD
 from rade_sim.parts import FIXED_OBJECT, HELD_OBJECT, KEPT_APART, SURROUNDINGS, robot_parts, world_parts
 from rade_sim.scene import Scene
 from rade_sim.shapes import UNTURNED, Box, Solid, Wire
 from rade_sim.surfaces import solid_key, triangles
 
-_PIECE_LENGTH = 0.15
+_PIECE_LENGTH = 0.15  # metres
 _FEW = 100  # triangles, among which no rods are looked for
 _RODS_DIGEST = hashlib.sha256(Path(__file__).with_name("rods.py").read_bytes()).hexdigest()
 _GROUND = 50.0 * np.array([[[-1, -1, 0], [3, -1, 0], [-1, 3, 0]]])
 
 
 class Bodies(NamedTuple):
-    """Nothing changes these, so all the `Geometry` of one scene share them."""
+    """A scene's bodies. Nothing changes these arrays, so all the `Geometry` of one scene share them."""
 
-    names: list[str]
-    records: np.ndarray
-    points: np.ndarray
-    nodes: np.ndarray
-    triangles: np.ndarray
-    pairs: np.ndarray
+    names: list[str]  # of the part that each body belongs to
+    records: np.ndarray  # a BODY for each
+    points: np.ndarray  # (n, 3), of all the wires, each in its body's frame
+    nodes: np.ndarray  # of all the trees; empty in a scene without meshes
+    triangles: np.ndarray  # of all the trees
+    pairs: np.ndarray  # (n, 2): a moving body, and one that it must not touch
     object_pairs: int  # how many of the first pairs are the held object against the fixed one
 
 
@@ -50,12 +50,16 @@ def _pieces(solids: Sequence[Solid]) -> Iterator[Solid]:
 
 
 def _kind(solid: Solid | None, frame: int) -> int:
+    """Return how the kernels measure a solid. None stands for the floor, here and below."""
     if isinstance(solid, Box) and solid.rpy == UNTURNED and frame in (BASE, FIXED):
         return BOX
-    return WIRE if isinstance(solid, Wire) else TRIANGLES if solid else FLOOR
+    if isinstance(solid, Wire):
+        return WIRE
+    return FLOOR if solid is None else TRIANGLES
 
 
 def _tree(solid: Solid | None) -> Tree:
+    """Return the bounding volume hierarchy of a solid, in its own frame."""
     if isinstance(solid, Wire):
         return grow(np.array([(a, b, b) for a, b in itertools.pairwise(solid.points)]))
     if not solid:
@@ -64,13 +68,14 @@ def _tree(solid: Solid | None) -> Tree:
     def grown() -> Tree:
         from rade_sim import rods
 
-        return rods.with_rods(tree) if len((tree := grow(triangles(solid))).triangles) > _FEW else tree
+        tree = grow(triangles(solid))
+        return rods.with_rods(tree) if len(tree.triangles) > _FEW else tree
 
     return Tree(*cached(f"tree {SHARED_DIGEST} {_RODS_DIGEST} {solid_key(solid)}", grown))
 
 
-def _record(solid: Solid | None, frame: int, lengths: np.ndarray, tree: Tree) -> np.void:
-    """Return a body, but for where its points, nodes and triangles begin."""
+def _record(solid: Solid | None, frame: int, offsets: np.ndarray, tree: Tree) -> np.void:
+    """Return a solid's BODY, without the indices of its points, nodes and triangles."""
     body, corners, growth = np.zeros(1, BODY)[0], np.zeros((1, 3)), 0.0
     body["kind"], body["frame"] = _kind(solid, frame), frame
     if isinstance(solid, Wire):
@@ -82,36 +87,46 @@ def _record(solid: Solid | None, frame: int, lengths: np.ndarray, tree: Tree) ->
     low, high = np.array([(corners[:, axis].min(), corners[:, axis].max()) for axis in range(3)], float).T
     body["centre"], body["half_size"] = (high + low) / 2, (high - low) / 2 + growth
     if frame not in (BASE, FIXED):
-        body["extent"], furthest = (
-            np.linalg.norm(corners - point, axis=1).max() + growth for point in (body["centre"], np.zeros(3))
-        )
-        for joint in range(frame):
-            body["reach"][joint] = lengths[joint // 2 + 1 : (frame + 1) // 2].sum() + furthest
+        joints = FLANGE if frame == HELD else frame
+        body["joints"] = joints
+        body["extent"] = np.linalg.norm(corners - body["centre"], axis=1).max() + growth
+        from_origin = np.linalg.norm(corners, axis=1).max() + growth
+        for joint in range(joints):
+            body["reach"][joint] = offsets[joint + 1 : joints].sum() + from_origin
     return body
 
 
-def assemble(scene: Scene, lengths: np.ndarray) -> Bodies:
-    """Return the bodies of a scene whose arm has these lengths."""
-    parts = [(part, frame, solids) for part, (frame, solids) in robot_parts(scene).items()]
-    parts += [(part, FIXED if part == FIXED_OBJECT else BASE, solids) for part, solids in world_parts(scene).items()]
-    pieces: list[tuple[str, int, Solid | None]] = [
-        (part, frame, p) for part, frame, solids in parts for p in _pieces(solids)
-    ]
+def _first_rows(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Return the row at which each array begins once they are concatenated."""
+    return np.cumsum([0, *map(len, arrays)])[:-1]
+
+
+def assemble(scene: Scene, offsets: np.ndarray) -> Bodies:
+    """Return the bodies of a scene, given its arm's `RobotModel.joint_offsets`."""
+    robot = robot_parts(scene)
+    pieces: list[tuple[str, int, Solid | None]] = []
+    for part, (link, solids) in robot.items():
+        frame = HELD if part == HELD_OBJECT else link
+        pieces += [(part, frame, piece) for piece in _pieces(solids)]
+    for part, solids in world_parts(scene).items():
+        frame = FIXED if part == FIXED_OBJECT else BASE
+        pieces += [(part, frame, piece) for piece in _pieces(solids)]
     pieces.append(("floor", BASE, None))
     # A mesh is measured against the other body's tree, so with one mesh in the scene every body needs one.
     meshed = any(_kind(solid, frame) == TRIANGLES for _, frame, solid in pieces)
     empty = Tree(np.zeros((0, trees.COLUMNS), np.float32), np.zeros((0, 10), np.float32))
     forest = [_tree(solid) if meshed else empty for *_, solid in pieces]
     records = np.array(
-        [_record(solid, frame, lengths, tree) for (_, frame, solid), tree in zip(pieces, forest, strict=True)]
+        [_record(solid, frame, offsets, tree) for (_, frame, solid), tree in zip(pieces, forest, strict=True)]
     )
     points = [np.array(solid.points if isinstance(solid, Wire) else []).reshape(-1, 3) for *_, solid in pieces]
-    for field, arrays in zip(("first", "root", "first_triangle"), (points, *zip(*forest, strict=True)), strict=True):
-        records[field] = np.cumsum([0, *map(len, arrays)])[:-1]
+    records["first"] = _first_rows(points)
+    records["root"] = _first_rows([tree.nodes for tree in forest])
+    records["first_triangle"] = _first_rows([tree.triangles for tree in forest])
     records["last"] = records["first"] + list(map(len, points)) - 1
 
     names = [part for part, *_ in pieces]
-    groups = [part if part in robot_parts(scene) else SURROUNDINGS for part in names]
+    groups = [part if part in robot else SURROUNDINGS for part in names]
     pairs = [
         (a, b)
         for mover, others in KEPT_APART.items()
@@ -119,8 +134,9 @@ def assemble(scene: Scene, lengths: np.ndarray) -> Bodies:
         for other in others
         for b in np.flatnonzero(np.equal(groups, other))
     ]
-    # The held object against the fixed one comes first: features need just those, and they are mostly nearest.
+    # The held object against the fixed one comes first: observations need just those, and they are mostly nearest.
     pairs.sort(key=lambda pair: (names[pair[0]], names[pair[1]]) != (HELD_OBJECT, FIXED_OBJECT))
-    nodes, faces = (np.concatenate(arrays) for arrays in zip(*forest, strict=True))
+    nodes = np.concatenate([tree.nodes for tree in forest])
+    faces = np.concatenate([tree.triangles for tree in forest])
     count = names.count(HELD_OBJECT) * names.count(FIXED_OBJECT)
     return Bodies(names, records, np.concatenate(points), nodes, faces, np.array(pairs), count)

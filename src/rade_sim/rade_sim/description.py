@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from rade_sim.arms import DATA
+from rade_sim.arms import DATA, JOINT_AXES, SEGMENT_LINKS
 from rade_sim.inputs import yaml_text
 from rade_sim.scene import Scene
 from rade_sim.shapes import Shape
@@ -21,12 +21,19 @@ def _drawn(shapes: list[Shape]) -> list[dict[str, Any]]:
 
 
 def robot_description(scene: Scene, top: Path = XACRO, **arguments: str) -> str:
-    """Expand our xacro file, or a file `top` that includes it by the argument `description`."""
+    """Return the URDF of our xacro file, or of a file `top` that includes it by the argument `description`."""
     import xacro  # of the extra `robot`
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "scene.yaml"
-        robot = {"model": scene.robot.model, "flange": scene.robot.flange, "gripper": _drawn(scene.robot.gripper)}
+        offsets = scene.robot.arm.joint_offsets(scene.robot.flange).tolist()
+        robot = {
+            "model": scene.robot.model,
+            "axes": [" ".join(map(str, axis)) for axis in JOINT_AXES],
+            "offsets": offsets,
+            "lengths": [offsets[link] for link in SEGMENT_LINKS.values()],
+            "gripper": _drawn(scene.robot.gripper),
+        }
         path.write_text(yaml_text({"robot": robot, "held": {"shapes": _drawn(scene.held.shapes)}}), encoding="utf-8")
         mappings = {"scene": str(path), "description": str(XACRO), **arguments}
         return xacro.process_file(str(top), mappings=mappings).toxml()

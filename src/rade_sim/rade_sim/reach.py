@@ -1,12 +1,15 @@
-"""Moving the flange in space: Jacobians, and inverse kinematics for many poses at once."""
+"""Jacobians, and inverse kinematics by damped least squares for many flange poses at once."""
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from rade_sim.geometry import Geometry
-from rade_sim.kernels.kinematics import FLANGE
+from rade_sim.kernels.kinematics import AXIS_COLUMNS, AXIS_SIGNS, FLANGE
 
-DAMPING, LONGEST_STEP, ITERATIONS, REACHED = 1e-4, 0.4, 40, 1e-5
+DAMPING = 1e-4
+LONGEST_STEP = 0.4  # radians of one joint in one iteration
+ITERATIONS = 40
+REACHED = 1e-5  # the largest error of a solution, in metres and in radians
 
 
 def homogeneous(frames: np.ndarray) -> np.ndarray:
@@ -15,13 +18,18 @@ def homogeneous(frames: np.ndarray) -> np.ndarray:
 
 
 def jacobians(frames: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Return (n, 6, 7): how a carried point moves, then how the flange turns, with each joint."""
-    axes = np.stack([frames[:, joint + 1, :, 2 - joint % 2] * (-1 if joint == 3 else 1) for joint in range(7)], axis=1)
-    return np.concatenate([np.cross(axes, points[:, None] - frames[:, 1:8, :, 3]), axes], axis=2).transpose(0, 2, 1)
+    """Return the Jacobians (n, 6, 7) of `points` (n, 3) that the flange carries, given `Geometry.frames`.
+
+    Rows 0 to 2 are the point's velocity and rows 3 to 5 the angular velocity, per radian and in the base frame.
+    """
+    axes = np.stack([AXIS_SIGNS[joint] * frames[:, joint + 1, :, AXIS_COLUMNS[joint]] for joint in range(7)], axis=1)
+    origins = frames[:, 1 : FLANGE + 1, :, 3]
+    linear = np.cross(axes, points[:, None] - origins)
+    return np.concatenate([linear, axes], axis=2).transpose(0, 2, 1)
 
 
 def least_steps(matrices: np.ndarray, twists: np.ndarray) -> np.ndarray:
-    """Return the shortest joint steps (n, 7) that give the twists (n, 6), damped near singular poses."""
+    """Return the shortest joint steps (n, 7) that give the twists (n, 6), damped near singularities."""
     squares = matrices @ matrices.transpose(0, 2, 1) + DAMPING * np.eye(6)
     return (matrices.transpose(0, 2, 1) @ np.linalg.solve(squares, twists[..., None]))[..., 0]
 
@@ -29,15 +37,17 @@ def least_steps(matrices: np.ndarray, twists: np.ndarray) -> np.ndarray:
 def solve(
     geometry: Geometry, flanges: np.ndarray, guesses: np.ndarray, limits: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return poses near `guesses` at which the flange has the frames (n, 3, 4), and which of them do."""
-    poses = np.array(guesses)
+    """Return joints (n, 7) near `guesses` that put the flange at the poses `flanges` (n, 3, 4), and which (n,) do.
+
+    The poses are in the base frame. The joints stay within ±`limits` (7,), in radians.
+    """
+    joints = np.array(guesses)
     for _ in range(ITERATIONS):
-        frames = geometry.frames(poses)
+        frames = geometry.frames(joints)
         flange = frames[:, FLANGE]
-        turns = Rotation.from_matrix(flanges[:, :3, :3] @ flange[:, :, :3].transpose(0, 2, 1)).as_rotvec()
-        errors = np.hstack([flanges[:, :3, 3] - flange[:, :, 3], turns])
+        rotations = Rotation.from_matrix(flanges[:, :3, :3] @ flange[:, :, :3].transpose(0, 2, 1)).as_rotvec()
+        errors = np.hstack([flanges[:, :3, 3] - flange[:, :, 3], rotations])
         steps = least_steps(jacobians(frames, flange[:, :, 3]), errors)
-        poses = (poses + steps / np.maximum(1, np.abs(steps).max(1, keepdims=True) / LONGEST_STEP)).clip(
-            -limits, limits
-        )
-    return poses, np.abs(errors).max(1) < REACHED
+        excess = np.maximum(1, np.abs(steps).max(1, keepdims=True) / LONGEST_STEP)
+        joints = np.clip(joints + steps / excess, -limits, limits)
+    return joints, np.abs(errors).max(1) < REACHED

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from rade_sim.arms import DATA, JOINT_NAMES, Arm, arms
+from rade_sim.arms import DATA, JOINT_NAMES, RobotModel, arms
 from rade_sim.cache import cached_file
 from rade_sim.files import write_atomically
 from rade_sim.inputs import Checked, InputError, read_yaml, user_path, yaml_text
@@ -42,7 +42,7 @@ class Robot(Checked):
         return model
 
     @property
-    def arm(self) -> Arm:
+    def arm(self) -> RobotModel:
         """The model's dimensions and limits."""
         return arms()[self.model]
 
@@ -179,7 +179,7 @@ class _StartsFile(Checked):
     starts: Starts
 
 
-def check_limits(starts: Sequence[tuple[float, ...]], arm: Arm, field: str) -> None:
+def check_limits(starts: Sequence[tuple[float, ...]], arm: RobotModel, field: str) -> None:
     """Raise an `InputError` that names the first angle beyond its joint's limit."""
     for index, joint in np.argwhere(np.abs(starts).reshape(-1, 7) > arm.limits)[:1]:
         hint = "; angles are in radians, not degrees" if np.abs(starts[index]).max() > 2 * np.pi else ""

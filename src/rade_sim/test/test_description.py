@@ -22,10 +22,10 @@ def test_the_description_has_the_arms_masses_limits_and_our_kinematics(scene, mo
     np.testing.assert_allclose(np.degrees(robot.jnt_range[:, 1]), [170, 120, 170, 120, 170, 120, 175])
     assert f'velocity="{np.radians(top_speed)}"' in urdf
 
-    data, poses = mujoco.MjData(robot), np.random.default_rng(0).uniform(-2, 2, (20, 7))
+    data, configurations = mujoco.MjData(robot), np.random.default_rng(0).uniform(-2, 2, (20, 7))
     held = robot.body("held_object").id
-    for pose, centre in zip(poses, Geometry(scene).held_centres(poses), strict=True):
-        data.qpos = pose
+    for joints, centre in zip(configurations, Geometry(scene).held_centres(configurations), strict=True):
+        data.qpos = joints
         mujoco.mj_kinematics(robot, data)
         np.testing.assert_allclose(
             data.xpos[held] + data.xmat[held].reshape(3, 3) @ scene.held.centre, centre, atol=1e-9

@@ -1,4 +1,4 @@
-"""Kinematics against published poses, and distances and the sweep against MuJoCo, densely sampled."""
+"""Kinematics against published positions, and distances and the sweep against MuJoCo, densely sampled."""
 
 import numpy as np
 import pytest
@@ -9,6 +9,7 @@ from scipy.optimize import minimize_scalar
 from benchmarks.mujoco_world import MujocoWorld
 from rade_sim.geometry import CLEAR, Geometry
 from rade_sim.kernels.distance import _nearest_to_box
+from rade_sim.kernels.kinematics import HELD
 from rade_sim.kernels.vectors import nearest_on_segments
 from rade_sim.pose_error import displacements
 from rade_sim.scene import Scene
@@ -45,9 +46,9 @@ def test_the_flange_is_where_the_vendor_description_puts_it(scene, model, joint,
 def test_kinematics_and_clearance_agree_with_mujoco(scene, model):
     scene = variant(scene, robot__model=model, held__centre=(0.02, -0.03, 0.26))
     geometry, world = Geometry(scene), MujocoWorld(scene, margin=0.3)
-    poses = np.random.default_rng(0).uniform(-1, 1, (400, 7)) * scene.robot.arm.limits
-    np.testing.assert_allclose(geometry.held_centres(poses), [world.position(q) for q in poses], atol=1e-9)
-    ours, theirs = geometry.nearest(poses).clearances, np.array([world.gap(q) for q in poses])
+    joints = np.random.default_rng(0).uniform(-1, 1, (400, 7)) * scene.robot.arm.limits
+    np.testing.assert_allclose(geometry.held_centres(joints), [world.position(q) for q in joints], atol=1e-9)
+    ours, theirs = geometry.nearest(joints).clearances, np.array([world.gap(q) for q in joints])
     np.testing.assert_array_equal(ours > 0, theirs > 0)
     np.testing.assert_allclose(ours[ours > 0], theirs[ours > 0], atol=1e-6)
 
@@ -55,9 +56,9 @@ def test_kinematics_and_clearance_agree_with_mujoco(scene, model):
 def moves(scene, kind, rng, count=250):
     geometry, limits = Geometry(scene), scene.robot.arm.limits
     if kind == "anywhere":  # near any contact at all, self-collisions included
-        poses = rng.uniform(-1, 1, (count * 60, 7)) * limits
-        clearances = geometry.nearest(poses).clearances
-        starts = poses[(clearances > 0.002) & (clearances < 0.05)][:count]
+        joints = rng.uniform(-1, 1, (count * 60, 7)) * limits
+        clearances = geometry.nearest(joints).clearances
+        starts = joints[(clearances > 0.002) & (clearances < 0.05)][:count]
     else:
         starts = rng.choice(scene.find_starts("validation"), count)
     sizes = rng.choice([0.02, 0.1, 0.4], (count, 1)) * (rng.random((count, 7)) < 0.7)
@@ -94,7 +95,7 @@ def test_the_sweep_passes_no_collision_and_refuses_no_clear_move(scene, kind, ch
     assert 0.15 < clear.mean() < 0.85
     assert not (clear & (sampled < 0)).any()
     assert clear[sampled >= 0.001].all()
-    at_ends = np.minimum(*(geometry.nearest(poses, placed).clearances for poses in (starts, ends)))
+    at_ends = np.minimum(*(geometry.nearest(joints, placed).clearances for joints in (starts, ends)))
     assert (geometry.sweep(starts, ends, placed).clearances <= at_ends + 1e-12)[clear].all()
     exact = geometry.sweep(starts, ends, placed, accuracy=0.0002).clearances
     np.testing.assert_allclose(np.minimum(exact, 0.01)[clear], sampled[clear], atol=0.0004)
@@ -138,14 +139,62 @@ def test_a_non_finite_move_is_never_clear(scene):
             assert Geometry(scene).sweep(start, np.where(np.arange(7) == joint, bad, start)).contacts[0] != CLEAR
 
 
-def test_the_gradients_among_the_features_match_finite_differences(scene):
-    geometry, poses = Geometry(scene), scene.find_starts("validation")
-    features = geometry.features(poses)
-    for joint, nudge in enumerate(1e-7 * np.eye(7)):
-        gaps = [geometry.nearest(poses + sign * nudge).clearances for sign in (1, -1)]
-        apart = [np.linalg.norm(geometry.held_centres(poses + s * nudge) - scene.fixed.centre, axis=1) for s in (1, -1)]
-        np.testing.assert_allclose(features[:, 27 + joint] / 3, np.subtract(*gaps) / 2e-7, atol=1e-4)
-        np.testing.assert_allclose(features[:, 34 + joint] / 2, np.subtract(*apart) / 2e-7, atol=1e-4)
+def regrasped(scene, grasp):
+    """The scene whose held wires and centre are moved by a transform (3, 4) of the flange frame."""
+    held = scene.held.model_dump()
+    held["centre"] = (grasp @ [*held["centre"], 1]).tolist()
+    for shape in held["shapes"]:
+        shape["wire"]["points"] = [(grasp @ [*point, 1]).tolist() for point in shape["wire"]["points"]]
+    return variant(scene, held=held)
+
+
+@pytest.mark.parametrize(
+    ("kind", "offset"),
+    [("hooked", (0.002, -0.001, 0.001, 0.02, -0.03, 0.04)), ("anywhere", (0.3, -0.2, 0.1, 0.9, -0.5, 0.7))],
+)
+def test_a_grasp_acts_like_a_scene_whose_held_shapes_were_moved(scene, kind, offset):
+    grasps = displacements(np.array([offset]), np.array(scene.held.centre))
+    moved, geometry = regrasped(scene, grasps[0]), Geometry(scene)
+    world = MujocoWorld(moved, margin=0.01)
+    starts, ends = moves(moved, kind, np.random.default_rng(2), count=100)
+    sampled = np.array([world.least_gap(start, end, spacing=0.0004) for start, end in zip(starts, ends, strict=True)])
+    clear = geometry.sweep(starts, ends, grasps=grasps).contacts == CLEAR
+    assert (clear != (geometry.sweep(starts, ends).contacts == CLEAR)).any()
+    assert not (clear & (sampled < 0)).any()
+    assert clear[sampled >= 0.001].all()
+
+    centres, gaps = [world.position(q) for q in ends], np.array([world.gap(q) for q in ends])
+    np.testing.assert_allclose(geometry.held_centres(ends, grasps=grasps), centres, atol=1e-9)
+    np.testing.assert_allclose(geometry.frames(ends, grasps=grasps)[:, HELD] @ [*scene.held.centre, 1], centres)
+    ours = geometry.nearest(ends, grasps=grasps).clearances
+    np.testing.assert_allclose(ours.clip(0, 0.01), gaps.clip(0), atol=1e-6)
+    between = geometry.between_objects(ends, grasps=grasps).clearances
+    np.testing.assert_allclose(between, Geometry(moved).between_objects(ends).clearances, atol=1e-9)
+
+
+def test_each_move_has_its_own_grasp_and_the_sweep_allows_for_a_long_one(scene):
+    """A bead on the last joint's axis hardly moves with that joint, until a grasp puts it far to one side."""
+    bead = {"shapes": [{"wire": {"radius": 0.002, "points": [(0, 0, 0), (0, 0, 0.001)]}}]}
+    geometry, rng = Geometry(variant(scene, held=bead, obstacles=CLUTTER)), np.random.default_rng(3)
+    grasps = displacements(rng.uniform(-1, 1, (1500, 6)), np.zeros(3))
+    starts = rng.uniform(-1, 1, (1500, 7))
+    ends = starts + rng.uniform(-2, 2, (1500, 7)) * [0, 0, 0, 0, 1, 1, 1]
+    swept = geometry.sweep(starts, ends, accuracy=0.0002, grasps=grasps)
+    sampled = np.min([geometry.nearest(q, grasps=grasps).clearances for q in np.linspace(starts, ends, 60)], axis=0)
+    clear = swept.contacts == CLEAR
+    assert 0.15 < clear.mean() < 0.85
+    assert (sampled[clear] > 0).all()
+    assert (swept.clearances <= sampled + 0.0002)[clear].all()
+    for row in range(0, 1500, 100):
+        alone = geometry.sweep(starts[[row]], ends[[row]], accuracy=0.0002, grasps=grasps[[row]])
+        assert alone.clearances[0] == swept.clearances[row]
+
+
+def test_the_workspace_includes_its_boundary_and_nothing_beyond(scene):
+    low, high = np.array(scene.task.workspace.min), np.array(scene.task.workspace.max)
+    geometry = Geometry(scene)
+    assert geometry.in_workspace(np.array([low, high, (low + high) / 2])).all()
+    assert not geometry.in_workspace(np.vstack([low - 1e-9 * np.eye(3), high + 1e-9 * np.eye(3), low * np.nan])).any()
 
 
 # Coarse coordinates make parallel, touching and zero-length segments common.

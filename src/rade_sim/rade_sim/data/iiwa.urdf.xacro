@@ -1,12 +1,12 @@
 <?xml version="1.0"?>
-<!-- The arm, the gripper and the held object of `scene`, a file that rade_sim.description writes. The link frames are those of
-     rade_sim.kernels.kinematics, and the collision shapes are the capsules that the sweep uses.
+<!-- The arm, the gripper and the held object of `scene`, a file that rade_sim.description writes. The joints' axes and offsets
+     are those of rade_sim.arms, and the collision shapes are the capsules that the sweep uses.
      With held:=false the held object has none, for a planner that attaches it itself. -->
 <robot name="iiwa" xmlns:xacro="http://www.ros.org/wiki/xacro">
   <xacro:arg name="held" default="true"/>
   <xacro:property name="scene" value="${xacro.load_yaml(xacro.arg('scene'))}"/>
   <xacro:property name="arm" value="${xacro.load_yaml('arms.yaml')[scene.robot.model]}"/>
-  <xacro:property name="lengths" value="${arm.lengths + [scene.robot.flange]}"/>
+  <xacro:property name="lengths" value="${scene.robot.lengths}"/>
   <xacro:property name="tube" value="0.066"/>
   <xacro:property name="colours" value="${dict(silver='0.78 0.79 0.81', orange='1 0.42 0.04', dark='0.16 0.16 0.18', blue='0.15 0.35 0.85')}"/>
 
@@ -76,12 +76,12 @@
     <xacro:rod a="${[0, 0, 0]}" b="${[0, 1.42 * side * radius, 0]}" radius="${0.72 * radius}" colour="orange"/>
   </xacro:macro>
 
-  <xacro:macro name="axis" params="n xyz z">
+  <xacro:macro name="axis" params="n">
     <joint name="A${n}" type="revolute">
       <parent link="link_${n - 1}"/>
       <child link="link_${n}"/>
-      <origin xyz="0 0 ${z}"/>
-      <axis xyz="${xyz}"/>
+      <origin xyz="0 0 ${scene.robot.offsets[n - 1]}"/>
+      <axis xyz="${scene.robot.axes[n - 1]}"/>
       <limit lower="${-radians(arm.limits_deg[n - 1])}" upper="${radians(arm.limits_deg[n - 1])}"
              velocity="${radians(arm.speeds_deg[n - 1])}" effort="${arm.torques[n - 1]}"/>
     </joint>
@@ -92,15 +92,15 @@
   </xacro:macro>
 
   <!-- Links 2k + 1 and 2k + 2, which meet at the shoulder (k = 0), the elbow or the wrist. -->
-  <xacro:macro name="bend" params="k xyz side radius:=${tube}">
+  <xacro:macro name="bend" params="k side radius:=${tube}">
     <xacro:property name="above" value="${lengths[k + 1] * (0.5 if k != 2 else 0.7)}"/>
-    <xacro:axis n="${2 * k + 1}" xyz="0 0 1" z="${lengths[k]}"/>
+    <xacro:axis n="${2 * k + 1}"/>
     <link name="link_${2 * k + 1}">
       <xacro:mass kg="${arm.masses[2 * k + 1]}" length="${-lengths[k] / 2}"/>
       <xacro:housing length="${-lengths[k] / 2}" side="${-side}" radius="${radius}"/>
       <xacro:rod a="${[0, 0, -lengths[k] / 2 - 0.012]}" b="${[0, 0, -lengths[k] / 2 + 0.012]}" radius="${tube + 0.003}" colour="orange"/>
     </link>
-    <xacro:axis n="${2 * k + 2}" xyz="${xyz}" z="0"/>
+    <xacro:axis n="${2 * k + 2}"/>
     <link name="link_${2 * k + 2}">
       <xacro:mass kg="${arm.masses[2 * k + 2]}" length="${above}"/>
       <xacro:housing length="${above}" side="${side}" radius="${radius}"/>
@@ -117,11 +117,11 @@
     <xacro:rod a="${[0, 0, 0]}" b="${[0, 0, lengths[0] / 2]}" radius="${tube + 0.008}"/>
     <xacro:envelope k="0"/>
   </link>
-  <xacro:bend k="0" xyz="0 1 0" side="1"/>
-  <xacro:bend k="1" xyz="0 -1 0" side="-1"/>
-  <xacro:bend k="2" xyz="0 1 0" side="1" radius="0.056"/>
+  <xacro:bend k="0" side="1"/>
+  <xacro:bend k="1" side="-1"/>
+  <xacro:bend k="2" side="1" radius="0.056"/>
 
-  <xacro:axis n="7" xyz="0 0 1" z="${lengths[3]}"/>
+  <xacro:axis n="7"/>
   <link name="link_7">
     <xacro:mass kg="${arm.masses[7]}" length="${-0.3 * lengths[3]}"/>
     <xacro:rod a="${[0, 0, -0.3 * lengths[3]]}" b="${[0, 0, 0]}" radius="0.046"/>

@@ -23,10 +23,12 @@ WIRE, BOX, FLOOR, TRIANGLES = 0, 1, 2, 3
 
 # One shape, in the coordinates of its frame. Its core (a wire's centre line, or the solid) lies within
 # `extent` of `centre`. `reach[j]` bounds the core's distance from joint j, and is 0 if j does not move it.
+# For the held object, that is at the nominal grasp. Lengths are in metres.
 BODY = np.dtype(
     [
         ("kind", "i8"),
         ("frame", "i8"),
+        ("joints", "i8"),  # how many joints move it, from the first on
         ("first", "i8"),  # a wire's points are points[first : last + 1]
         ("last", "i8"),
         ("root", "i8"),  # where its tree's nodes and triangles begin, in a scene that has meshes
@@ -106,38 +108,39 @@ def _nearest_to_core(a: Vector, b: Vector, body: Body, points: np.ndarray) -> tu
 
 @kernel
 def gap(
-    wire: Body, other: Body, points: np.ndarray, forest: Forest, frames: np.ndarray, enough: float
+    mover: Body, other: Body, points: np.ndarray, forest: Forest, frames: np.ndarray, enough: float
 ) -> tuple[float, Vector, Vector]:
     """Return the gap between the surfaces of a moving body and another, and the closest points of their cores.
 
-    With a mesh, a gap of `enough` or more is only bounded from below, and has no points.
+    The gap is in metres, and the points are in the base frame. With a mesh, a gap of `enough` or more is only
+    bounded from below, and has no points.
     """
-    own, theirs = frames[wire.frame], frames[other.frame]
+    own, theirs = frames[mover.frame], frames[other.frame]
     if forest is not None:  # noqa: SIM102 (numba leaves out what follows this test, where it fails)
-        if wire.kind == TRIANGLES or other.kind == TRIANGLES:
-            roots, firsts = (wire.root, other.root), (wire.first_triangle, other.first_triangle)
+        if mover.kind == TRIANGLES or other.kind == TRIANGLES:
+            roots, firsts = (mover.root, other.root), (mover.first_triangle, other.first_triangle)
             apart, p, q = tree_distance(
-                forest[0], forest[1], forest[2], roots, firsts, own, theirs, wire.radius + other.radius, enough
+                forest[0], forest[1], forest[2], roots, firsts, own, theirs, mover.radius + other.radius, enough
             )
             return apart, to_world(theirs, p), to_world(theirs, q)
-    a = to_local(theirs, to_world(own, vector(points[wire.first])))
-    least, on_wire, on_other = np.inf, a, a
-    for index in range(wire.first + 1, wire.last + 1):
+    a = to_local(theirs, to_world(own, vector(points[mover.first])))
+    least, on_mover, on_other = np.inf, a, a
+    for index in range(mover.first + 1, mover.last + 1):
         b = to_local(theirs, to_world(own, vector(points[index])))
         squared, p, q = _nearest_to_core(a, b, other, points)
         if squared < least:
-            least, on_wire, on_other = squared, p, q
+            least, on_mover, on_other = squared, p, q
         a = b
-    return np.sqrt(least) - wire.radius - other.radius, to_world(theirs, on_wire), to_world(theirs, on_other)
+    return np.sqrt(least) - mover.radius - other.radius, to_world(theirs, on_mover), to_world(theirs, on_other)
 
 
 @kernel
-def gap_at_least(wire: Body, other: Body, frames: np.ndarray) -> float:
+def gap_at_least(mover: Body, other: Body, frames: np.ndarray) -> float:
     """Return a cheap lower bound on `gap`, from bounding spheres."""
-    p = to_local(frames[other.frame], to_world(frames[wire.frame], vector(wire.centre)))
+    p = to_local(frames[other.frame], to_world(frames[mover.frame], vector(mover.centre)))
     nearest = _into_box(p, vector(other.centre), vector(other.half_size))
     apart = p[2] if other.kind == FLOOR else norm(minus(p, nearest))
-    return apart - wire.extent - wire.radius - other.radius
+    return apart - mover.extent - mover.radius - other.radius
 
 
 @kernel
@@ -147,9 +150,9 @@ def closest_pair(
     """Return the least gap among `pairs` and `least`, that pair's index, and the closest points of its cores."""
     which, here, there = -1, (0.0, 0.0, 0.0), (0.0, 0.0, 0.0)
     for pair in range(len(pairs)):
-        wire, other = bodies[pairs[pair, 0]], bodies[pairs[pair, 1]]
-        if gap_at_least(wire, other, frames) < least:
-            distance, p, q = gap(wire, other, points, forest, frames, least)
+        mover, other = bodies[pairs[pair, 0]], bodies[pairs[pair, 1]]
+        if gap_at_least(mover, other, frames) < least:
+            distance, p, q = gap(mover, other, points, forest, frames, least)
             if distance < least:
                 least, which, here, there = distance, pair, p, q
     return least, which, here, there

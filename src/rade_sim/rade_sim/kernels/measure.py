@@ -1,98 +1,72 @@
-"""What is measured at one pose: clearance, the held centre, and the features that a policy sees."""
+"""What is measured at one configuration: frames, the held centre and clearance. Lengths are in metres.
 
-import math
+`joints` are (n, 7). `displacements` and `grasps` are (n, 3, 4), or (1, 3, 4) for all rows alike.
+"""
 
 import numpy as np
 
 from rade_sim.jit import kernel
 from rade_sim.kernels.distance import Forest, closest_pair
-from rade_sim.kernels.kinematics import FLANGE, forward, place_fixed, velocity
-from rade_sim.kernels.vectors import along, column, dot, minus, store, to_local, to_world, unit, vector
+from rade_sim.kernels.kinematics import FLANGE, forward, place_fixed, place_held
+from rade_sim.kernels.vectors import along, minus, store, to_world, unit, vector
 
-# Name and width of each feature, in order. The scales in `features_all` bring each near the range -2 to 2.
-FEATURES = (
-    ("joints", 7),
-    ("held_centre_from_fixed_centre", 3),
-    ("flange_axes", 9),
-    ("direction_away_from_fixed", 3),
-    ("nearest_fixed_point_in_flange_frame", 3),
-    ("gap_between_objects", 1),
-    ("clearance", 1),
-    ("gap_per_joint", 7),
-    ("distance_per_joint", 7),
-)
+
+@kernel
+def in_workspace(workspace: np.ndarray, centre: np.ndarray) -> bool:
+    """Tell whether a point (3,) is in the box whose lowest and highest corners are `workspace` (2, 3), or on it."""
+    inside = True
+    for axis in range(3):
+        inside &= workspace[0, axis] <= centre[axis] <= workspace[1, axis]
+    return inside
+
+
+@kernel
+def in_workspace_all(workspace: np.ndarray, centres: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out` (n,) with `in_workspace` for each of `centres` (n, 3)."""
+    for row in range(len(centres)):
+        out[row] = in_workspace(workspace, centres[row])
 
 
 @kernel
 def held_centres(
-    lengths: np.ndarray, centre: np.ndarray, joints: np.ndarray, frames: np.ndarray, out: np.ndarray
+    offsets: np.ndarray, centre: np.ndarray, joints: np.ndarray, grasps: np.ndarray, frames: np.ndarray, out: np.ndarray
 ) -> None:
-    """Fill in where the point `centre` of the flange frame is at each pose."""
-    for pose in range(len(joints)):
-        forward(lengths, joints[pose], joints[pose], 0.0, frames)
-        store(out[pose], 0, to_world(frames[FLANGE], vector(centre)), 1.0)
+    """Fill `out` (n, 3) with where the point `centre` of the held object's frame is in the base frame."""
+    for row in range(len(joints)):
+        forward(offsets, joints[row], joints[row], 0.0, frames)
+        in_flange_frame = to_world(grasps[row % len(grasps)], vector(centre))
+        store(out[row], 0, to_world(frames[FLANGE], in_flange_frame), 1.0)
 
 
 @kernel
-def frames_all(lengths: np.ndarray, joints: np.ndarray, frames: np.ndarray) -> None:
-    """Fill in the links' frames for each pose."""
-    for pose in range(len(joints)):
-        forward(lengths, joints[pose], joints[pose], 0.0, frames[pose])
+def frames_all(offsets: np.ndarray, joints: np.ndarray, grasps: np.ndarray, frames: np.ndarray) -> None:
+    """Fill in the frames of the moving links and of the held object, in `frames` (n, FRAME_COUNT, 3, 4)."""
+    for row in range(len(joints)):
+        forward(offsets, joints[row], joints[row], 0.0, frames[row])
+        place_held(frames[row], grasps[row % len(grasps)])
 
 
 @kernel
 def nearest_all(
-    lengths: np.ndarray,
+    offsets: np.ndarray,
     bodies: np.ndarray,
     points: np.ndarray,
     forest: Forest,
     pairs: np.ndarray,
     joints: np.ndarray,
     displacements: np.ndarray,
+    grasps: np.ndarray,
     frames: np.ndarray,
     clearances: np.ndarray,
     closest: np.ndarray,
     witnesses: np.ndarray,
 ) -> None:
-    """Fill in each pose's clearance, its closest pair, and the closest points (2, 3) of their surfaces."""
-    for pose in range(len(joints)):
-        place_fixed(frames, displacements[pose % len(displacements)])
-        forward(lengths, joints[pose], joints[pose], 0.0, frames)
-        clearances[pose], pair, here, there = closest_pair(bodies, points, forest, pairs, frames, np.inf)
-        closest[pose], towards = pair, unit(minus(there, here))
-        store(witnesses[pose, 0], 0, along(here, towards, bodies[pairs[pair, 0]].radius), 1.0)
-        store(witnesses[pose, 1], 0, along(there, towards, -bodies[pairs[pair, 1]].radius), 1.0)
-
-
-@kernel
-def features_all(
-    lengths: np.ndarray,
-    bodies: np.ndarray,
-    points: np.ndarray,
-    forest: Forest,
-    pairs: np.ndarray,
-    object_pairs: int,
-    centres: np.ndarray,
-    joints: np.ndarray,
-    frames: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Fill in FEATURES for each pose. The first `object_pairs` pairs are the held object against the fixed one."""
-    for pose in range(len(joints)):
-        forward(lengths, joints[pose], joints[pose], 0.0, frames)
-        flange, row = frames[FLANGE], out[pose]
-        gap, _, here, there = closest_pair(bodies, points, forest, pairs[:object_pairs], frames, np.inf)
-        clearance = closest_pair(bodies, points, forest, pairs[object_pairs:], frames, gap)[0]
-        held = to_world(flange, vector(centres[0]))
-        apart, away = minus(held, vector(centres[1])), unit(minus(here, there))
-        store(row, 7, apart, 8.0)
-        for k in range(3):
-            store(row, 10 + 3 * k, column(flange, k), 1.0)
-        store(row, 19, away, 1.0)
-        nearest = minus(to_local(flange, there), vector(centres[0]))
-        store(row, 22, nearest, 25 / math.sqrt(1 + 100 * dot(nearest, nearest)))
-        row[25], row[26] = 2 * math.tanh(gap / 0.04), 2 * math.tanh(clearance / 0.04)
-        for joint in range(7):
-            row[joint] = joints[pose, joint]
-            row[27 + joint] = 3 * dot(away, velocity(frames, joint, here))
-            row[34 + joint] = 2 * dot(unit(apart), velocity(frames, joint, held))
+    """Fill in each row's clearance, its closest pair, and their surfaces' closest points (2, 3) in the base frame."""
+    for row in range(len(joints)):
+        place_fixed(frames, displacements[row % len(displacements)])
+        forward(offsets, joints[row], joints[row], 0.0, frames)
+        place_held(frames, grasps[row % len(grasps)])
+        clearances[row], pair, here, there = closest_pair(bodies, points, forest, pairs, frames, np.inf)
+        closest[row], towards = pair, unit(minus(there, here))
+        store(witnesses[row, 0], 0, along(here, towards, bodies[pairs[pair, 0]].radius), 1.0)
+        store(witnesses[row, 1], 0, along(there, towards, -bodies[pairs[pair, 1]].radius), 1.0)
