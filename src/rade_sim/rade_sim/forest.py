@@ -1,4 +1,4 @@
-"""Growing the trees of `kernels.trees`, and asking what is inside one."""
+"""Building the bounding volume hierarchies (trees) of `kernels.trees`, and testing what is inside a surface."""
 
 from typing import NamedTuple
 
@@ -18,9 +18,10 @@ class Tree(NamedTuple):
 
 
 def grow(surface: np.ndarray, radii: np.ndarray | float = 0.0) -> Tree:
-    """Return the tree of triangles (n, 3, 3)."""
+    """Return the tree of the triangles `surface` (n, 3, 3), each grown by its radius. Both are in metres."""
     tree = Tree(np.zeros((2 * len(surface) - 1, trees.COLUMNS), np.float32), np.empty((len(surface), 10), np.float32))
-    tree.triangles[:, :9], tree.triangles[:, trees.GROWTH] = surface.reshape(-1, 9), radii
+    tree.triangles[:, :9] = surface.reshape(-1, 9)
+    tree.triangles[:, trees.GROWTH] = radii
     trees.build(tree.triangles, tree.nodes, np.empty((128, 4), np.int64))
     return tree
 
@@ -29,9 +30,11 @@ class Interior:
     """What a surface encloses."""
 
     def __init__(self, tree: Tree) -> None:
-        self._nodes, self._triangles = (np.vstack([part, 0 * part[:1]]) for part in tree)
+        # `first_outside` needs a spare node and a spare triangle, in which it keeps the point that it tests.
+        self._nodes = np.pad(tree.nodes, ((0, 1), (0, 0)))
+        self._triangles = np.pad(tree.triangles, ((0, 1), (0, 0)))
 
     def count_within(self, points: np.ndarray, slack: float = 0.0) -> int:
-        """Return how many of the points, from the first on, are inside or within `slack` of the surface."""
+        """Return how many `points` (..., 3), from the first on, are inside or within `slack` metres of the surface."""
         points = np.ascontiguousarray(points.reshape(-1, 3), float)
         return first_outside(self._nodes, self._triangles, np.empty(STACK), np.eye(3, 4), points, slack)

@@ -1,4 +1,4 @@
-"""Finding the round parts of a mesh, such as hooks and rings, and putting a capsule in place of their many triangles.
+"""Capsule fitting: finding the round parts (rods) of a mesh, and putting capsules in place of their many triangles.
 
 A capsule replaces only triangles that are wholly inside it, so the sweep stays conservative. It is kept only if no
 probe of it stands more than SLACK outside the solid before it is grown by GROWTH, so holes stay holes.
@@ -12,11 +12,14 @@ from rade_sim.trajectory import nearest_on_line
 
 SLACK, GROWTH = 0.00015, 0.00025  # metres
 RADII = (0.001, 0.03)  # of the rods that are looked for
-SAMPLES, PATCH = 40_000, 150
-FEWEST, MOST, PATIENCE = 4, 2000, 40  # triangles that a capsule must replace; capsules; failures in a row
-_STEP = 0.001  # between probes, so no wider slot is overlooked
+SAMPLES = 40_000  # points on the surface
+PATCH = 150  # samples to which the first cylinder is fitted
+FEWEST = 4  # triangles that a capsule must replace
+MOST = 2000  # capsules
+PATIENCE = 40  # failures in a row that end the search
+_STEP = 0.001  # metres between probes, so no wider slot is overlooked
 
-Capsule = tuple[np.ndarray, np.ndarray, float]
+Capsule = tuple[np.ndarray, np.ndarray, float]  # the two ends (3,) and the radius, in metres
 
 
 def _distances(points: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
@@ -24,11 +27,12 @@ def _distances(points: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.nda
 
 
 class _Finder:
+    """Fits capsules to points that are sampled on a surface."""
+
     def __init__(self, tree: Tree, rng: np.random.Generator) -> None:
         self.surface, self._interior = tree.triangles[:, :9].reshape(-1, 3, 3), Interior(tree)
-        normals = np.cross(self.surface[:, 1] - self.surface[:, 0], self.surface[:, 2] - self.surface[:, 0]).astype(
-            float
-        )
+        edges = self.surface[:, 1:] - self.surface[:, :1]
+        normals = np.cross(edges[:, 0], edges[:, 1]).astype(float)
         self.areas = np.linalg.norm(normals, axis=1) + 1e-30
         faces = rng.choice(len(normals), SAMPLES, p=self.areas / self.areas.sum())
         self._points = np.einsum("nk,nkx->nx", rng.dirichlet([1] * 3, SAMPLES), self.surface[faces])
@@ -70,17 +74,14 @@ class _Finder:
     def _extent(self, centre: np.ndarray, frame: np.ndarray, way: np.ndarray, radius: float) -> float:
         """Return how far a capsule can reach from its centre, dome and all; negative if it fits nowhere."""
         quarter = max(4, int(np.ceil(np.pi / 2 * radius / _STEP)))
-        around, rise = (
-            np.arange(4 * quarter) * (np.pi / 2 / quarter),
-            np.linspace(np.pi / 2, 0, quarter, endpoint=False),
-        )
+        around = np.arange(4 * quarter) * (np.pi / 2 / quarter)
+        rise = np.linspace(np.pi / 2, 0, quarter, endpoint=False)
         ring = radius * (np.outer(np.cos(around), frame[1]) + np.outer(np.sin(around), frame[2]))
         places = np.arange(400)[:, None, None] * _STEP * way + centre
         dome = np.cos(rise)[:, None, None] * ring + np.sin(rise)[:, None, None] * radius * way
-        rings = next(
-            (k for k, place in enumerate(places) if self._interior.count_within(place + ring, SLACK) < len(ring)),
-            len(places),
-        )
+        rings = 0
+        while rings < len(places) and self._interior.count_within(places[rings] + ring, SLACK) == len(ring):
+            rings += 1
         for count in range(rings, 0, -1):
             if self._interior.count_within(places[count - 1] + dome, SLACK) == dome.size // 3:
                 return (count - 1) * _STEP
@@ -89,17 +90,22 @@ class _Finder:
 
 def with_rods(tree: Tree) -> Tree:
     """Return a tree in which capsules stand for the round parts. If that saves little, return the exact one."""
-    finder = _Finder(tree, rng := np.random.default_rng(0))
-    surface, areas, capsules, failures = finder.surface, finder.areas, list[Capsule](), 0
+    rng = np.random.default_rng(0)
+    finder = _Finder(tree, rng)
+    surface, areas = finder.surface, finder.areas  # of the triangles that no capsule has replaced
+    capsules: list[Capsule] = []
+    failures = 0
     while len(surface) and failures < PATIENCE and len(capsules) < MOST:
         failures += 1
-        if capsule := finder.capsule(surface[rng.choice(len(areas), p=areas / areas.sum())].mean(0).astype(float)):
+        triangle = surface[rng.choice(len(areas), p=areas / areas.sum())]
+        if capsule := finder.capsule(triangle.mean(0).astype(float)):
             start, end, radius = capsule
             low, high = np.minimum(start, end) - radius, np.maximum(start, end) + radius
             near = np.flatnonzero(((surface[:, 0] > low) & (surface[:, 0] < high)).all(1))
             covered = near[(_distances(surface[near], start, end) < radius - 1e-6).all(1)]
             if len(covered) >= min(FEWEST, len(surface)):
-                surface, areas, failures = np.delete(surface, covered, 0), np.delete(areas, covered), 0
+                surface, areas = np.delete(surface, covered, 0), np.delete(areas, covered)
+                failures = 0
                 capsules.append(capsule)
     if len(surface) + len(capsules) > len(finder.surface) / 2:
         return tree
