@@ -7,21 +7,24 @@ import numpy as np
 import psutil
 
 from benchmarks.harness import on_one_core, show
-from rade_sim.gazebo.sdf import STEP_SECONDS
+from rade_sim.backends.base import Simulator
+from rade_sim.backends.gazebo.sdf import STEP_SECONDS
+from rade_sim.backends.registry import BACKENDS
 from rade_sim.messages import MoveResults, Moves
 from rade_sim.scene import Scene, load_scene
 from rade_sim.settings import TaskSettings
-from rade_sim.simulator import Simulator, open_simulator
+from rade_sim.state import WorldState
 
 
 def reset(simulator: Simulator, start: np.ndarray, offset: np.ndarray | None = None) -> MoveResults:
     """Begin an episode."""
-    return simulator(Moves(np.arange(1), start[None], np.zeros((1, 6)) if offset is None else offset[None]))
+    state = WorldState.at(start[None])
+    return simulator(Moves.reset(np.arange(1), state if offset is None else state._replace(true_offset=offset[None])))
 
 
 def move(simulator: Simulator, target: np.ndarray) -> MoveResults:
     """Make a move."""
-    return simulator(Moves(np.arange(1), target[None], np.empty((0, 6))))
+    return simulator(Moves.move(np.arange(1), target[None]))
 
 
 def random_moves(scene: Scene, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -34,7 +37,7 @@ def random_moves(scene: Scene, count: int, rng: np.random.Generator) -> tuple[np
 def outcomes(seed: int) -> list[tuple[int, list[float]]]:
     """Return the contact and the measured joints of 100 random moves in a new Gazebo."""
     scene, results = load_scene(), []
-    with contextlib.closing(open_simulator(scene, TaskSettings(backend="gazebo", speed=1), 1)) as simulator:
+    with contextlib.closing(BACKENDS["gazebo"].open(scene, 1)) as simulator:
         for start, end in zip(*random_moves(scene, 100, np.random.default_rng(seed)), strict=True):
             reset(simulator, start)
             result = move(simulator, end)
@@ -44,10 +47,10 @@ def outcomes(seed: int) -> list[tuple[int, list[float]]]:
 
 def fifths() -> list[list[object]]:
     """Play 1,000 episodes of a reset and one random move."""
-    from rade_sim.gazebo.simulator import GazeboSimulator
+    from rade_sim.backends.gazebo.simulator import GazeboSimulator
 
     scene, rows = load_scene(), list[list[object]]()
-    with contextlib.closing(GazeboSimulator(scene, TaskSettings().speed)) as simulator:
+    with contextlib.closing(GazeboSimulator(scene, 1, TaskSettings().speed)) as simulator:
         for fifth in range(5):
             began, steps, resetting = time.perf_counter(), simulator.steps, 0.0
             for start, end in zip(*random_moves(scene, 200, np.random.default_rng(0)), strict=True):

@@ -27,7 +27,7 @@ def delays(node: Node) -> np.ndarray:
         return lambda message, info: stamps[name].append(info["source_timestamp"]) if wanted(message) else None
 
     node.create_subscription(Observations, "protagonist/observations", note("asked", lambda m: not m.attempt), 1000)
-    node.create_subscription(Moves, "moves", note("sent", lambda m: not m.offsets), 1000)
+    node.create_subscription(Moves, "moves", note("sent", lambda m: m.kind == m.MOVE), 1000)
     command = training_command(True, scratch(), worlds=1, lag=0, shield=True, adversary="none", namespace=namespace)
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as graph:
         while len(stamps["sent"]) < TIMED_MOVES + 100 and graph.poll() is None:

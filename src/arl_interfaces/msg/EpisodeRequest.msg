@@ -5,12 +5,16 @@ uint64 step
 
 uint8 PROTAGONIST=0
 uint8 ADVERSARY=1
-uint8 SCOUT=2  # the adversary on a random walk that a refused move does not end
 uint8 RIVALS=3  # both at once: the adversary's delta is added to the protagonist's
 
 uint64 episode          # counts batches of episodes; random generators are seeded by it
 uint8 role
-uint32 move             # from 1; the first begins the turn. 0 only takes the arms to the starts
-uint64 weights_version  # of the weights with which the role must act; 0 for uniformly random moves
-float64[] starts        # 7 angles a world to reset to; empty to go on from where the arms are
-uint64 rival_version    # of the adversary's weights, for RIVALS
+uint32 move             # from 1; the first begins the turn
+bool reset              # go to the starts first; if not, the worlds go on from where they are
+float64[] starts        # a world's state for each world, as in Moves
+bool reset_only         # make no move after that; the reply holds only the least clearances on the way
+bool exploring          # the turn goes on in a world whose move is refused
+bool at_random          # the role acts uniformly at random, and not by its weights
+uint64 weights_version  # of the weights by which it acts otherwise
+bool rival_at_random    # these two are the same for the adversary, if the role is RIVALS
+uint64 rival_version

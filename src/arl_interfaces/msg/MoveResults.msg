@@ -9,3 +9,5 @@ float64[] clearances  # the least found along the move, in metres
 float64 stamp         # of the joint state that gave the angles, in seconds; 0 where there is none
 
 string fault  # if not empty: the move was aborted for this reason, and only the stamp is set
+
+float64[] torques  # 7 external torques a world in Nm, less their bias; empty where they are not sensed

@@ -1,13 +1,19 @@
-# Monitor to the back end: go to the targets along straight lines in joint space.
+# Monitor to the back end: reset worlds, or move their arms along straight lines in joint space.
 
 # Counts the messages of this topic from 1. A reply has the number of what it answers.
 uint64 step
 
+uint8 RESET=0
+uint8 MOVE=1
+
 int64[] worlds
-float64[] targets  # 7 angles a world
-# Empty for a move. Otherwise a turn begins at the targets, with the fixed object displaced
-# by 6 numbers a world: a shift in metres, then a rotation vector about its centre.
-float64[] offsets
+float64[] targets  # 7 angles a world: where its arm is to be afterwards
+# For RESET, 25 numbers a world: the 7 angles, then the fixed object's true offset, its believed offset, and the
+# grasp's offset. An offset from the scene is a shift in metres, then a rotation vector about the object's centre.
+float64[] world_states
 uint8 role  # whose move it is, as in EpisodeRequest
 
 string fault  # if not empty: stop, for this reason
+
+uint8 kind      # RESET or MOVE
+bool[] refused  # for each world, whether the monitor has refused the policy's move, so that the arm is only measured

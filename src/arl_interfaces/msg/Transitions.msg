@@ -12,13 +12,15 @@ int64 BLOCKED=5
 
 int64[] worlds
 float32[] observations
-float32[] actions            # joint deltas as fractions of the step; for RIVALS, the adversary's rows follow
+float32[] actions            # joint deltas, as fractions of the largest
 float64[] rewards            # zero for the adversary, whom the trainer pays
 float32[] next_observations
 int64[] outcomes
-float64[] states             # 7 angles after the move
+float64[] world_states       # after the move, as in Moves
 int64[] contacts             # the pair of bodies that touched, or -1
 float64[] clearances         # metres
 float64[] distances          # between the centres of the objects, in metres
 
 string fault  # if not empty: the move was aborted for this reason, and there is no transition
+
+float32[] rival_actions  # for RIVALS, the adversary's part of the move

@@ -4,7 +4,7 @@ import numpy as np
 
 from arl_policy.learning.networks import NUMPY, Mlp, act, actor_network
 from arl_policy.settings import Settings
-from rade_sim.messages import PROTAGONIST, ROLES, JointDeltas, Observations
+from rade_sim.protocol import PROTAGONIST, ROLES, Observations
 from rade_sim.seeding import generator
 from rade_sim.task import Rules
 
@@ -12,8 +12,8 @@ from rade_sim.task import Rules
 class Actor:
     """A policy network and the step that scales its actions.
 
-    Asked for version 0 of its weights, it moves uniformly at random. Otherwise, unless `sampled`, it
-    takes its mean action, and samples only when the shield asks for another try.
+    Unless it is asked to act at random, or is `sampled`, it takes its mean action, and samples only when the shield
+    asks for another try.
     """
 
     def __init__(self, role: int, network: Mlp, step: float, seed: int, sampled: bool) -> None:
@@ -27,22 +27,22 @@ class Actor:
         """Take a copy of flat parameters."""
         self._weights[:] = weights
 
-    def __call__(self, asked: Observations) -> JointDeltas:
-        """Return a delta for each observation."""
+    def __call__(self, asked: Observations) -> np.ndarray:
+        """Return an action (n, size) for each observation, in the units of the step."""
         if asked.episode != self._episode:
             self._episode, self._rng = asked.episode, generator(self._seed, self._part, asked.episode)
         shape = (len(asked.observations), self._size)
-        if not asked.weights_version:
+        if asked.at_random:
             actions = self._rng.uniform(-1, 1, shape)
         else:
             sampled = self._sampled or asked.attempt
             noise = self._rng.standard_normal(shape, np.float32) if sampled else np.zeros(shape, np.float32)
             actions, _ = act(NUMPY, self._layers, asked.observations, noise)
-        return JointDeltas(np.multiply(actions, self._step, dtype=np.float64))
+        return np.multiply(actions, self._step, dtype=np.float64)
 
 
 def training_actor(role: int, rules: Rules, settings: Settings) -> Actor:
     """Return the actor that explores for `role` in a run."""
-    network = actor_network(rules.observation_size, 7, settings.hidden)
+    network = actor_network(rules.observer.size, 7, settings.hidden)
     step = rules.step if role == PROTAGONIST else rules.adversary_step
     return Actor(role, network, step, settings.seed, sampled=True)

@@ -12,7 +12,7 @@ from arl_policy.gym_task import GymTask
 from arl_policy.narration import train_with_bar
 from arl_policy.policy import load_actor
 from arl_policy.run import Run
-from rade_sim.messages import Observations
+from rade_sim.protocol import Observations
 from rade_sim.task import Rules
 
 __all__ = ["Run", "load_policy", "train"]
@@ -38,13 +38,13 @@ def load_policy(run: Run | str | Path) -> Callable[[Any], np.ndarray]:
         actor, space, scaled = task.actor(), task.env.raw_space, task.env.scaled
     else:
         rules = Rules(run.scene, run.settings)
-        actor, space = load_actor(run.policy, rules), gymnasium.spaces.Box(-np.inf, np.inf, (rules.observation_size,))
+        actor, space = load_actor(run.policy, rules), gymnasium.spaces.Box(-np.inf, np.inf, (rules.observer.size,))
 
         def scaled(action: np.ndarray) -> np.ndarray:
             return action / rules.step
 
     def policy(observation: Any) -> np.ndarray:
         flat = flat_observation(space, observation)
-        return scaled(actor(Observations(0, 1, 0, flat[None])).deltas[0])
+        return scaled(actor(Observations(flat[None]))[0])
 
     return policy

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple, get_args, get_origin
 
 from arl_policy.settings import PRESETS, Settings, as_typed
+from rade_sim.declaration import facts, groups
 
 
 class Argument(NamedTuple):
@@ -11,6 +12,7 @@ class Argument(NamedTuple):
     name: str
     description: str
     switch: bool = False
+    group: str = ""  # the title of the settings that it belongs with
 
     @property
     def flag(self) -> str:
@@ -24,10 +26,14 @@ def setting_arguments() -> list[Argument]:
         Argument("preset", f"settings to begin from: default, {', '.join(PRESETS)}"),
         Argument("config", "a YAML file of settings, which override the preset's"),
     ]
-    for name, field in Settings.model_fields.items():
-        choices = f": {', '.join(get_args(field.annotation))}" if get_origin(field.annotation) is Literal else ""
-        description = f"{field.description}{choices} (default {as_typed(field.default)})"
-        arguments.append(Argument(name, description, switch=field.annotation is bool))
+    declared = facts(Settings)
+    for title, names in groups(Settings).items():
+        for name in names:
+            field, only = Settings.model_fields[name], declared[name].only
+            choices = f": {', '.join(get_args(field.annotation))}" if get_origin(field.annotation) is Literal else ""
+            condition = f"; applies only {only.text}" if only else ""
+            description = f"{field.description}{choices}{condition} (default {as_typed(field.default)})"
+            arguments.append(Argument(name, description, switch=field.annotation is bool, group=title))
     return arguments
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from arl_policy.evaluation import Episode, summarise
-from rade_sim.geometry import CLEAR, CLEARANCE_ACCURACY
-from rade_sim.messages import RUNNING, Outcome
+from rade_sim.geometry import CLEARANCE_ACCURACY
+from rade_sim.messages import Outcome
 from rade_sim.planners import PlannerProcess
 from rade_sim.planning import FreeSpace, PlanningError, subdivided
 from rade_sim.pose_error import displacements
@@ -46,16 +46,12 @@ def _follow(rules: Rules, path: np.ndarray, offset: np.ndarray, seconds: float) 
         return Episode(NO_PATH, path, 0.0, 0.0, None, offset, {"seconds": seconds})
     placed = displacements(offset[None], rules.fixed_centre[0])
     contacts, clearances = rules.geometry.sweep(path[:-1], path[1:], placed, accuracy=CLEARANCE_ACCURACY)
-    outcomes, distances = rules.judge(path, np.append(CLEAR, contacts), rules.fixed_centre + offset[:3])
-    count = next(iter(np.flatnonzero(outcomes[1:] != RUNNING) + 1), len(contacts))
-    outcome = Outcome(outcomes[count] or Outcome.TIMEOUT)
-    moves, gains = np.ones(len(contacts), np.int64), (distances[:-1], distances[1:])
-    rewards = rules.settle(outcomes[1:], moves, np.diff(path, axis=0), gains, clearances)
-    contact = rules.geometry.contact_names(contacts[count - 1])
-    clearance = 0.0 if contact else float(clearances[:count].min())
-    return Episode(
-        str(outcome), path[: count + 1], float(rewards[:count].sum()), clearance, contact, offset, {"seconds": seconds}
-    )
+    score = rules.score_path(path, contacts, clearances, fixed_centre=rules.fixed_centre + offset[:3], limited=False)
+    outcome = Outcome.TIMEOUT if score.outcome == Outcome.RUNNING else score.outcome
+    contact = rules.geometry.contact_names(score.contact)
+    clearance = 0.0 if contact else float(clearances[: score.moves].min())
+    followed = path[: score.moves + 1]
+    return Episode(str(outcome), followed, score.total_reward, clearance, contact, offset, {"seconds": seconds})
 
 
 def comparison(episodes: list[Episode], seconds: float) -> dict[str, Any]:

@@ -13,13 +13,16 @@ import numpy as np
 
 from arl_policy.policy import load_actor
 from arl_policy.run import Run
+from rade_sim.backends.registry import KINEMATIC
 from rade_sim.geometry import CLEAR, CLEARANCE_ACCURACY
-from rade_sim.messages import PROTAGONIST, RUNNING, EpisodeRequest, Outcome, Transitions
+from rade_sim.messages import Outcome, Transitions
 from rade_sim.monitor import Monitor
 from rade_sim.pose_error import displacements
+from rade_sim.protocol import PROTAGONIST
+from rade_sim.rollout import rollout
 from rade_sim.scene import Scene
 from rade_sim.settings import TaskSettings, refuse_metres
-from rade_sim.simulator import open_simulator
+from rade_sim.state import WorldState
 from rade_sim.task import Rules
 from rade_sim.turns import Turns
 
@@ -81,42 +84,44 @@ def evaluate(
     """Play one episode from each start. `conditions` may be `backend`, `pose_error`, `shield` and `shield_margin`."""
     refuse_metres(conditions)
     trained = run.settings.task_values()
-    settings = TaskSettings.parse(trained | {"backend": "kinematic", "pose_error": 0, "shield": False} | conditions, "")
+    settings = TaskSettings.parse(
+        trained | {"backend": KINEMATIC.name, "pose_error": 0, "shield": False} | conditions, ""
+    )
     rules = Rules(scene or run.scene, settings)
     actor = load_actor(run.policy, rules, seed, sampled)
     rules.check_starts(starts, "starts")
-    worlds, episodes = min(len(starts), SIDE_BY_SIDE) if settings.backend == "kinematic" else 1, list[Episode]()
-    with contextlib.closing(open_simulator(rules.scene, settings, worlds)) as simulator:
+    worlds, episodes = min(len(starts), SIDE_BY_SIDE) if settings.capabilities.is_batched else 1, list[Episode]()
+    with contextlib.closing(settings.capabilities.open(rules.scene, worlds, settings.speed)) as simulator:
         turns = Turns(Monitor(rules, simulator, worlds), [actor], seed)
         for episode, batch in enumerate(np.split(starts, range(worlds, len(starts), worlds))):
             progress(len(episodes) / len(starts))
-            steps = [turns(EpisodeRequest(episode, PROTAGONIST, 1, 1, batch))]
-            while RUNNING in steps[-1].outcomes:
-                steps.append(turns(EpisodeRequest(episode, PROTAGONIST, len(steps) + 1, 1, batch[:0])))
-            episodes += episodes_of(rules, batch, turns.monitor.offsets[: len(batch)].copy(), steps)
+            episodes += episodes_of(rules, batch, list(rollout(turns, episode, PROTAGONIST, batch)))
     return episodes
 
 
-def episodes_of(rules: Rules, starts: np.ndarray, offsets: np.ndarray, steps: list[Transitions]) -> list[Episode]:
+def episodes_of(rules: Rules, starts: np.ndarray, steps: list[Transitions]) -> list[Episode]:
     """Return the episode of each world, given all the steps of their turn."""
     moves = Transitions(*map(np.concatenate, zip(*steps, strict=True)))
-    moves = Transitions(*(values[moves.worlds.argsort(kind="stable")] for values in moves))
+    by_world = moves.worlds.argsort(kind="stable")
+    moves = Transitions(*(values[by_world] if len(values) else values for values in moves))  # there is no rival
     bounds = moves.worlds.searchsorted(np.arange(len(starts) + 1))
-    before = np.roll(moves.states, 1, axis=0)
+    states = WorldState.from_rows(moves.world_states)
+    before = np.roll(states.joints, 1, axis=0)
     before[bounds[:-1]] = starts
-    placed = displacements(offsets[moves.worlds], rules.fixed_centre[0])
-    clearances = rules.geometry.sweep(before, moves.states, placed, accuracy=CLEARANCE_ACCURACY).clearances
+    placed, grasps = displacements(states.true_offset, rules.fixed_centre[0]), rules.grasps(states)
+    swept = rules.geometry.sweep(before, states.joints, placed, accuracy=CLEARANCE_ACCURACY, grasps=grasps)
     episodes = []
-    for start, offset, (first, end) in zip(starts, offsets, itertools.pairwise(bounds), strict=True):
+    for start, (first, end) in zip(starts, itertools.pairwise(bounds), strict=True):
         outcome, contact = Outcome(moves.outcomes[end - 1]), moves.contacts[end - 1]
+        made = end - 1 if outcome == Outcome.BLOCKED else end
         episodes.append(
             Episode(
                 outcome=str(outcome),
-                path=np.vstack([start, moves.states[first : end - (outcome == Outcome.BLOCKED)]]),
+                path=np.vstack([start, states.joints[first:made]]),
                 total_reward=float(moves.rewards[first:end].sum()),
-                clearance=float(clearances[first:end].min()) if contact == CLEAR else 0.0,
+                clearance=float(swept.clearances[first:end].min()) if contact == CLEAR else 0.0,
                 contact=rules.geometry.contact_names(contact),
-                fixed_offset=offset,
+                fixed_offset=states.true_offset[first],
             )
         )
     return episodes

@@ -14,7 +14,6 @@ from gymnasium.wrappers import OrderEnforcing
 import arl_policy.maze  # noqa: F401 (registers Maze-v0)
 from arl_policy.learning.worlds import Problem
 from rade_sim.inputs import InputError
-from rade_sim.messages import COLLISION, RUNNING, SUCCESS, TIMEOUT
 
 _BOOLEANS, _SEQUENCES = (bool, np.bool_), (tuple, list)
 
@@ -150,8 +149,8 @@ class Environment:
             return self._observed("reset", *result)
         return self._observed("reset", result, None)  # as in Gym before 0.26
 
-    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, int]:
-        """Return the observation, the reward and the outcome. An end that is no success has a collision's number."""
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool]:
+        """Return the observation, the reward, and whether the episode is terminated or truncated."""
         try:
             result: Any = self._env.step(self.scaled(action))
         except Exception as error:
@@ -165,9 +164,7 @@ class Environment:
         else:  # Gym before 0.26 has one flag for both, and tells them apart in the info
             truncated = terminated and bool(self.info.get("TimeLimit.truncated"))
             terminated = terminated and not truncated
-        if terminated:
-            return observation, reward, SUCCESS if self.succeeded else COLLISION
-        return observation, reward, TIMEOUT if truncated else RUNNING
+        return observation, reward, terminated, truncated
 
     @property
     def succeeded(self) -> bool | None:
@@ -205,12 +202,12 @@ class Environment:
         spaces = Box(-np.inf, np.inf, (self.observation_size,)), Box(-1, 1, (self.action_size,))
         return Problem(
             *spaces,
-            self.starts,
-            observations,
-            self.value_range,
-            self.value_range[0],
-            lambda states: np.zeros(len(states)),
-            lambda step: step.distances == 0,
+            starts=self.starts,
+            start_observations=observations,
+            coordinates=self.starts.shape[1],
+            value_range=self.value_range,
+            failure_value=self.value_range[0],
+            shaping_left=lambda states: np.zeros(len(states)),
         )
 
     def close(self) -> None:

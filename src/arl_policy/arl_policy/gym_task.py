@@ -13,10 +13,12 @@ from arl_policy.learning.networks import actor_network
 from arl_policy.learning.worlds import Worlds
 from arl_policy.policy import read_policy, write_policy
 from arl_policy.run import Run
-from rade_sim.messages import ADVERSARY, PROTAGONIST, RUNNING, EpisodeRequest
+from rade_sim.protocol import ADVERSARY, PROTAGONIST
+from rade_sim.rollout import rollout
 from rade_sim.seeding import generator
 
 SIDE_BY_SIDE = 50  # copies of an environment in an evaluation
+_EVALUATION_EPISODES = 2**40  # no run gets so far, so evaluation repeats none of training's resets
 
 
 class GymTask:
@@ -51,16 +53,10 @@ class GymTask:
             GymWorlds(self._name, count, [self.actor(seed, sampled)], self.horizon, 0, seed)
         ) as worlds:
             for first in range(0, len(starts), count):
-                batch, move = starts[first : first + count], 0
+                batch = starts[first : first + count]
                 returns = np.zeros(len(batch))
-                while not move or RUNNING in worlds.collect().outcomes:
-                    # Episodes that no run reaches, so that evaluation repeats none of training's resets.
-                    worlds.request(
-                        EpisodeRequest(
-                            2**40 + first, PROTAGONIST, move := move + 1, 1, batch[: len(batch) * (move == 1)]
-                        )
-                    )
-                    returns[worlds.collect().worlds] += worlds.collect().rewards
+                for step in rollout(worlds, _EVALUATION_EPISODES + first, PROTAGONIST, batch):
+                    returns[step.worlds] += step.rewards
                 yield from zip(returns.tolist(), (copy.succeeded for copy in worlds.copies), strict=False)
 
     def summary(self, starts: np.ndarray, seed: int = 0, sampled: bool = False) -> dict[str, Any]:

@@ -7,20 +7,11 @@ import numpy as np
 
 from arl_policy.actor import Actor
 from arl_policy.gym_environment import Environment
+from arl_policy.learning.worlds import Experience
 from arl_policy.settings import Settings
 from rade_sim.inputs import InputError
-from rade_sim.messages import (
-    ADVERSARY,
-    BLOCKED,
-    PROTAGONIST,
-    RIVALS,
-    RUNNING,
-    SCOUT,
-    TIMEOUT,
-    EpisodeRequest,
-    Observations,
-    Transitions,
-)
+from rade_sim.protocol import ADVERSARY, EpisodeRequest
+from rade_sim.rollout import TurnRunner
 from rade_sim.seeding import generator
 
 
@@ -43,58 +34,67 @@ def checked_environment(settings: Settings) -> Environment:
     return env
 
 
-class GymWorlds:
+class GymWorlds(TurnRunner[Experience]):
     """`Worlds` of several copies of an environment. `push` is the adversary's share of the actions' range."""
 
     def __init__(self, name: str, count: int, actors: Sequence[Actor], horizon: int, push: float, seed: int) -> None:
+        super().__init__(actors)
         self.copies = [Environment(name) for _ in range(count)]
         self._actors, self._horizon, self._push, self._seed = actors, horizon, push, seed
         self._observations = np.zeros((count, self.copies[0].observation_size), np.float32)
         self._states = np.zeros((count, self.copies[0].starts.shape[1]))
-        self._all = self._active = np.arange(0)
 
     def set_weights(self, role: int, version: int, weights: np.ndarray) -> None:
         """Give an actor new weights."""
         self._actors[role].set_weights(weights)
 
+    def request(self, request: EpisodeRequest) -> None:
+        """Make one step."""
+        self._experience = self(request)
+
+    def collect(self) -> Experience:
+        """Return that step's experience."""
+        return self._experience
+
     def _reset(self, world: int, start: np.ndarray) -> None:
         self._observations[world] = self.copies[world].reset(start, int(self._rng.integers(2**31)))
         self._states[world] = self.copies[world].state
 
-    def request(self, request: EpisodeRequest) -> None:
-        """Make one step."""
-        if len(request.starts):
-            self._all, self._rng = np.arange(len(request.starts)), generator(self._seed, "resets", request.episode)
+    def _begin_turn(self, request: EpisodeRequest, worlds: np.ndarray) -> None:
+        if request.reset:
+            self._rng = generator(self._seed, "resets", request.episode)
             for world, start in enumerate(request.starts):
                 self._reset(world, start)
-        worlds = self._active = self._all if request.move == 1 else self._active
-        before, adversary = self._observations.take(worlds, 0), request.role in (ADVERSARY, SCOUT)
-        asked = Observations(request.episode, request.weights_version, 0, before)
-        actions = self._actors[adversary](asked).deltas
-        moves = actions * self._push if adversary else actions
-        if request.role == RIVALS:
-            pushes = self._actors[ADVERSARY](asked._replace(weights_version=request.rival_version)).deltas
-            moves, actions = (actions + self._push * pushes).clip(-1, 1), np.vstack([actions, pushes])
-        rewards, outcomes = np.zeros(len(worlds)), np.zeros(len(worlds), np.int64)
+
+    def _make_move(self, request: EpisodeRequest, worlds: np.ndarray) -> Experience:
+        before, by_adversary = self._observations.take(worlds, 0), request.role == ADVERSARY
+        actions, rival = self._ask(request, before)
+        if rival is not None:
+            made = (actions + self._push * rival).clip(-1, 1)
+        else:
+            made = actions * self._push if by_adversary else actions
+        rewards = np.zeros(len(worlds))
+        terminated, truncated, refused, succeeded = np.zeros((4, len(worlds)), bool)
         for k, world in enumerate(worlds.tolist()):
             copy = self.copies[world]
-            self._observations[world], rewards[k], outcomes[k] = copy.step(moves[k])
-            if adversary and outcomes[k] != RUNNING:  # it may not end the episode: back to where it was, or to a start
-                outcomes[k] = BLOCKED
+            self._observations[world], rewards[k], ended, cut = copy.step(made[k])
+            if by_adversary and (ended or cut):  # it may not end the episode: back to where it was, or to a start
+                terminated[k] = refused[k] = True
                 self._reset(world, self._states[world])
-            elif self._states.size:
+                continue
+            if ended:
+                terminated[k] = True
+            elif cut or (not by_adversary and request.move >= self._horizon):
+                truncated[k] = True
+            if copy.succeeded:
+                succeeded[k] = True
+            if self._states.size:
                 self._states[world] = copy.state
-        if request.role in (PROTAGONIST, RIVALS) and request.move >= self._horizon:
-            outcomes[outcomes == RUNNING] = TIMEOUT
-        self._active = worlds if request.role == SCOUT else worlds[outcomes == RUNNING]
-        after, states, nothing = self._observations.take(worlds, 0), self._states.take(worlds, 0), rewards[:0]
-        # These stand for the distances from success.
-        unsolved = np.array([not self.copies[world].succeeded for world in worlds.tolist()])
-        self._step = Transitions(worlds, before, actions, rewards, after, outcomes, states, nothing, nothing, unsolved)
-
-    def collect(self) -> Transitions:
-        """Return that step's transitions."""
-        return self._step
+        after, states = self._observations.take(worlds, 0), self._states.take(worlds, 0)
+        rival = actions[:0] if rival is None else rival
+        return Experience(
+            worlds, before, actions, rival, rewards, after, terminated, truncated, refused, succeeded, states
+        )
 
     def close(self) -> None:
         """Close the copies."""

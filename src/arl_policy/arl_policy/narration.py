@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from arl_policy.terminal import progress_bar
+from rade_sim.backends.registry import KINEMATIC
 from rade_sim.process import printable
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ def train_aloud(trainer: "Trainer", stopped: Callable[[], bool], resume_with: st
     if (result := train_with_bar(trainer, stopped)) is None:
         print(f"Stopped and saved. To go on: {resume_with}{shlex.quote(str(trainer.run.path))}", flush=True)
         return False
-    if trainer.run.settings.backend != "kinematic":
+    if trainer.run.settings.capabilities is not KINEMATIC:
         print("The policy was evaluated on the kinematic simulator.")
     for name, summary in result["starts"].items():
         print(summary_line(name, summary))

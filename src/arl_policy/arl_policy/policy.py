@@ -7,11 +7,12 @@ import numpy as np
 
 from arl_policy.actor import Actor
 from arl_policy.learning.networks import actor_network
-from arl_policy.storage import read_arrays, write_arrays
+from arl_policy.storage import FIRST_FORMAT, read_arrays, write_arrays
 from rade_sim.arms import JOINT_NAMES
 from rade_sim.inputs import InputError
-from rade_sim.messages import PROTAGONIST
 from rade_sim.placement import objection, outline
+from rade_sim.protocol import PROTAGONIST
+from rade_sim.settings import USUAL_TURN
 from rade_sim.task import Rules
 
 POLICY_FILE = "policy.safetensors"
@@ -20,20 +21,22 @@ _BINDING = ("joint_names", "step", "observation_layout")
 
 def scene_contract(rules: Rules) -> dict[str, Any]:
     """Return what a policy for `rules` is trained for."""
+    turn = rules.settings.pose_error_turn
     return {
         "scene_name": rules.scene.name,
         "pose_error": rules.settings.pose_error,
         "joint_names": list(JOINT_NAMES),
         "step": rules.step,
-        "observation_layout": [list(feature) for feature in rules.layout],
+        "observation_layout": [list(feature) for feature in rules.observer.layout],
         "scene_identity": rules.scene.identity,
         "scene_outline": outline(rules.scene),
+        **({} if turn == USUAL_TURN else {"pose_error_turn": turn}),
     }
 
 
 def write_policy(path: Path, weights: np.ndarray, hidden: tuple[int, ...], contract: dict[str, Any]) -> None:
     """Write the protagonist's flat weights, with what it was trained for."""
-    write_arrays(path, {"weights": weights, "hidden": hidden, **contract})
+    write_arrays(path, {"weights": weights, "hidden": hidden, **contract}, FIRST_FORMAT)
 
 
 def read_policy(
@@ -59,7 +62,11 @@ def load_actor(path: Path, rules: Rules, seed: int = 0, sampled: bool = False) -
     """
     if (stored := read_arrays(path)).get("scene_identity") != rules.scene.identity:
         trained = stored.get("scene_outline")
-        if reason := objection(trained, rules.scene, stored["pose_error"]) if trained else "its scene_identity differs":
+        turn = stored.get("pose_error_turn", USUAL_TURN)
+        reason = (
+            objection(trained, rules.scene, stored["pose_error"], turn) if trained else "its scene_identity differs"
+        )
+        if reason:
             raise InputError(f"{path}: was trained on another scene: {reason}")
     contract = {name: value for name, value in scene_contract(rules).items() if name in _BINDING}
-    return read_policy(path, contract, (rules.observation_size, len(JOINT_NAMES)), rules.step, seed, sampled)
+    return read_policy(path, contract, (rules.observer.size, len(JOINT_NAMES)), rules.step, seed, sampled)

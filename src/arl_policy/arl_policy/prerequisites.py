@@ -5,6 +5,7 @@ from pathlib import Path
 from arl_policy.gym_worlds import checked_environment
 from arl_policy.policy import POLICY_FILE, load_actor
 from arl_policy.settings import Settings, as_typed, stored_settings
+from rade_sim.declaration import SHAPES_NETWORKS, tagged
 from rade_sim.inputs import InputError
 from rade_sim.scene import Scene, load_scene
 from rade_sim.task import Rules
@@ -27,7 +28,7 @@ def check_task(settings: Settings) -> Scene | None:
         check_plugins(settings)
     if settings.init:
         earlier = stored_settings(Path(settings.init))
-        for name in ("env", "hidden", "learner", "shared_critic"):
+        for name in tagged(Settings, SHAPES_NETWORKS):
             if (value := getattr(earlier, name)) != getattr(settings, name):
                 raise InputError(f"{name}: should be {as_typed(value)}, as in the init run")
     if settings.env:

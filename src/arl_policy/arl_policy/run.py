@@ -23,14 +23,13 @@ from arl_policy.storage import read_arrays
 from rade_sim.files import write_atomically
 from rade_sim.inputs import InputError, read_yaml, user_path, yaml_text
 from rade_sim.scene import Scene, load_scene
-from rade_sim.simulator import require_simulator
 
 CHANGEABLE = ("steps", "episodes", *sorted(EXECUTION))  # by a resumed run
 LOCK_FILE = ".lock"
 
 
 def _runs_here(settings: Settings, scene: Scene | None) -> None:
-    require_simulator(settings)
+    settings.capabilities.require_in_process()
 
 
 class Run:

@@ -4,21 +4,21 @@ import re
 from pathlib import Path
 from typing import Any, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from arl_policy.arm_limits import TrainingLimits, training_limits
-from arl_policy.learning.settings import LearningSettings
+from arl_policy.learning.settings import ExecutionSettings, LearningSettings
 from arl_policy.record import spent
 from arl_policy.storage import read_json
+from rade_sim.backends.registry import BACKENDS, KINEMATIC
+from rade_sim.declaration import ANY_TASK, SHAPES_NETWORKS, SHAPES_UPDATE, Group, inapplicable, setting, tagged
 from rade_sim.inputs import InputError, read_yaml, user_path
-from rade_sim.settings import USUAL_POSE_ERROR, TaskSettings, refuse_metres
+from rade_sim.settings import TaskSettings, refuse_metres, stored_kind
 
 DATA = Path(__file__).parent / "data"
 PRESETS, SWEEPS = ({path.stem: path for path in sorted(DATA.glob(f"{kind}/*.yaml"))} for kind in ("presets", "sweeps"))
 
-EXECUTION = {"save_seconds", "device", "compile"}  # how a run is carried out, not what it is
-
-_SCENE_ONLY = {"scene", *TaskSettings.model_fields} - {"gamma", "horizon", "adversary_step"}
+EXECUTION = set(ExecutionSettings.model_fields)
 # An environment's defaults that depend on the adversary: one that does not learn needs no phase.
 _WITH_ENV: dict[str, dict[str, Any]] = {
     "none": {"k_adversary": 0},
@@ -28,39 +28,47 @@ _WITH_ENV: dict[str, dict[str, Any]] = {
 }
 
 
-class Settings(TaskSettings, LearningSettings):
-    """Each is a flag of `arl train`, a key of its `--config` file, and a launch argument."""
+class SourceSettings(Group):
+    """What a run trains on, and what it begins from."""
 
-    scene: str = Field("s_hook", description="a packaged scene's name, or a scene file")
-    env: str | None = Field(None, description="a Gymnasium environment's id, such as Maze-v0, in place of a scene")
-    pose_error: float = Field(
-        USUAL_POSE_ERROR, ge=0, le=100, description=TaskSettings.model_fields["pose_error"].description
+    TITLE = "Task"
+    scene: str = setting("s_hook", "a packaged scene's name, or a scene file")
+    env: str | None = setting(
+        None,
+        "a Gymnasium environment's id, such as Maze-v0, in place of a scene",
+        tags=(SHAPES_NETWORKS, SHAPES_UPDATE),
     )
-    init: str | None = Field(
-        None, description="a run to begin from, with its settings, networks and newest transitions"
-    )
-    save_seconds: float = Field(60.0, ge=0, description="time between checkpoints")
+    init: str | None = setting(None, "a run to begin from, with its settings, networks and newest transitions")
+
+
+class Settings(SourceSettings, TaskSettings, LearningSettings):  # type: ignore[misc]
+    """Each is a flag of `arl train`, a key of its `--config` file, and a launch argument."""
 
     @model_validator(mode="before")
     @classmethod
-    def _none_as_typed(cls, values: Any) -> Any:
+    def _as_written(cls, values: Any) -> Any:
+        """Take `none` for no value, and check the `kind` that a stored file gives."""
         if not isinstance(values, dict):
             return values
+        if (kind := stored_kind(values)) != "run" and ("kind" in values or "policy" in values):
+            raise ValueError(f"kind: is {kind}, so these are not the settings of a run")
         optional = {name for name, field in cls.model_fields.items() if type(None) in get_args(field.annotation)}
         return {
-            key: None if key in optional and str(value).lower() == "none" else value for key, value in values.items()
+            key: None if key in optional and str(value).lower() == "none" else value
+            for key, value in values.items()
+            if key != "kind"
         }
 
     @model_validator(mode="after")
     def _has_an_end(self) -> Self:
         if self.steps is None and self.episodes is None:
             raise ValueError("steps and episodes are both none; give one of them")
-        if self.env and (self.adversary_step > 1 or self.backend != "kinematic"):
+        if self.env and (self.adversary_step > 1 or self.capabilities is not KINEMATIC):
             raise ValueError("with env, adversary_step is a share of the actions' range, and there is no backend")
-        if self.backend != "kinematic" and self.worlds != 1:
+        if not self.capabilities.is_batched and self.worlds != 1:
             raise ValueError(f"worlds: should be 1 on {self.backend}, but is {self.worlds}")
-        if self.backend == "real" and not self.init:
-            raise ValueError("init: is required on real, where only a trained policy may move the arm")
+        if self.capabilities.is_hardware and not self.init:
+            raise ValueError(f"init: is required on {self.backend}, where only a trained policy may move the arm")
         if self.buffer < self.worlds:
             raise ValueError(f"buffer: should hold at least one step of the {self.worlds} worlds")
         return self
@@ -70,6 +78,9 @@ class Settings(TaskSettings, LearningSettings):
         limits = self.model_dump(include=set(TrainingLimits.model_fields)) | {"pose_error": self.allowed_error}
         if TrainingLimits.parse(limits, "on real").archive:
             raise InputError("on real: archive: should be false, as its random walks are not for an arm")
+
+
+_SCENE_ONLY = {"scene", *TaskSettings.model_fields} - set(tagged(Settings, ANY_TASK))
 
 
 def stored_settings(run: Path) -> Settings:
@@ -94,11 +105,12 @@ def beside(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     return values | {key: str(path) for key, path in named.items() if path.exists()}
 
 
-def resolve(given: dict[str, Any]) -> Settings:
+def resolve(given: dict[str, Any], all_must_apply: bool = True) -> Settings:
     """Return the settings for `given`, whose keys are settings, `preset` and `config`.
 
     A given setting overrides the config file's, which overrides the preset's, then defaults.yaml's, then init's.
     But only a given setting loosens one of the real arm's limits.
+    One that has no effect is refused if `all_must_apply`, unless the file is a run's own, which has all the settings.
     """
     given = dict(given)
     config = given.pop("config", None)
@@ -106,7 +118,10 @@ def resolve(given: dict[str, Any]) -> Settings:
     try:
         refuse_metres(from_file | given)
         settings = _layered(over(from_file, given))
-        if settings.backend != "real":
+        is_stored = "kind" in from_file or from_file.keys() >= EXECUTION | {"seed", "init"}
+        if all_must_apply and (idle := inapplicable(settings, given if is_stored else from_file | given)):
+            raise InputError(next(iter(idle.values())))
+        if not settings.capabilities.is_hardware:
             return settings
         trained_error = stored_settings(Path(str(settings.init))).pose_error
         limits = training_limits(settings.model_dump(), set(given), set(from_file), trained_error)
@@ -137,6 +152,8 @@ def _layered(given: dict[str, Any]) -> Settings:
     on_env = str(given.get("env", earlier.get("env"))).lower() != "none"
     changed = {name: str(value) for name, value in given.items() if str(earlier.get(name)) != str(value)}
     changed["env"] = "any" if on_env and not earlier else ""
+    if spec := BACKENDS.get(changed.get("backend", "")):
+        values = over(values, dict(spec.defaults))
     for name, choices in read_yaml(DATA / "defaults.yaml").items():
         values = over(values, choices.get(changed.get(name), {}))
     if on_env:
@@ -168,12 +185,13 @@ def _inherited(given: dict[str, Any]) -> dict[str, Any]:
 
 def as_typed(value: object) -> str:
     """Spell a setting's value as a flag would."""
-    if isinstance(value, tuple | list):
-        return "x".join(map(str, value))
+    if isinstance(value, tuple | list):  # widths, or shares
+        return ("x" if all(isinstance(part, int) for part in value) else ",").join(map(str, value))
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 
 
 def as_file(settings: Settings) -> dict[str, Any]:
     """Return a run's settings.yaml. It also serves as a `--config` file, and names the run's copy of the scene."""
-    values = settings.model_dump(mode="json") | {"scene": "scene.yaml", "hidden": as_typed(settings.hidden)}
+    typed = {name: as_typed(value) for name, value in settings if isinstance(value, tuple)}
+    values = {"kind": "run"} | settings.model_dump(mode="json") | {"scene": "scene.yaml"} | typed
     return {name: value for name, value in values.items() if not (settings.env and name in _SCENE_ONLY)}

@@ -15,7 +15,8 @@ from arl_policy.learning.state import Stored
 from rade_sim.files import write_atomically
 from rade_sim.inputs import InputError
 
-FORMAT = 1
+# Runs, checkpoints and bags have the newest format. Policies and the results of trials are still as they were at first.
+FORMAT, FIRST_FORMAT = 2, 1
 
 
 def write_json(path: Path, values: dict[str, Any]) -> None:
@@ -32,12 +33,12 @@ def read_json(path: Path) -> dict[str, Any]:
         return checked_format(json.loads(path.read_bytes()), path)
 
 
-def write_arrays(path: Path, state: Stored) -> None:
+def write_arrays(path: Path, state: Stored, version: int = FORMAT) -> None:
     """Store nested dictionaries of arrays and plain values."""
-    write_atomically(path, packed_arrays(state))
+    write_atomically(path, packed_arrays(state, version))
 
 
-def packed_arrays(state: Stored) -> bytes:
+def packed_arrays(state: Stored, version: int = FORMAT) -> bytes:
     """Return nested dictionaries as safetensors: the arrays as tensors, the rest as JSON in the header."""
     arrays: dict[str, np.ndarray] = {}
 
@@ -49,7 +50,7 @@ def packed_arrays(state: Stored) -> bytes:
             if not isinstance(value, np.ndarray)
         }
 
-    header = json.dumps({"format": FORMAT, **split(state, "")})
+    header = json.dumps({"format": version, **split(state, "")})
     return save(arrays, {"arl": header})
 
 
@@ -77,7 +78,7 @@ def reading(path: Path) -> Iterator[None]:
 
 def checked_format(values: dict[str, Any], path: Path) -> dict[str, Any]:
     """Return stored values without their format's version, which must be one that this release reads."""
-    if values["format"] != FORMAT:
-        raise InputError(f"{path}: has format {values['format']!r}, but this release reads {FORMAT}; upgrade arl")
+    if values["format"] not in range(FIRST_FORMAT, FORMAT + 1):
+        raise InputError(f"{path}: has format {values['format']!r}, but this release reads up to {FORMAT}; upgrade arl")
     del values["format"]
     return values

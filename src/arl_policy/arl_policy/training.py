@@ -12,17 +12,14 @@ from arl_policy.learning.worlds import Worlds
 from arl_policy.metrics import Metrics
 from arl_policy.record import Save, saving
 from arl_policy.run import Run
+from arl_policy.settings import Settings
 from arl_policy.storage import packed_arrays, read_arrays, write_json
 from arl_policy.tasks import task_of
+from rade_sim.declaration import SHAPES_REWARDS, tagged
 from rade_sim.files import write_atomically
 from rade_sim.inputs import InputError
 
 REPORT_SECONDS = 0.25
-# The settings that stored actions and rewards depend on.
-_REWARDS = (
-    *("reward", "gamma", "horizon", "action_cost", "progress_reward", "clearance_cost", "clearance_mm"),
-    *("adversary", "adversary_step", "adversary_horizon"),
-)
 
 
 class Trainer:
@@ -34,7 +31,9 @@ class Trainer:
         self._resources = contextlib.ExitStack()
         worlds = worlds or self._resources.enter_context(self._task.worlds())
         self.schedule = Schedule(self._task.problem, run.settings, worlds)
-        self._metrics = Metrics(self.schedule, run.settings.worlds, every_episode=run.settings.backend != "kinematic")
+        self._metrics = Metrics(
+            self.schedule, run.settings.worlds, every_episode=not run.settings.capabilities.is_batched
+        )
         self._seconds = 0.0
         if run.checkpoint.exists():
             state = read_arrays(run.checkpoint)
@@ -46,7 +45,11 @@ class Trainer:
             self._seconds = state["seconds"]
         elif run.settings.init:
             earlier = Run(run.settings.init)
-            changed = [name for name in _REWARDS if getattr(earlier.settings, name) != getattr(run.settings, name)]
+            changed = [
+                name
+                for name in tagged(Settings, SHAPES_REWARDS)
+                if getattr(earlier.settings, name) != getattr(run.settings, name)
+            ]
             if changed:
                 logging.getLogger(__name__).info("The init run's transitions are left out, as %s differs.", changed[0])
             self.schedule.inherit(read_arrays(earlier.checkpoint)["schedule"], transitions=not changed)

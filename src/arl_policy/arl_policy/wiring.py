@@ -3,21 +3,46 @@
 import numpy as np
 
 from arl_policy.actor import training_actor
-from arl_policy.learning.worlds import Problem
+from arl_policy.learning.worlds import Experience, Problem
 from arl_policy.settings import Settings
 from rade_sim.env import spaces
-from rade_sim.messages import ADVERSARY, PROTAGONIST, EpisodeRequest, Transitions
+from rade_sim.messages import BLOCKED, SUCCESS, TIMEOUT, Transitions, is_terminal
 from rade_sim.monitor import Monitor
-from rade_sim.simulator import open_simulator
+from rade_sim.protocol import ADVERSARY, PROTAGONIST, EpisodeRequest
+from rade_sim.state import JOINT_COUNT, WorldState
 from rade_sim.task import Rules
 from rade_sim.turns import Turns
 
 
 def problem_of(rules: Rules) -> Problem:
     """Return what training is told of a scene. Of its starts, that is the training ones alone."""
-    starts = rules.scene.find_starts("train")
-    values = rules.value_range, rules.failure_value
-    return Problem(*spaces(rules), starts, rules.observe(starts), *values, rules.progress_left)
+    starts = WorldState.at(rules.scene.find_starts("train"))
+    return Problem(
+        *spaces(rules),
+        starts=starts.rows(),
+        start_observations=rules.observer(starts.joints),
+        coordinates=JOINT_COUNT,
+        value_range=rules.rewards.value_range,
+        failure_value=rules.rewards.failure_value,
+        shaping_left=lambda states: rules.progress_left(WorldState.from_rows(states)),
+    )
+
+
+def experience_of(step: Transitions) -> Experience:
+    """Return the monitor's transitions as a learner sees them."""
+    return Experience(
+        step.worlds,
+        step.observations,
+        step.actions,
+        step.rival_actions,
+        step.rewards,
+        step.next_observations,
+        terminated=is_terminal(step.outcomes),
+        truncated=step.outcomes == TIMEOUT,
+        refused=step.outcomes == BLOCKED,
+        succeeded=step.outcomes == SUCCESS,
+        states=step.world_states,
+    )
 
 
 class LocalWorlds:
@@ -25,7 +50,7 @@ class LocalWorlds:
 
     def __init__(self, rules: Rules, settings: Settings) -> None:
         self._actors = [training_actor(role, rules, settings) for role in (PROTAGONIST, ADVERSARY)]
-        self._simulator = open_simulator(rules.scene, settings, settings.worlds)
+        self._simulator = settings.capabilities.open(rules.scene, settings.worlds, settings.speed)
         self._turns = Turns(Monitor(rules, self._simulator, settings.worlds), self._actors, settings.seed)
 
     def set_weights(self, role: int, version: int, weights: np.ndarray) -> None:
@@ -36,9 +61,9 @@ class LocalWorlds:
         """Make one step."""
         self._transitions = self._turns(request)
 
-    def collect(self) -> Transitions:
-        """Return that step's transitions."""
-        return self._transitions
+    def collect(self) -> Experience:
+        """Return that step's experience."""
+        return experience_of(self._transitions)
 
     def close(self) -> None:
         """Stop the simulator."""

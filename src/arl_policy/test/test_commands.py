@@ -67,7 +67,7 @@ def test_the_default_learns_and_mujoco_confirms_each_claim(arl, trainer, scene, 
 def test_a_new_process_makes_the_trainers_moves(arl, trainer, scene):
     agent, rules = trainer.schedule.agents[0], Rules(scene, trainer.run.settings)
     starts = scene.find_starts("test")
-    actions, _ = act(NUMPY, agent.learner.actor.layers(agent.weights), rules.observe(starts), np.zeros((4, 7), "f"))
+    actions, _ = act(NUMPY, agent.learner.actor.layers(agent.weights), rules.observer(starts), np.zeros((4, 7), "f"))
     episodes = json.loads(arl("eval", trainer.run.path, "--starts", "test", "--json").stdout)["episodes"]
     np.testing.assert_array_equal(
         [episode["path"][1] for episode in episodes], starts + actions.astype(float) * rules.step

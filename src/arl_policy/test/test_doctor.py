@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from arl_policy.commands.doctor import GROUPS
+from arl_policy.commands.doctor import FEATURES
+from rade_sim.backends.registry import BACKENDS, REAL
 from rade_sim.inputs import InputError, read_yaml
 from rade_sim.installed import NEEDS, require
 
@@ -27,11 +28,12 @@ def test_it_follows_what_is_installed_and_gives_the_command_for_the_rest(arl, tm
 
 
 def test_it_knows_every_feature_extra_and_driver():
-    assert {feature for group in GROUPS.values() for feature in group} == set(NEEDS)
+    assert set(FEATURES) == set(NEEDS)
+    every = [*NEEDS.values(), *(spec.needs for spec in BACKENDS.values())]
     homes = importlib.metadata.packages_distributions()
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
     for extra in extras.keys() - {"test"}:
-        needs = [need for needs in NEEDS.values() for need in needs if f"'.[{extra}]'" in need.remedy]
+        needs = [need for needs in every for need in needs if f"'.[{extra}]'" in need.remedy]
         known = {
             home.lower().replace("_", "-") for n in needs for name in n.names for home in homes[name.split(".")[0]]
         }
@@ -39,10 +41,10 @@ def test_it_knows_every_feature_extra_and_driver():
     for file in (ROOT / "src/iiwa_bringup/iiwa_bringup/data/robots").iterdir():
         profile = read_yaml(file)
         package = profile["launch"]["package"] if profile["launch"] else profile["session"]["type"].split("/")[0]
-        assert package in NEEDS[file.stem][-1].names
+        assert package in REAL.drivers[file.stem][-1].names
 
 
 def test_a_command_that_lacks_its_extra_says_how_to_add_it(monkeypatch):
     monkeypatch.setitem(NEEDS, "view", [NEEDS["view"][0]._replace(names=("PIL", "no_such.module"))])
     with pytest.raises(InputError, match=r"view: no_such.module is not installed; .* pip install '.\[view\]'"):
-        require("kinematic", "view")
+        require("report", "view")

@@ -15,7 +15,7 @@ from arl_policy.gym_environment import Environment
 from arl_policy.run import Run
 from arl_policy.tasks import task_of
 from rade_sim.inputs import InputError
-from rade_sim.messages import COLLISION, PROTAGONIST, TIMEOUT, EpisodeRequest
+from rade_sim.protocol import PROTAGONIST, EpisodeRequest
 
 NUMBERS = itertools.count()
 
@@ -90,21 +90,21 @@ REFUSED = {
 def transitions(folder, members):
     with task_of(Run.prepare({"env": registered(**members), "worlds": 8, "out": folder})).worlds() as worlds:
         for move in (1, 2, 3):
-            worlds.request(EpisodeRequest(0, PROTAGONIST, move, 0, np.empty((8 if move == 1 else 0, 0))))
+            worlds.request(EpisodeRequest(0, PROTAGONIST, move, move == 1, np.empty((8, 0)), at_random=True))
             yield worlds.collect()
 
 
 @pytest.mark.parametrize("form", PLAIN)
 def test_a_plain_meaning_gives_the_transitions_of_the_tidy_twin(tmp_path, form):
     tidy = list(transitions(tmp_path / "tidy", {}))
-    assert COLLISION in tidy[0].outcomes
+    assert tidy[0].terminated.any()
     np.testing.assert_equal(list(transitions(tmp_path / "other", PLAIN[form])), tidy)
 
 
 def test_an_old_time_limit_is_a_truncation():
     env = Environment(registered(**stepping(lambda x, reward, *_: (x, reward, True, {"TimeLimit.truncated": True}))))
     env.reset(np.empty(0), 0)
-    assert env.step(np.zeros(2))[2] == TIMEOUT
+    assert env.step(np.zeros(2))[2:] == (False, True)
 
 
 @pytest.mark.parametrize("words", REFUSED)

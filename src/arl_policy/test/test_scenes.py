@@ -24,7 +24,7 @@ from rade_sim.inputs import InputError, read_yaml, yaml_text
 from rade_sim.placement import moved
 from rade_sim.pose_error import displacements
 from rade_sim.scene import PACKAGED, Scene, load_scene
-from rade_sim.settings import TaskSettings, TrialSettings
+from rade_sim.settings import TaskSettings
 from rade_sim.task import Rules
 
 TRUE = np.array([0.004, -0.003, 0.002, 0.01, -0.015, 0.02, 0.001, 0, -0.001, 0, 0, 0])
@@ -175,7 +175,7 @@ def test_calibrate_writes_the_scene_and_names_the_starts_that_it_drops(tmp_path,
     for name, old in scene.starts.items():
         kept = np.array([pose for k, pose in enumerate(old) if (name, str(k)) not in named])
         new = fitted.find_starts(name)
-        Rules(fitted, TrialSettings()).check_starts(new, name)
+        Rules(fitted, TaskSettings.of_an_arm()).check_starts(new, name)
         gaps = Geometry(scene).between_objects(kept).clearances, Geometry(fitted).between_objects(new).clearances
         np.testing.assert_allclose(*gaps, atol=0.0003)
     assert (tmp_path / "out.yaml").read_text().count("# Dropped") == len(named)

@@ -7,15 +7,19 @@ import numpy as np
 import pytest
 
 from arl_policy.api import train
-from arl_policy.learning.archive import LEADS, SHELL, SHELLS, Archive
+from arl_policy.learning.archive import Archive
 from arl_policy.learning.schedule import Schedule
+from arl_policy.learning.settings import ArchiveSettings
 from arl_policy.settings import resolve
-from arl_policy.wiring import LocalWorlds, problem_of
+from arl_policy.wiring import LocalWorlds, experience_of, problem_of
 from rade_sim.geometry import CLEAR
-from rade_sim.messages import ADVERSARY, PROTAGONIST, SCOUT, Aborted, Outcome, Transitions
+from rade_sim.messages import Outcome, Transitions
+from rade_sim.protocol import ADVERSARY, PROTAGONIST, Aborted
+from rade_sim.state import WorldState
 from rade_sim.task import Rules
 
 RUNNING, TIMEOUT, SUCCESS, COLLISION, WORKSPACE, BLOCKED = Outcome
+ARCHIVE = ArchiveSettings()
 
 
 class Watched:
@@ -39,7 +43,7 @@ class Watched:
         stored, updates = self.counts()
         request = request._replace(starts=request.starts.copy())
         self.log.append(SimpleNamespace(request=request, stored=stored, updates=updates))
-        if request.weights_version:
+        if not request.at_random:
             np.testing.assert_array_equal(self.weights[request.role], self.schedule.agents[request.role].weights)
 
     def collect(self):
@@ -71,7 +75,9 @@ class Scripted:
             np.ones(1),
         )
         outcome = np.array([int(next(self.outcomes))])
-        return Transitions(np.arange(1), before, 0 * before, self.count * one, after, outcome, after, -one, one, one)
+        states = WorldState.at(after).rows()
+        step = Transitions(np.arange(1), before, 0 * before, self.count * one, after, outcome, states, -one, one, one)
+        return experience_of(step)
 
 
 def test_thesis_asac_follows_algorithm_1(scene):
@@ -85,11 +91,11 @@ def test_thesis_asac_follows_algorithm_1(scene):
         assert now.request.weights_version == now.updates[role]  # no lag
     for _, steps in itertools.groupby(watched.log, lambda entry: entry.request.episode):
         first, *rest = steps = list(steps)
-        assert tuple(first.request.starts[0]) in scene.starts["train"]
-        assert not any(len(entry.request.starts) for entry in rest)  # no reset at the hand-over
+        assert tuple(first.request.starts[0, :7]) in scene.starts["train"]
+        assert not any(entry.request.reset for entry in rest)  # no reset at the hand-over
         moves = sum(entry.request.role == ADVERSARY for entry in steps)
         assert [entry.request.role for entry in steps] == [ADVERSARY] * moves + [PROTAGONIST] * (len(steps) - moves)
-        assert moves == 4 or steps[moves - 1].step.outcomes[0] == BLOCKED
+        assert moves == 4 or steps[moves - 1].step.refused[0]
         assert 1 <= len(steps) - moves <= watched.rules.horizon
         for now, then in itertools.pairwise(steps):
             np.testing.assert_array_equal(now.step.next_observations, then.step.observations)
@@ -162,14 +168,15 @@ def test_every_chooser_earns_updates_at_one_rate_and_lags_by_one_step(scene, adv
 
 def test_the_default_reaches_every_start_by_clear_moves_from_the_training_starts(scene):
     watched = Watched(scene, worlds=32, k=64, k_adversary=32, warmup=50).play(12)
-    reached, moved = set(scene.starts["train"]), []
+    reached, moved = set(map(tuple, WorldState.at(scene.find_starts("train")).rows())), []
     for entry in watched.log:
         request, step = entry.request, entry.step
-        if len(request.starts):
+        if request.reset:
             assert set(map(tuple, request.starts)) <= reached
             origins, joints = request.starts, request.starts.copy()
-        if request.role in (ADVERSARY, SCOUT):
-            assert (watched.rules.geometry.sweep(joints[step.worlds], step.states).contacts == CLEAR).all()
+        if request.role == ADVERSARY:
+            before, after = (WorldState.from_rows(rows).joints for rows in (joints[step.worlds], step.states))
+            assert (watched.rules.geometry.sweep(before, after).contacts == CLEAR).all()
             joints[step.worlds] = step.states
             reached |= set(map(tuple, step.states))
         elif request.move == 1:
@@ -179,9 +186,9 @@ def test_the_default_reaches_every_start_by_clear_moves_from_the_training_starts
 
 
 def test_the_archive_draws_shells_evenly_counts_a_cell_once_and_retries_failures():
-    archive, rng = Archive(np.zeros((1, 7))), np.random.default_rng(0)
+    archive, rng = Archive(np.zeros((1, 7)), 7, ARCHIVE), np.random.default_rng(0)
     directions = rng.normal(size=(4000, 7))
-    radii = np.repeat([0.55, 1.55, SHELLS * SHELL + 0.1], [100, 3000, 900])[:, None]
+    radii = np.repeat([0.55, 1.55, ARCHIVE.archive_shells * ARCHIVE.archive_shell + 0.1], [100, 3000, 900])[:, None]
     states = radii * directions / np.linalg.norm(directions, axis=1, keepdims=True)
     archive.add(np.vstack([states, np.repeat(states[:1], 5000, 0)]), failed=False)
     drawn = archive.for_episodes(20_000, rng)
@@ -203,22 +210,36 @@ def test_a_stuck_start_is_led_from_the_exit_backwards_and_a_solved_one_is_left_a
     def corridor(x, ys):
         return np.column_stack([np.full(len(ys), x), ys])
 
-    archive, ys = Archive(np.array([[0.0, 0], [5, 0]])), np.arange(-5, 10) / 5 + 0.1
+    archive, ys = Archive(np.array([[0.0, 0], [5, 0]]), 2, ARCHIVE), np.arange(-5, 10) / 5 + 0.1
     archive.add(starts := np.vstack([corridor(0, ys), corridor(5, ys)]), failed=False)
     near, solved = starts[:, 1] < 0.5, starts[:, 0] == 5
-    leads = archive.leads(starts[near], solved[near], way_left)
-    assert sorted(leads.tolist()) == corridor(0, ys[-LEADS:]).tolist()  # not yet tried, and nearest to the exit
-    leads = archive.leads(starts, solved | (starts[:, 1] > 1), way_left)
-    assert leads.tolist() == corridor(0, ys[ys < 1][-LEADS:]).tolist()  # the furthest that still fail
-    assert not len(archive.leads(starts, np.ones(len(starts), bool), way_left))
-    assert not len(archive.leads(starts, solved, lambda states: np.zeros(len(states))))
+    leads = archive.exit_states(starts[near], solved[near], way_left)
+    assert (
+        sorted(leads.tolist()) == corridor(0, ys[-ARCHIVE.backward_states :]).tolist()
+    )  # not yet tried, and nearest to the exit
+    leads = archive.exit_states(starts, solved | (starts[:, 1] > 1), way_left)
+    assert (
+        leads.tolist() == corridor(0, ys[ys < 1][-ARCHIVE.backward_states :]).tolist()
+    )  # the furthest that still fail
+    assert not len(archive.exit_states(starts, np.ones(len(starts), bool), way_left))
+    assert not len(archive.exit_states(starts, solved, lambda states: np.zeros(len(states))))
 
 
-def test_a_run_that_is_being_led_resumes_to_the_bit(tmp_path, learned, monkeypatch):
-    monkeypatch.setattr("arl_policy.learning.schedule.UNLED_STEPS", 0)
+def test_a_run_that_is_being_led_resumes_to_the_bit(tmp_path, learned):
     given = {"scene": "ring_on_peg", "worlds": 20, "k": 20, "k_adversary": 20, "warmup": 50, "updates_per_step": 0.05}
-    whole = train(out=tmp_path / "whole", episodes=120, **given).path
-    halves = train(resume=train(out=tmp_path / "halves", episodes=60, **given).path, episodes=120).path
+    whole = train(out=tmp_path / "whole", episodes=120, backward_after=0, **given).path
+    halves = train(
+        resume=train(out=tmp_path / "halves", episodes=60, backward_after=0, **given).path, episodes=120
+    ).path
     assert learned(halves) == learned(whole)
-    monkeypatch.undo()
     assert learned(train(out=tmp_path / "unled", episodes=120, **given).path) != learned(whole)
+
+
+def test_the_archive_keeps_whole_states_and_opens_one_that_kept_only_the_joints():
+    state = WorldState(np.full((1, 7), 0.3), *np.arange(18.0).reshape(3, 1, 6)).rows()
+    archive = Archive(WorldState.at(np.zeros((1, 7))).rows(), 7, ARCHIVE.model_copy(update={"archive_start_share": 0}))
+    archive.add(state, failed=False)
+    np.testing.assert_array_equal(archive.for_episodes(1, np.random.default_rng(0)), state)
+    stored, archive = archive.state(), Archive(state, 7, ARCHIVE.model_copy(update={"archive_start_share": 0}))
+    archive.restore(stored | {"states": stored["states"][:, :7]})
+    np.testing.assert_array_equal(archive.for_episodes(1, np.random.default_rng(0)), WorldState.at(state[:, :7]).rows())

@@ -9,16 +9,19 @@ import numpy as np
 from iiwa_bringup.motion import ARRIVED, DISPLACED, Motion
 from iiwa_bringup.operator import MOVING, PAUSED
 from iiwa_bringup.preflight import Preflight
+from rade_sim.backends.base import Backend
 from rade_sim.geometry import CLEAR, CLEARANCE_ACCURACY
 from rade_sim.margins import Margins
-from rade_sim.messages import IDLE, Aborted, MoveResults, Moves
+from rade_sim.messages import MoveResults
 from rade_sim.planning import FreeSpace, Planner, PlanningError
+from rade_sim.protocol import IDLE, Aborted
 from rade_sim.scene import Scene
+from rade_sim.state import WorldState
 
 SETTLE_SECONDS = 0.2  # a driver filters the torque, so a contact at the end of a move is heard this much later
 
 
-class Arm:
+class Arm(Backend):
     """Carries out `Moves` in one world. A stop raises `Aborted`; then only a new turn, confirmed, moves it.
 
     Its planned paths keep `margins`. If it is `learning`, a move that the external torque has stopped has a result,
@@ -36,21 +39,31 @@ class Arm:
         self._paths: dict[tuple[bytes, bytes], np.ndarray] = {}
         self.home = self._measured = np.empty(0)
 
-    def __call__(self, moves: Moves) -> MoveResults:
-        """Make a move, or go to where a turn begins. Return when the measured joints are there, or at a contact."""
-        [target], guards, geometry = moves.targets, self._guards, self._space.geometry
-        if len(moves.offsets):
-            with self._guarded():
-                way = self._begin(target)
-            guards.touched, contact = None, CLEAR
-            clearances = geometry.sweep(way[:-1], way[1:], accuracy=CLEARANCE_ACCURACY).clearances.min(keepdims=True)
-        else:
-            contact = self._move(target)
-            clearances = geometry.sweep(self._measured[None], guards.joints[None]).clearances
+    def reset(self, worlds: np.ndarray, states: WorldState) -> MoveResults:
+        """Travel to where a turn begins. Return when the measured joints are there."""
+        if states.true_offset.any() or states.believed_offset.any() or states.grasp_offset.any():
+            raise ValueError("an arm can be reset only to a state whose objects are where the scene has them")
+        with self._guarded():
+            way = self._begin(states.joints[0])
+        self._guards.touched = None
+        clearances = self._space.geometry.sweep(way[:-1], way[1:], accuracy=CLEARANCE_ACCURACY).clearances
+        return self._measure(CLEAR, clearances.min(keepdims=True))
+
+    def move(self, worlds: np.ndarray, targets: np.ndarray, refused: np.ndarray) -> MoveResults:
+        """Make a move, unless it is refused. Return when the measured joints are there, or at a contact."""
+        contact = self._move(self._motion.pose if refused[0] else targets[0])
+        swept = self._space.geometry.sweep(self._measured[None], self._guards.joints[None])
+        return self._measure(contact, swept.clearances)
+
+    def _measure(self, contact: int, clearances: np.ndarray) -> MoveResults:
+        guards = self._guards
         self._measured = guards.joints
         if not self._retreat:
             self._operator.show(IDLE)
-        return MoveResults(guards.joints[None], np.array([contact]), clearances, guards.stamp)
+        results = MoveResults(guards.joints[None], np.array([contact]), clearances, guards.stamp)
+        if guards.profile.torque and guards.bias is not None:
+            return results._replace(torques=(guards.torques - guards.bias)[None])
+        return results
 
     def idle(self) -> None:
         """Keep watch for a moment between moves."""

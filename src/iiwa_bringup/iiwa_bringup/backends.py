@@ -12,9 +12,10 @@ from ament_index_python import get_package_share_path
 
 from iiwa_bringup.profile import PROFILE_FILE, GripperPort, Profile
 from rade_sim import presence
+from rade_sim.backends.gazebo.sdf import robot_sdf, world_sdf
+from rade_sim.backends.registry import BackendSpec
 from rade_sim.description import robot_description
 from rade_sim.files import write_atomically
-from rade_sim.gazebo.sdf import robot_sdf, world_sdf
 from rade_sim.inputs import InputError, yaml_text
 from rade_sim.installed import has_module, has_package
 from rade_sim.scene import Scene
@@ -104,28 +105,30 @@ def arm_nodes(place: Place, profile: Profile, watched: list[str], record: bool, 
     return nodes
 
 
-def hardware_nodes(place: Place, backend: str, home: np.ndarray, *, rviz: bool, gui: bool) -> list[NodeSpec]:
+def hardware_nodes(place: Place, backend: BackendSpec, home: np.ndarray, *, rviz: bool, gui: bool) -> list[NodeSpec]:
     """Return ros2_control, with an arm that begins at `home`, where the back end has it; and the viewers."""
     share, nodes = get_package_share_path("iiwa_bringup"), []
     controllers, urdf = str(share / "config" / "controllers.yaml"), robot_description(place.scene) if rviz else ""
-    if backend in ("mock", "gazebo_control"):
+    if backend.ros2_control:
         given = {"controllers": controllers, "namespace": place.namespace, "home": " ".join(map(str, home))}
-        urdf = robot_description(place.scene, share / "urdf" / "controlled_iiwa.urdf.xacro", hardware=backend, **given)
+        urdf = robot_description(
+            place.scene, share / "urdf" / "controlled_iiwa.urdf.xacro", hardware=backend.name, **given
+        )
         patience = ("--controller-manager-timeout", "120", "--switch-timeout", "120")
         nodes.append(NodeSpec("controller_manager", "spawner", "spawner", arguments=(*CONTROLLERS, *patience)))
-    if backend == "mock":
+    if backend.ros2_control and not backend.has_physics:
         nodes.append(
             NodeSpec("controller_manager", "ros2_control_node", "controller_manager", parameter_file=controllers)
         )
-    elif backend == "gazebo_control":
+    elif backend.ros2_control:
         nodes += _gazebo_nodes(place, urdf)
     if urdf:
         publisher, description = "robot_state_publisher", {"robot_description": urdf}
-        remappings = _OWN_TOPICS | ({"joint_states": "shown_joint_states"} if backend == "real" else {})
+        remappings = _OWN_TOPICS | ({"joint_states": "shown_joint_states"} if backend.is_hardware else {})
         nodes.append(NodeSpec(publisher, publisher, publisher, description, remappings=remappings))
     if rviz:
         layout = ("-d", str(share / "config" / "train.rviz"))
-        clock = {"use_sim_time": backend == "gazebo_control"}
+        clock = {"use_sim_time": backend.ros2_control and backend.has_physics}
         nodes.append(NodeSpec("rviz2", "rviz2", "rviz", clock, arguments=layout, remappings=_OWN_TOPICS))
     if gui:
         nodes.append(NodeSpec(None, "gz", "gazebo_gui", arguments=("sim", "-g")))

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.interpolate import CubicHermiteSpline
 
 from iiwa_bringup.motion import Piece
-from rade_sim.gazebo.sdf import STEP_SECONDS
-from rade_sim.messages import Moves
+from rade_sim.backends.gazebo.sdf import STEP_SECONDS
 from rade_sim.scene import Scene
+from rade_sim.state import WorldState
 
 GAZEBO_STEPS = 3
 
@@ -19,10 +19,10 @@ class EmbeddedArm:
         self.time = self._begin = self._end = time
         self.period, self._gazebo = 0.01, None
         if gazebo:
-            from rade_sim.gazebo.simulator import GazeboSimulator
+            from rade_sim.backends.gazebo.simulator import GazeboSimulator
 
             self.period, self._gazebo = GAZEBO_STEPS * STEP_SECONDS, GazeboSimulator(scene, shown=shown)
-            self._gazebo(Moves(np.arange(1), home[None], np.zeros((1, 6))))
+            self._gazebo.reset(np.arange(1), WorldState.at(home[None]))
 
     @property
     def moving(self) -> bool:

@@ -17,12 +17,13 @@ from iiwa_bringup.backends import NodeSpec, Place, arm_nodes, gazebo_environment
 from iiwa_bringup.options import GraphOptions, SharedOptions, claim
 from iiwa_bringup.profile import PROFILE_FILE, Profile
 from iiwa_bringup.trial_plan import ResumedTrials, TrialOptions, plan_trials
-from rade_sim.inputs import Checked, InputError, user_path, yaml_text
+from rade_sim.backends.registry import KINEMATIC
+from rade_sim.inputs import Checked, InputError, user_path
 from rade_sim.installed import require
-from rade_sim.messages import ROLES
 from rade_sim.process import LOOPBACK, ONE_THREAD
+from rade_sim.protocol import ROLES
 from rade_sim.scene import Scene
-from rade_sim.settings import TaskSettings
+from rade_sim.settings import FolderSettings, TaskSettings
 
 
 class Graph(NamedTuple):
@@ -62,7 +63,7 @@ def _split(given: dict[str, str], kind: type[Checked]) -> tuple[dict[str, str], 
 def _graph(
     place: Place, settings: TaskSettings, nodes: list[NodeSpec], title: str, claims: contextlib.ExitStack
 ) -> Graph:
-    network = {} if settings.backend == "real" else LOOPBACK  # a driver may run on another machine
+    network = {} if settings.capabilities.is_hardware else LOOPBACK  # a driver may run on another machine
     environment = network | ONE_THREAD | gazebo_environment(place.namespace)
     return Graph(place.namespace, environment, nodes, f"{title}\nNamespace: {place.namespace}", place.folder, claims)
 
@@ -75,7 +76,7 @@ def training_graph(given: dict[str, str]) -> Graph:
     def check(settings: Settings, scene: Scene | None) -> None:
         if not scene:
             raise InputError("env: a Gymnasium environment trains in one process; use arl train")
-        if settings.backend == "real":
+        if settings.capabilities.is_hardware:
             settings.check_real_limits()
         profiles.append(options.check(settings, scene, claims))
 
@@ -88,13 +89,13 @@ def training_graph(given: dict[str, str]) -> Graph:
             place.node("rade_sim", "monitor", "monitor"),
             *(place.node("arl_policy", "policy", role) for role in ROLES),
         ]
-        if settings.jumps:
+        if settings.capabilities.can_teleport:
             nodes.append(place.node("rade_sim", "simulator", "simulator", gui=options.gui))
         else:
-            arm = {"planner": options.planner, "attended": options.attended or settings.backend == "real"}
+            arm = {"planner": options.planner, "attended": options.attended or settings.capabilities.is_hardware}
             nodes += arm_nodes(place, profiles[0], [node.name for node in nodes], options.records(settings), **arm)
         nodes += hardware_nodes(
-            place, settings.backend, run.scene.find_starts("train")[0], rviz=options.rviz, gui=options.gui
+            place, settings.capabilities, run.scene.find_starts("train")[0], rviz=options.rviz, gui=options.gui
         )
         return _graph(place, settings, nodes, f"Run folder: {run.path}", claims.pop_all())
 
@@ -105,11 +106,11 @@ def deployment_graph(given: dict[str, str]) -> Graph:
     options = DeployOptions.parse(own, "")
     protocol = plan_trials(rest)
     settings = protocol.settings
-    if isinstance(protocol, ResumedTrials) and settings.backend == "real" and not options.robot:
+    if isinstance(protocol, ResumedTrials) and settings.capabilities.is_hardware and not options.robot:
         options = options.model_copy(update={"robot": str(protocol.folder / PROFILE_FILE)})
     with contextlib.ExitStack() as claims:
         namespace, profile = options.claim_namespace(claims), options.check(settings, protocol.scene, claims)
-        home = protocol.home() if settings.backend != "real" else np.empty(0)
+        home = protocol.home() if not settings.capabilities.is_hardware else np.empty(0)
         place = Place(protocol.make_folder(), namespace, protocol.scene, options.deadline)
         claim(claims, str(place.folder.resolve()), f"resume: another launch is running the trials of {place.folder}")
         nodes = [
@@ -118,7 +119,7 @@ def deployment_graph(given: dict[str, str]) -> Graph:
             place.node("arl_policy", "policy", "protagonist"),
         ]
         watched = [node.name for node in nodes]
-        if settings.backend != "real":
+        if not settings.capabilities.is_hardware:
             port, servo = simulated_gripper(place)
             profile, nodes = profile.model_copy(update={"gripper": port}), [*nodes, servo]
         arm: dict[str, Any] = {
@@ -129,7 +130,7 @@ def deployment_graph(given: dict[str, str]) -> Graph:
         }
         arm |= {"home": home.tolist(), "real_time": options.real_time or options.rviz or options.gui}
         nodes += arm_nodes(place, profile, watched, options.records(settings), **arm)
-        nodes += hardware_nodes(place, settings.backend, home, rviz=options.rviz, gui=options.gui)
+        nodes += hardware_nodes(place, settings.capabilities, home, rviz=options.rviz, gui=options.gui)
         title = "\n".join([*protocol.remarks, f"Trials on {settings.backend}: {place.folder}"])
         return _graph(place, settings, nodes, title, claims.pop_all())
 
@@ -143,14 +144,15 @@ def replay_graph(given: dict[str, str]) -> Graph:
     with contextlib.ExitStack() as claims:
         folder = Path(claims.enter_context(tempfile.TemporaryDirectory(prefix="arl-replay-")))
         place = Place(folder, options.claim_namespace(claims), rules.scene, options.deadline)
-        settings = rules.settings.model_copy(update={"backend": "kinematic", "shield": False, "pose_error": 0.0})
+        unchecked = {"backend": KINEMATIC.name, "shield": False, "pose_error": 0.0}
+        settings = FolderSettings(kind="replay", **rules.settings.task_values() | unchecked)
         rules.scene.save(folder / "scene.yaml")
-        (folder / "settings.yaml").write_text(yaml_text(settings.model_dump() | {"worlds": 1, "seed": 0}))
+        (folder / "settings.yaml").write_text(settings.as_yaml())
         playing = options.model_dump(include={"topic", "joints", "rate", "loop"})
         nodes = [
             place.node("iiwa_bringup", "player", "player", True, bag=str(user_path(options.bag).absolute()), **playing),
             place.node("rade_sim", "monitor", "monitor", player="player"),
-            *hardware_nodes(place, "kinematic", np.empty(0), rviz=options.rviz, gui=False),
+            *hardware_nodes(place, KINEMATIC, np.empty(0), rviz=options.rviz, gui=False),
         ]
         return _graph(place, settings, nodes, f"Bag: {options.bag}", claims.pop_all())
 

@@ -9,7 +9,7 @@ import numpy as np
 from iiwa_bringup.guards import FROZEN, FROZEN_SECONDS, Guards
 from iiwa_bringup.operator import MOVING, PAUSED, Operator
 from rade_sim.geometry import CLEAR, Geometry
-from rade_sim.messages import Aborted
+from rade_sim.protocol import Aborted
 from rade_sim.scene import Scene
 from rade_sim.trajectory import Trajectory, nearest_on_line
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from rade_sim.messages import STOPPED
+from rade_sim.protocol import STOPPED
 
 NOT_READY, WAITING, MOVING, PAUSED = "not ready", "waiting", "moving", "paused"
 WORDS = ("confirm", "pause", "resume", "stop")

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from iiwa_bringup.backends import require_driver
 from iiwa_bringup.profile import Profile, load_profile
+from rade_sim.backends.registry import BACKENDS
 from rade_sim.inputs import Checked, InputError
 from rade_sim.installed import require
 from rade_sim.planners import choose_planner
@@ -49,30 +50,34 @@ class GraphOptions(SharedOptions):
 
     def records(self, settings: TaskSettings) -> bool:
         """Tell whether a bag is to be written."""
-        return settings.backend == "real" if self.record is None else self.record
+        return settings.capabilities.is_hardware if self.record is None else self.record
 
     def check(self, settings: TaskSettings, scene: Scene, claims: contextlib.ExitStack) -> Profile:
         """Return the arm's profile. Raise an `InputError` unless the graph can run so on this machine."""
-        backend = settings.backend
-        if self.gui and not backend.startswith("gazebo"):
-            raise InputError("gui: needs the backend gazebo or gazebo_control; rviz shows any")
-        if self.attended is False and backend == "real":
-            raise InputError("attended: cannot be false on real")
+        backend = settings.capabilities
+        if self.gui and not backend.has_physics:
+            with_window = " or ".join(name for name, spec in BACKENDS.items() if spec.has_physics)
+            raise InputError(f"gui: needs the backend {with_window}; rviz shows any")
+        if self.attended is False and backend.is_hardware:
+            raise InputError(f"attended: cannot be false on {backend.name}")
         for name in ("record", "attended"):
-            if settings.jumps and getattr(self, name):
-                raise InputError(f"{name}: training on {backend} jumps between poses; it needs an arm, or deployment")
-        if backend != "real":
-            require(backend)
+            if backend.can_teleport and getattr(self, name):
+                raise InputError(
+                    f"{name}: training on {backend.name} jumps between poses; it needs an arm, or deployment"
+                )
+        backend.require()
         if self.rviz:
             require("rviz")
-        if not settings.jumps:
+        if not backend.can_teleport:
             choose_planner(self.planner)
             require("gripper")
         if self.records(settings):
             require("bags")
-        profile = load_profile(self.robot, scene) if self.robot or backend == "real" else None
-        if backend != "real" or not profile:
+        if not backend.is_hardware:
+            if self.robot:  # a rehearsal only checks it
+                load_profile(self.robot, scene)
             return Profile(model=scene.robot.model)
+        profile = load_profile(self.robot, scene)
         require_driver(profile)
         claim(claims, profile.topic(profile.controller), "robot: another launch is using this arm")
         return profile

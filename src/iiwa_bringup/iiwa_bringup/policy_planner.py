@@ -3,11 +3,13 @@
 import numpy as np
 
 from arl_policy.actor import Actor
+from rade_sim.backends.registry import KINEMATIC
 from rade_sim.margins import Margins
-from rade_sim.messages import PROTAGONIST, RUNNING, SUCCESS, EpisodeRequest
+from rade_sim.messages import SUCCESS
 from rade_sim.monitor import Monitor
 from rade_sim.planning import FreeSpace, Planner
-from rade_sim.simulator import KinematicSimulator
+from rade_sim.protocol import PROTAGONIST
+from rade_sim.rollout import rollout
 from rade_sim.task import Rules
 from rade_sim.turns import Turns
 
@@ -41,12 +43,10 @@ class PolicyPlanner:
             return pose[None]
         shielded = {"shield": True, "shield_margin": margins.nominal * 1000, "pose_error": margins.pose_error}
         rules = Rules(scene, self._rules.settings.model_copy(update=shielded))
-        turns = Turns(Monitor(rules, KinematicSimulator(scene, 1), 1), [self._actor], 0)
+        turns = Turns(Monitor(rules, KINEMATIC.open(scene, 1), 1), [self._actor], 0)
         for attempt in range(ATTEMPTS):
-            steps = [turns(EpisodeRequest(attempt, PROTAGONIST, 1, 1, pose[None]))]
-            while steps[-1].outcomes[0] == RUNNING:
-                steps.append(turns(EpisodeRequest(attempt, PROTAGONIST, len(steps) + 1, 1, np.empty((0, 7)))))
-            path = np.vstack([pose, *(step.states for step in steps)])
+            steps = list(rollout(turns, attempt, PROTAGONIST, pose[None]))
+            path = np.vstack([pose, *(step.joints for step in steps)])
             if steps[-1].outcomes[0] == SUCCESS and not self._space.objection(path, margins):
                 return path
         return pose[None]

@@ -8,9 +8,9 @@ import numpy as np
 from iiwa_bringup.guards import FROZEN_SECONDS, GRIPPER, SESSION
 from iiwa_bringup.motion import ARRIVED, Motion
 from iiwa_bringup.operator import NOT_READY
-from rade_sim.messages import Aborted
 from rade_sim.planning import PlanningError
 from rade_sim.process import START_SECONDS
+from rade_sim.protocol import Aborted
 from sake_gripper_driver.states import EMPTY, HOLDING, UNCALIBRATED
 
 STILL_SECONDS = 0.5

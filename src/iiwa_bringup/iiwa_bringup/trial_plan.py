@@ -11,11 +11,12 @@ from arl_policy.arm_limits import MoveLimits, accepted_error
 from arl_policy.policy import POLICY_FILE, load_actor
 from arl_policy.run import Run, new_folder
 from iiwa_bringup.trials import Progress, schedule
+from rade_sim.backends.registry import BACKENDS, REAL, BackendName
 from rade_sim.files import write_atomically
-from rade_sim.inputs import InputError, read_yaml, user_path, yaml_text
+from rade_sim.inputs import InputError, read_yaml, user_path
 from rade_sim.planning import FreeSpace, PlanningError
 from rade_sim.scene import load_scene
-from rade_sim.settings import Backend, TaskSettings, TrialSettings, refuse_metres
+from rade_sim.settings import FolderSettings, refuse_metres, stored_kind
 from rade_sim.task import Rules
 
 
@@ -23,8 +24,8 @@ class TrialOptions(MoveLimits):
     """The launch arguments that say which trials to run."""
 
     policy: str = Field(description="the run folder of a trained policy (required, unless resume is given)")
-    backend: Backend = Field(
-        "real", description="what moves: real, or a rehearsal on kinematic, gazebo, mock or gazebo_control"
+    backend: BackendName = Field(
+        REAL.name, description=f"what moves: {', '.join(BACKENDS)}; all but {REAL.name}, the default, are rehearsals"
     )
     scene: str | None = Field(None, description="a calibrated scene to use in place of the run's own")
     starts: str | None = Field(
@@ -55,7 +56,8 @@ class NewTrials:
         own = options.model_dump(include={"backend", *MoveLimits.model_fields})
         if "pose_error" not in options.model_fields_set:
             own["pose_error"] = accepted_error(self._run.settings.pose_error)
-        self.settings = TrialSettings(**self._run.settings.task_values() | own)
+        own |= {"policy": str(self._run.path), "starts": self._names, "trials": options.trials, "seed": options.seed}
+        self.settings = FolderSettings(kind="trials", **self._run.settings.task_values() | own)
         load_actor(self._run.policy, rules := Rules(scene, self.settings))
         for name, starts in chosen.items():
             rules.check_starts(starts, f"starts.{name}")
@@ -93,8 +95,7 @@ class NewTrials:
         folder = new_folder(options.out, "trials")
         self.scene.save(folder / "scene.yaml")
         shutil.copyfile(self._run.policy, folder / POLICY_FILE)
-        own = {"policy": str(self._run.path), "starts": self._names, "trials": options.trials, "seed": options.seed}
-        write_atomically(folder / "settings.yaml", yaml_text(own | {"worlds": 1} | self.settings.model_dump()))
+        write_atomically(folder / "settings.yaml", self.settings.as_yaml())
         return folder.absolute()
 
 
@@ -104,18 +105,20 @@ class ResumedTrials:
     def __init__(self, folder: Path, backend: str | None) -> None:
         self.folder, file = folder, folder / "settings.yaml"
         stored = read_yaml(file) if file.is_file() else None
-        if not isinstance(stored, dict) or not {"starts", "trials", "seed", "worlds"} <= stored.keys():
+        if not isinstance(stored, dict) or stored_kind(stored) != "trials":
             raise InputError(f"resume: {folder} is not a folder of trials")
-        if missing := [name for name in ("backend", *MoveLimits.model_fields) if name not in stored]:
+        if missing := [
+            name for name in ("backend", "starts", "trials", "seed", *MoveLimits.model_fields) if name not in stored
+        ]:
             raise InputError(f"{file}: is cut short or was edited, as it lacks {missing[0]}; restore it")
-        self.settings = TrialSettings.parse({k: v for k, v in stored.items() if k in TaskSettings.model_fields}, file)
+        self.settings = FolderSettings.read(stored, file)
         if backend and backend != self.settings.backend:
             raise InputError(f"backend: these trials ran on {self.settings.backend}, so they cannot go on on {backend}")
         limits = self.settings.model_dump(include=set(MoveLimits.model_fields))
         MoveLimits.parse(limits | {"pose_error": accepted_error(self.settings.pose_error)}, file)
         self.scene = load_scene(folder / "scene.yaml")
         load_actor(folder / POLICY_FILE, Rules(self.scene, self.settings))
-        self._todo = schedule(self.scene, stored["starts"], stored["trials"])
+        self._todo = schedule(self.scene, self.settings.starts, self.settings.trials)
         done, _, self.earlier_home = Progress.read(folder)
         if [episode.notes.get("start") for episode in done] != [label for label, _ in self._todo[: len(done)]]:
             raise InputError(f"{file}: does not fit the trials that the folder holds; undo the edit")

@@ -9,12 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from arl_policy.evaluation import ABORTED, Episode, episodes_of, results
-from arl_policy.storage import FORMAT, read_json, reading
+from arl_policy.storage import FIRST_FORMAT, read_json, reading
 from arl_policy.tables import csv_text
 from arl_policy.trial_table import trial_table
 from rade_sim.files import write_atomically
-from rade_sim.messages import PROTAGONIST, RUNNING, Aborted, EpisodeRequest, Transitions
+from rade_sim.messages import Transitions
+from rade_sim.protocol import PROTAGONIST, Aborted, EpisodeRequest
+from rade_sim.rollout import rollout
 from rade_sim.scene import Scene
+from rade_sim.state import WorldState
 from rade_sim.task import Rules
 
 RESULTS_FILE = "trials.json"
@@ -67,9 +70,11 @@ class Trials:
 
         After a stop on the way, that begins anew, once the operator has confirmed.
         """
+        states = WorldState.at(pose[None]).rows()
+        request = EpisodeRequest(len(self.episodes), PROTAGONIST, 0, reset=True, starts=states, reset_only=True)
         while True:
             try:
-                return float(self._ask(EpisodeRequest(len(self.episodes), PROTAGONIST, 0, 1, pose[None])).clearances[0])
+                return float(self._ask(request).clearances[0])
             except Aborted as cause:
                 self._stops.append(str(cause))
                 self._save(self.episodes)
@@ -81,7 +86,7 @@ class Trials:
 
         def episode(cause: str | None = None) -> Episode:
             if steps:
-                [played] = episodes_of(self._rules, start[None], np.zeros((1, 6)), steps)
+                [played] = episodes_of(self._rules, start[None], steps)
             else:
                 clearance = float(self._rules.geometry.nearest(start[None]).clearances[0])
                 played = Episode(ABORTED, start[None], 0.0, clearance)
@@ -91,10 +96,8 @@ class Trials:
 
         try:
             self._save([*self.episodes, episode(UNFINISHED)])  # what stands if this process is killed
-            number = len(self.episodes)
-            steps.append(self._ask(EpisodeRequest(number, PROTAGONIST, 1, 1, start[None])))
-            while RUNNING in steps[-1].outcomes:
-                steps.append(self._ask(EpisodeRequest(number, PROTAGONIST, len(steps) + 1, 1, np.empty((0, 7)))))
+            for step in rollout(self._ask, len(self.episodes), PROTAGONIST, WorldState.at(start[None]).rows()):
+                steps.append(step)  # one by one, as a stop may end the rollout
             self.episodes.append(episode())
         except Aborted as cause:
             self.episodes.append(episode(str(cause)))
@@ -106,7 +109,11 @@ class Trials:
         return self.episodes[-1]
 
     def _save(self, episodes: list[Episode]) -> None:
-        values = {"format": FORMAT, **(results(episodes) if episodes else {}), "stops_between_trials": self._stops}
+        values = {
+            "format": FIRST_FORMAT,
+            **(results(episodes) if episodes else {}),
+            "stops_between_trials": self._stops,
+        }
         values["home"] = self._earlier_home or self._home()
         header = ("trial", "start", "outcome", "moves", "return", "clearance", "cause", "travel_clearance")
         rows = [

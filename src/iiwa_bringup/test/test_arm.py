@@ -7,10 +7,12 @@ import pytest
 
 from benchmarks.gazebo import move, reset
 from rade_sim.geometry import CLEAR, Geometry
-from rade_sim.messages import Aborted, Outcome
+from rade_sim.messages import Outcome
 from rade_sim.monitor import Monitor
+from rade_sim.protocol import Aborted
 from rade_sim.scene import Scene
-from rade_sim.settings import TrialSettings
+from rade_sim.settings import FolderSettings
+from rade_sim.state import WorldState
 from rade_sim.task import Rules
 
 TWIST, INTO_THE_RING = np.array([0, 0, 0, 0, 0, 0, 0.4]), np.array([0, -0.3, 0, 0, 0, 0, 0])
@@ -123,8 +125,8 @@ def test_an_unattended_arm_names_what_it_has_waited_for(rig):
 
 def test_a_move_that_fails_the_sweep_is_never_sent(scene, ready):
     rig = ready()
-    monitor = Monitor(Rules(scene, TrialSettings(step=0.4)), rig.arm, 1)
-    monitor.begin(np.arange(1), rig.starts[:1], None)
+    monitor = Monitor(Rules(scene, FolderSettings(kind="trials", pose_error=0, step=0.4)), rig.arm, 1)
+    monitor.begin(np.arange(1), WorldState.at(rig.starts[:1]))
     assert monitor.step_protagonist(np.arange(1), lambda *_: INTO_THE_RING[None]).outcomes == [Outcome.BLOCKED]
     for target, words in ((rig.starts[0] + INTO_THE_RING, "would touch"), (rig.starts[0] - 9 * TWIST, "joint limits")):
         with pytest.raises(Aborted, match=words):
@@ -149,12 +151,13 @@ def test_10000_wild_actions_breach_no_limit_and_no_move_is_sent_twice(scene, rig
     """The stand-in asserts the limits at every tick."""
     rig, world, refused, extremes = rig(scene := bare(scene, model)), np.arange(1), 0, np.zeros(7)
     monitors = [
-        Monitor(Rules(scene, TrialSettings(step=step)), rig.arm, 1, rig.arm.halt) for step in (3.1, *[0.004] * 19)
+        Monitor(Rules(scene, FolderSettings(kind="trials", pose_error=0, step=step)), rig.arm, 1, rig.arm.halt)
+        for step in (3.1, *[0.004] * 19)
     ]
     for number, action in enumerate(itertools.islice(wild_actions(np.random.default_rng(0)), 10_000)):
         if number % 23 == 0:
             monitor = monitors[number // 23 % len(monitors)]
-            monitor.begin(world, rig.commands[-1][None], None)
+            monitor.begin(world, WorldState.at(rig.commands[-1][None]))
         try:
             monitor.step_protagonist(world, lambda *_, action=action: action)
         except Aborted as cause:

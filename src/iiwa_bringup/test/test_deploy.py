@@ -1,6 +1,7 @@
 """Deployment as real processes: rehearsals, and the back end `real` against the stand-in driver on loopback."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import re
@@ -28,6 +29,7 @@ from iiwa_bringup.operator import Operator
 from iiwa_bringup.profile import Profile
 from iiwa_bringup.trial_plan import plan_trials
 from rade_sim import presence
+from rade_sim.backends.registry import BACKENDS
 from rade_sim.inputs import InputError, read_yaml, yaml_text
 from rade_sim.installed import NEEDS, lacks
 from rade_sim.nodes.link import Link
@@ -273,7 +275,7 @@ def test_fine_tuning_on_the_real_arm_has_the_same_guards(started, lab, until, le
 
 @pytest.mark.parametrize("backend", ["kinematic", "gazebo", "mock", "gazebo_control"])
 def test_a_rehearsal_and_its_bag(started, tmp_path, trained, arl, backend):
-    command, missing = DEPLOY, lacks(backend)
+    command, missing = DEPLOY, BACKENDS[backend].lacks()
     if backend in ("mock", "gazebo_control"):
         command, missing = ["ros2", "launch", "iiwa_bringup", "deploy_real.launch.py"], missing + lacks("launch")
     for line in missing:
@@ -293,7 +295,7 @@ def test_a_rehearsal_and_its_bag(started, tmp_path, trained, arl, backend):
 
 
 def test_gazebo_control_reports_a_contact_that_the_scene_does_not_foresee(started, tmp_path, trained):
-    for line in lacks("gazebo_control"):
+    for line in BACKENDS["gazebo_control"].lacks():
         pytest.skip(line)
     script = """
 import sys
@@ -326,7 +328,7 @@ def test_one_message_may_hold_both_the_session_and_the_torques():
 
 @pytest.mark.parametrize("backend", ["mock", "gazebo_control"])
 def test_ros2_launch_trains_on_ros2_control(started, tmp_path, backend):
-    for line in lacks(backend) + lacks("launch"):
+    for line in BACKENDS[backend].lacks() + lacks("launch"):
         pytest.skip(line)
     short = {"episodes": 3, "k": 2, "k_adversary": 1, "warmup": 2, "horizon": 3, "planner": "ompl"}
     graph = started(
@@ -362,7 +364,8 @@ def test_ros2_launch_trains_on_ros2_control(started, tmp_path, backend):
     ],
 )
 def test_what_cannot_run_is_refused_before_anything_is_made(tmp_path, trained, monkeypatch, profile, given, words):
-    monkeypatch.setitem(NEEDS, "mock", [NEEDS["mock"][1]._replace(names=["no_such_controller"])])
+    needs = [BACKENDS["mock"].needs[1]._replace(names=["no_such_controller"])]
+    monkeypatch.setitem(BACKENDS, "mock", dataclasses.replace(BACKENDS["mock"], needs=needs))
     if profile is not None:
         (tmp_path / "robot.yaml").write_text(yaml_text({"measured": MEASURED} | profile))
         given = given | {"robot": str(tmp_path / "robot.yaml")}

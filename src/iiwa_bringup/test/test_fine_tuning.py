@@ -10,9 +10,11 @@ from arl_policy.run import Run
 from arl_policy.settings import as_file, resolve
 from arl_policy.storage import read_arrays
 from arl_policy.training import Trainer
+from arl_policy.wiring import experience_of
 from rade_sim.inputs import InputError, yaml_text
-from rade_sim.messages import ADVERSARY, COLLISION, PROTAGONIST, SUCCESS
+from rade_sim.messages import COLLISION, SUCCESS
 from rade_sim.monitor import Monitor
+from rade_sim.protocol import ADVERSARY, PROTAGONIST
 from rade_sim.task import Rules
 from rade_sim.turns import Turns
 
@@ -82,7 +84,7 @@ class ArmWorlds:
         step = self.turns(self.asked)
         if self.asked.role == PROTAGONIST:
             self.steps.append(step)
-        return step
+        return experience_of(step)
 
 
 def test_with_the_ring_15_mm_off_contacts_are_stored_and_counted_and_fill_half_of_each_batch(rig, first, tmp_path):
@@ -101,7 +103,7 @@ def test_with_the_ring_15_mm_off_contacts_are_stored_and_counted_and_fill_half_o
     rows = read_arrays(run.checkpoint)["schedule"]["protagonist"]["replay"]["rows"]
     assert len(rows) == len(worlds.steps)
     for step in contacts:
-        assert rig.ring.world.gap(step.states[0]) < 0
+        assert rig.ring.world.gap(step.joints[0]) < 0
         [row] = rows[(rows[:, 48:55] == step.next_observations[0, :7]).all(1)]
         assert row[-2:].tolist() == [-1, 1]  # the penalty, and the end of the episode
     assert sum("back from the contact" in question for question in rig.questions) >= len(contacts) - 1

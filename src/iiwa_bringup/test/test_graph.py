@@ -16,8 +16,8 @@ from ament_index_python import get_package_prefix
 from arl_policy.run import Run
 from arl_policy.training import Trainer
 from iiwa_bringup.graph import LAUNCHES, training_graph
+from rade_sim.backends.registry import BACKENDS
 from rade_sim.inputs import InputError
-from rade_sim.installed import lacks
 from rade_sim.nodes.link import Link
 
 NODES = {"trainer", "monitor", "simulator", "protagonist", "adversary"}
@@ -74,13 +74,15 @@ def test_two_graphs_at_once_each_give_the_run_of_one_process(launch, tmp_path, l
 )
 def test_other_learners_give_the_run_of_one_process_too(launch, tmp_path, learned, given):
     given = SMALL | {"episodes": 90, "compile": "false"} | given
+    if given["learner"] == "trpo":
+        del given["warmup"]
     graph, alone = launch(out=tmp_path / "graph", **given), in_one_process(out=tmp_path / "alone", **given)
     assert graph.finish() == 0, graph.text()
     assert learned(tmp_path / "graph") == learned(alone)
     assert learned(alone)["schedule/protagonist/updates"] > 0
 
 
-@pytest.mark.skipif(bool(lacks("gazebo")), reason="Gazebo's Python bindings are not installed")
+@pytest.mark.skipif(bool(BACKENDS["gazebo"].lacks()), reason="Gazebo's Python bindings are not installed")
 def test_on_gazebo_too_the_graph_gives_the_run_of_one_process(launch, tmp_path, learned):
     given = {"backend": "gazebo", "episodes": 10, "warmup": 5}
     graph = launch(out=tmp_path / "graph", **given)

@@ -13,9 +13,9 @@ from iiwa_bringup.profile import DRIVERS
 from iiwa_bringup.trial_plan import plan_trials
 from iiwa_bringup.trials import Trials
 from rade_sim.inputs import InputError, read_yaml
-from rade_sim.messages import Aborted, JointDeltas
 from rade_sim.monitor import Monitor
 from rade_sim.pose_error import bounds
+from rade_sim.protocol import Aborted
 from rade_sim.task import Rules
 from rade_sim.turns import Turns
 
@@ -34,7 +34,7 @@ class Bench:
         self.rig = rig(pose=self.home, speed=speed, guide=lambda other: PolicyPlanner(rules, actor, other), **options)
         turns = Turns(
             Monitor(rules, self.rig.arm, 1, self.rig.arm.halt),
-            [lambda asked: JointDeltas(actor(asked).deltas + self.poison)],
+            [lambda asked: actor(asked) + self.poison],
             0,
         )
 
@@ -149,7 +149,7 @@ def check_aftermath(bench, start, cause, least_gap):
     assert episode["outcome"] == "aborted"
     assert cause in episode["cause"]
     # The move that was stopped gave no transition: each is that of a move which had ended before.
-    assert episode["path"][1:] == [step.states[0].tolist() for step in bench.transitions]
+    assert episode["path"][1:] == [step.joints[0].tolist() for step in bench.transitions]
     assert len(bench.transitions) <= (3 if "gripper has been" in cause or "recorder" in cause else 1)
     mend(rig)
     rig.confirms, bench.poison, pieces = False, 0.0, len(rig.pieces)

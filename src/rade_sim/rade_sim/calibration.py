@@ -13,7 +13,7 @@ from rade_sim.kernels.kinematics import FLANGE
 from rade_sim.placement import moved
 from rade_sim.pose_error import displacements
 from rade_sim.scene import Pose, Scene, check_limits
-from rade_sim.settings import TrialSettings
+from rade_sim.settings import TaskSettings
 from rade_sim.task import Rules
 
 # Standard deviations, in metres and radians: of a touch, of a start taught again, and of the scene's own values.
@@ -137,7 +137,7 @@ class Calibration:
         """
         (fixed, grasp), old = self._transforms(offsets), self._scene
         values = {"fixed": moved(old.fixed, fixed), "held": moved(old.held, grasp), "starts": {}}
-        rules = Rules(Scene.parse(dict(old) | values, old.name), TrialSettings())
+        rules = Rules(Scene.parse(dict(old) | values, old.name), TaskSettings.of_an_arm())
         starts, dropped = {}, {}
         for name in old.starts:
             poses = old.find_starts(name)

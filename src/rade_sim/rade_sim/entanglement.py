@@ -33,17 +33,18 @@ def free_shares(scene: Scene, poses: np.ndarray, pulls: int = PULLS, displacemen
     return free.reshape(-1, pulls).mean(1)
 
 
-def stay_entangled(scene: Scene, poses: np.ndarray, displacements: np.ndarray) -> np.ndarray:
-    """Tell at which poses (n, 7) a displacement (n, 3, 4) of the fixed object loosens nothing.
+def stay_entangled(scene: Scene, poses: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Tell at which poses (n, 7) it loosens nothing to displace the fixed object from `before` to `after` (n, 3, 4).
 
     The objects must still be entangled, or be freed by no more pulls than before, or have plainly been loose already.
     """
-    stay = free_shares(scene, poses, ROUGH_PULLS, displacements) < ENTANGLED / PLAINLY
+    before = np.broadcast_to(before, after.shape)
+    stay = free_shares(scene, poses, ROUGH_PULLS, after) < ENTANGLED / PLAINLY
     if not stay.all():
-        stay[~stay] = free_shares(scene, poses[~stay], ROUGH_PULLS) > ENTANGLED * PLAINLY
+        stay[~stay] = free_shares(scene, poses[~stay], ROUGH_PULLS, before[~stay]) > ENTANGLED * PLAINLY
     if not stay.all():
-        after = free_shares(scene, poses[~stay], PULLS, displacements[~stay])
-        stay[~stay] = (after < ENTANGLED) | (after <= free_shares(scene, poses[~stay], PULLS))
+        shares = free_shares(scene, poses[~stay], PULLS, after[~stay])
+        stay[~stay] = (shares < ENTANGLED) | (shares <= free_shares(scene, poses[~stay], PULLS, before[~stay]))
     return stay
 
 

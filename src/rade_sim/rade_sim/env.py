@@ -1,6 +1,7 @@
 """`Rade-v0` for Gymnasium, single and vector, on the kinematic simulator.
 
-An action is seven joint deltas as fractions of the step. Keyword arguments are `TaskSettings`.
+An action is seven joint deltas as fractions of the step. Keyword arguments are `TaskSettings`;
+there is no pose error unless it is given.
 """
 
 from pathlib import Path
@@ -12,14 +13,14 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from rade_sim.backends.registry import KINEMATIC
 from rade_sim.geometry import CLEAR
 from rade_sim.inputs import InputError
 from rade_sim.messages import RUNNING, SUCCESS, TIMEOUT, Outcome, is_terminal
 from rade_sim.monitor import Monitor
 from rade_sim.scene import Scene, load_scene
 from rade_sim.settings import TaskSettings, refuse_metres
-from rade_sim.simulator import KinematicSimulator
-from rade_sim.surfaces import corners
+from rade_sim.state import WorldState
 from rade_sim.task import Rules
 
 Info = dict[str, Any]
@@ -27,11 +28,7 @@ Info = dict[str, Any]
 
 def spaces(rules: Rules) -> tuple[Box, Box]:
     """Return the observation and action spaces of one world."""
-    reach = sum(rules.scene.robot.arm.lengths) + rules.scene.robot.flange
-    shapes = [np.array([rules.scene.held.centre]), *(corners(shape.solid) for shape in rules.scene.held.shapes)]
-    reach += np.linalg.norm(np.concatenate(shapes), axis=1).max() + np.linalg.norm(rules.fixed_centre)
-    high = np.full(rules.observation_size, 8 * reach, np.float32)  # 8 is the largest scale of a length
-    high[:7] = rules.limits
+    high = rules.observer.bounds(rules.limits)
     return Box(-high, high), Box(-1, 1, (7,))
 
 
@@ -43,15 +40,15 @@ class RadeVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
     ) -> None:
         scene = scene if isinstance(scene, Scene) else load_scene(scene)
         refuse_metres(settings)
-        self.rules = Rules(scene, TaskSettings.parse(settings, "Rade-v0"))
-        if self.rules.settings.backend != "kinematic":
-            raise InputError("Rade-v0: backend: should be kinematic")
+        self.rules = Rules(scene, TaskSettings.parse({"pose_error": 0} | settings, "Rade-v0"))
+        if not self.rules.settings.capabilities.is_batched:
+            raise InputError(f"Rade-v0: backend: should be {KINEMATIC.name}")
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.num_envs = num_envs
         self.single_observation_space, self.single_action_space = spaces(self.rules)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
-        self.monitor = Monitor(self.rules, KinematicSimulator(scene, num_envs), num_envs)
+        self.monitor = Monitor(self.rules, self.rules.settings.capabilities.open(scene, num_envs), num_envs)
         self._starts = scene.find_starts(starts)
         self.rules.check_starts(self._starts, f"starts.{starts}")
         self._ended = np.ones(num_envs, bool)
@@ -71,7 +68,7 @@ class RadeVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
     def _begin(self, worlds: np.ndarray, starts: np.ndarray | None = None) -> None:
         if starts is None:
             starts = self._starts[self.np_random.integers(len(self._starts), size=len(worlds))]
-        self.monitor.begin(worlds, starts, self.np_random)
+        self.monitor.begin(worlds, WorldState.at(starts), self.np_random)
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Info]:
         """Move. The info has each world's `outcome` (an `Outcome`), `contact`, `clearance` and `joints`."""

@@ -12,63 +12,66 @@ import numpy as np
 
 from rade_sim import pose_error
 from rade_sim.geometry import CLEAR, Geometry
+from rade_sim.settings import USUAL_TURN
 
 DISPLACED_MARGIN = 0.001  # metres, from the fixed object at each extreme pose
 _CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=6)))
 
 
 class Margins(NamedTuple):
-    """Keep `nominal` (m) from everything as the scene has it, and allow for a `pose_error` (mm) of the fixed object."""
+    """Keep `nominal` (m) from everything as it is believed to be, and allow for a `pose_error` (mm)."""
 
     nominal: float
     pose_error: float = 0.0
+    turn: float = USUAL_TURN  # degrees for each mm of that error
 
+    @property
+    def error_bounds(self) -> np.ndarray:
+        """The largest offset (6,) of the fixed object on each axis."""
+        return pose_error.bounds(self.pose_error, self.turn)
 
-def extreme_offsets(millimetres: float) -> np.ndarray:
-    """Return the offsets (64, 6) at the corners of a pose error; none (0, 6) if there is no error."""
-    return _CORNERS * pose_error.bounds(millimetres) if millimetres else _CORNERS[:0]
+    @property
+    def extreme_errors(self) -> np.ndarray:
+        """The offsets (64, 6) at the corners of the pose error; none (0, 6) if there is no error."""
+        return _CORNERS * self.error_bounds if self.pose_error else _CORNERS[:0]
 
+    def extreme_poses(self, centre: np.ndarray) -> np.ndarray:
+        """Return the `extreme_errors` as transforms (k, 3, 4) of a fixed object with this `centre` (3,)."""
+        return _extreme_poses(self, *centre) if self.pose_error else np.empty((0, 3, 4))
 
-def extreme_poses(millimetres: float, centre: np.ndarray) -> np.ndarray:
-    """Return the `extreme_offsets` as transforms (k, 3, 4) of a fixed object with this centre."""
-    return _extreme_poses(millimetres, *centre) if millimetres else np.empty((0, 3, 4))
+    def error_reach(self, geometry: Geometry) -> float:
+        """Return the gap (m) to the believed fixed object beyond which the pose error does not matter."""
+        return float(pose_error.travel(geometry, self.error_bounds[None])[0]) + DISPLACED_MARGIN
 
 
 @functools.lru_cache(8)  # a planner asks at every motion
-def _extreme_poses(millimetres: float, *centre: float) -> np.ndarray:
-    return pose_error.displacements(extreme_offsets(millimetres), np.array(centre))
+def _extreme_poses(margins: Margins, *centre: float) -> np.ndarray:
+    return pose_error.displacements(margins.extreme_errors, np.array(centre))
 
 
-def error_reach(geometry: Geometry, millimetres: float) -> float:
-    """Return the gap (m) to the nominal fixed object beyond which a pose error does not matter."""
-    return float(pose_error.travel(geometry, pose_error.bounds(millimetres)[None])[0]) + DISPLACED_MARGIN
-
-
-def slack(geometry: Geometry, poses: np.ndarray, margins: Margins) -> np.ndarray:
-    """Return by how much (m) each of the poses (n, 7) keeps the margins. It is negative for one that does not."""
-    least = geometry.nearest(poses).clearances - margins.nominal
+def slack(geometry: Geometry, joints: np.ndarray, margins: Margins) -> np.ndarray:
+    """Return by how much (m) the arm keeps the margins at each of `joints` (n, 7). It is negative where it does not."""
+    least = geometry.nearest(joints).clearances - margins.nominal
     if not margins.pose_error:
         return least
-    offsets, placed = extreme_offsets(margins.pose_error), extreme_poses(margins.pose_error, geometry.fixed_centre)
-    standing = poses.repeat(len(offsets), 0)
-    gaps = geometry.fixed_gaps(standing, placed) - DISPLACED_MARGIN
+    standing = joints.repeat(len(_CORNERS), 0)
+    gaps = geometry.fixed_gaps(standing, margins.extreme_poses(geometry.fixed_centre)) - DISPLACED_MARGIN
     # A gap does not tell how deep two meshes overlap, or that one has passed through the other. Sliding there does.
-    offsets = np.tile(offsets, (len(poses), 1))
-    left = (1 - pose_error.clear_shares(geometry, standing, offsets, DISPLACED_MARGIN / 2)) * pose_error.travel(
-        geometry, offsets
-    )
-    gaps = np.where(left > 0, -DISPLACED_MARGIN - left, gaps)
-    return np.minimum(least, gaps.reshape(len(poses), -1).min(1))
+    errors = np.tile(margins.extreme_errors, (len(joints), 1))
+    shares = pose_error.clear_shares(geometry, standing, errors, DISPLACED_MARGIN / 2, np.zeros_like(errors))
+    blocked_way = (1 - shares) * pose_error.travel(geometry, errors)
+    gaps = np.where(blocked_way > 0, -DISPLACED_MARGIN - blocked_way, gaps)
+    return np.minimum(least, gaps.reshape(len(joints), -1).min(1))
 
 
-def displaced_contact(geometry: Geometry, starts: np.ndarray, ends: np.ndarray, millimetres: float) -> int:
+def displaced_contact(geometry: Geometry, starts: np.ndarray, ends: np.ndarray, margins: Margins) -> int:
     """Return a pair that comes within DISPLACED_MARGIN on any of the moves (n, 7) at an extreme pose, or CLEAR."""
-    if not millimetres:
+    if not margins.pose_error:
         return CLEAR
-    reach = np.array([error_reach(geometry, millimetres)])
+    reach = np.array([margins.error_reach(geometry)])
     near = geometry.sweep(starts, ends, margins=reach, fixed_only=True).contacts != CLEAR
     if not near.any():
         return CLEAR
-    placed, margin = extreme_poses(millimetres, geometry.fixed_centre), np.array([DISPLACED_MARGIN])
+    placed, margin = margins.extreme_poses(geometry.fixed_centre), np.array([DISPLACED_MARGIN])
     starts, ends = starts[near].repeat(len(placed), 0), ends[near].repeat(len(placed), 0)
     return int(geometry.sweep(starts, ends, placed, margin, fixed_only=True).contacts.max())

@@ -1,17 +1,18 @@
-"""What the parts of the graph tell each other. Each mirrors the message of that name in `arl_interfaces`.
+"""What the monitor, a policy and a back end tell each other. Each mirrors the message of its name in `arl_interfaces`.
 
 Arrays have one row for each world concerned, and `worlds` holds those worlds' indices.
 """
 
 import enum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-PROTAGONIST, ADVERSARY, SCOUT = 0, 1, 2  # a scout is the adversary on a random walk that a refused move does not end
-RIVALS = 3  # both at once: the adversary's delta is added to the protagonist's
-ROLES = ("protagonist", "adversary")
-IDLE, STOPPED = "idle", "stopped"  # the states of `ArmStatus` in which the arm keeps nobody waiting
+from rade_sim.protocol import PROTAGONIST
+from rade_sim.state import JOINT_COUNT, STATE_SIZE, WorldState
+
+RESET, MOVE = 0, 1  # the kinds of `Moves`
+_NO_STATES, _NO_JOINT_VALUES = np.empty((0, STATE_SIZE)), np.empty((0, JOINT_COUNT))
 
 
 class Outcome(enum.IntEnum):
@@ -37,33 +38,6 @@ def is_terminal(outcomes: np.ndarray) -> np.ndarray:
     return outcomes > TIMEOUT
 
 
-class Aborted(OSError):  # noqa: N818 (named for the outcome)
-    """An arm was stopped, so its move has no result. The message is the cause, and a message's `fault`."""
-
-
-class EpisodeRequest(NamedTuple):
-    """Trainer to monitor: let `role` make its move number `move` (from 1) in each world where its turn goes on.
-
-    Move 0 only takes the arms to `starts`. Its reply holds only `clearances`, the least on the way there.
-    """
-
-    episode: int
-    role: int
-    move: int
-    weights_version: int
-    starts: np.ndarray  # (n, 7) to reset to first; empty to go on from where the arms are
-    rival_version: int = 0  # of the adversary's weights, for RIVALS
-
-
-class Observations(NamedTuple):
-    """Monitor to a policy. `attempt` counts the moves that the shield has turned down in this step."""
-
-    episode: int
-    weights_version: int
-    attempt: int
-    observations: np.ndarray
-
-
 class JointDeltas(NamedTuple):
     """A policy to the monitor: the changes of angle (n, 7) that it asks for, in radians."""
 
@@ -71,43 +45,64 @@ class JointDeltas(NamedTuple):
 
 
 class Moves(NamedTuple):
-    """Monitor to a back end: go to `targets` in a straight line, or, with `offsets`, begin a turn there."""
+    """Monitor to a back end: RESET to `world_states`, or MOVE to `targets` along straight lines in joint space."""
 
     worlds: np.ndarray
-    targets: np.ndarray
-    offsets: np.ndarray  # (n, 6) true offsets of the fixed object; empty for an ordinary move
-    role: int = PROTAGONIST
+    targets: np.ndarray  # (n, 7) radians: where each arm is to be afterwards
+    world_states: np.ndarray  # for RESET, the rows of a `WorldState`
+    role: int  # whose move it is
+    kind: int
+    refused: np.ndarray  # (n,) where the monitor has refused the policy's move, so that the arm is only measured
+
+    @classmethod
+    def reset(cls, worlds: np.ndarray, states: WorldState) -> Self:
+        """Ask for a turn to begin at `states`."""
+        return cls(worlds, states.joints, states.rows(), PROTAGONIST, RESET, np.zeros(len(worlds), bool))
+
+    @classmethod
+    def move(
+        cls, worlds: np.ndarray, targets: np.ndarray, role: int = PROTAGONIST, refused: np.ndarray | None = None
+    ) -> Self:
+        """Ask for one move in each of `worlds`."""
+        return cls(worlds, targets, _NO_STATES, role, MOVE, np.zeros(len(worlds), bool) if refused is None else refused)
 
 
 class MoveResults(NamedTuple):
-    """A back end to the monitor: where the arms are, which pair touched on the way, and the least clearance."""
+    """A back end to the monitor: what it has measured."""
 
-    joints: np.ndarray
-    contacts: np.ndarray
-    clearances: np.ndarray
+    joints: np.ndarray  # (n, 7) radians, afterwards
+    contacts: np.ndarray  # the pair of bodies that touched on the way, or CLEAR
+    clearances: np.ndarray  # the least on the way, in metres
     stamp: float = 0.0  # of the joint state that gave `joints`, by which a bag finds the move's measured path
+    torques: np.ndarray = _NO_JOINT_VALUES  # (n, 7) external torques in Nm, less their bias, where they are sensed
 
 
 class Transitions(NamedTuple):
-    """Monitor to trainer: one move in each of `worlds`. Actions are deltas as fractions of the step.
-
-    For RIVALS, `actions` has the protagonist's rows and then the adversary's, each before they were added.
-    """
+    """Monitor to trainer: one move in each of `worlds`."""
 
     worlds: np.ndarray
     observations: np.ndarray
-    actions: np.ndarray
+    actions: np.ndarray  # (n, 7) joint deltas, as fractions of the largest
     rewards: np.ndarray  # the task's; zero for the adversary, whom the trainer pays
     next_observations: np.ndarray
     outcomes: np.ndarray
-    states: np.ndarray  # the joints after the move; a world can be reset to them
+    world_states: np.ndarray  # the rows of the `WorldState` after the move
     contacts: np.ndarray
     clearances: np.ndarray
-    distances: np.ndarray
+    distances: np.ndarray  # between the objects' centres, in metres
+    rival_actions: np.ndarray = _NO_JOINT_VALUES.astype(np.float32)  # for RIVALS, the adversary's part of the move
 
+    @classmethod
+    def of_reset(cls, clearances: np.ndarray) -> Self:
+        """Return the reply to a request that only resets: no transition, and the least clearances on the way."""
+        return cls(*[np.empty(0, np.uint8)] * len(cls._fields))._replace(clearances=clearances)
 
-class Weights(NamedTuple):
-    """Trainer to a policy: the actor's flat parameters. Version 0, never sent, is uniformly random moves."""
+    @property
+    def joints(self) -> np.ndarray:
+        """The angles (n, 7) after the move."""
+        return self.world_states[:, :JOINT_COUNT].copy()
 
-    version: int
-    weights: np.ndarray
+    @property
+    def running(self) -> np.ndarray:
+        """Where the turn goes on."""
+        return self.outcomes == RUNNING

@@ -1,21 +1,19 @@
-"""The monitor: the only way to the arm. It clips a delta, checks it, has it carried out and judges the result."""
+"""The monitor: a policy's only way to the arm. It clips a delta, checks it, has it made, and judges the result."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from rade_sim.geometry import CLEAR
+from rade_sim.geometry import CLEAR, NOMINAL
 from rade_sim.jit import kernel
-from rade_sim.margins import Margins
-from rade_sim.messages import ADVERSARY, BLOCKED, PROTAGONIST, RUNNING, MoveResults, Moves, Transitions
-from rade_sim.pose_error import draw_offsets
-from rade_sim.shield import TRIES, Shield
+from rade_sim.messages import BLOCKED, RUNNING, MoveResults, Moves, Transitions
+from rade_sim.pose_error import combined, displacements, draw_errors
+from rade_sim.protocol import ADVERSARY, PROTAGONIST
+from rade_sim.shield import Shield
+from rade_sim.state import STATE_SIZE, WorldState
 from rade_sim.task import Rules
 
-Backend = Callable[[Moves], MoveResults]
-Propose = Callable[[np.ndarray, int], np.ndarray]  # worlds and the attempt, to their deltas in radians
-
-_NO_OFFSETS = np.empty((0, 6))
+Propose = Callable[[np.ndarray, int], np.ndarray]  # from worlds and the attempt, to their deltas (n, 7) in radians
 
 
 @kernel
@@ -31,65 +29,92 @@ def _clip(deltas: np.ndarray, step: float, joints: np.ndarray, limits: np.ndarra
 
 
 class Monitor:
-    """The state of a batch of worlds, and the one path by which it changes.
+    """The states of a batch of worlds, and the one path by which they change.
 
-    `halt` stops an arm whose policy has asked for what is no move, and raises `Aborted`.
+    `backend` is a `Backend`, or a call to one in another process. `halt` stops an arm whose policy has asked for what
+    is no move, and raises `Aborted`. The methods take `worlds`, an array of indices.
     """
 
     def __init__(
-        self, rules: Rules, backend: Backend, worlds: int, halt: Callable[[str], object] | None = None
+        self,
+        rules: Rules,
+        backend: Callable[[Moves], MoveResults],
+        worlds: int,
+        halt: Callable[[str], object] | None = None,
     ) -> None:
         self.rules, self._backend, self._halt = rules, backend, halt
-        # An arm behind a controller is always guarded, though only the shield gives the policy more tries.
         settings = rules.settings
-        self._tries = TRIES if settings.shield else () if settings.jumps else TRIES[:1]
-        # On a simulator the adversary moves in the scene as written; the error is drawn when it hands over.
-        self._adversary_margins = Margins(
-            settings.adversary_margin / 1000, 0 if settings.jumps else settings.allowed_error
-        )
+        self._can_displace = settings.capabilities.can_displace
+        if settings.shield:
+            self._tries = settings.shield_tries
+        elif settings.capabilities.can_teleport:
+            self._tries = ()
+        else:  # an arm's moves are always checked, though only the shield gives the policy more tries
+            self._tries = settings.shield_tries[:1]
+        self._adversary_margins = rules.margins._replace(nominal=settings.adversary_margin / 1000)
+        if self._can_displace:  # a simulator draws the error only when the adversary hands over
+            self._adversary_margins = self._adversary_margins._replace(pose_error=0)
+
+        self.states = np.zeros((worlds, STATE_SIZE))  # the rows of a `WorldState`
+        self.observations = np.zeros((worlds, rules.observer.size), np.float32)
+        # What follows from the states, kept because each move needs it.
         self.joints = np.zeros((worlds, 7))
-        self.observations = np.zeros((worlds, rules.observation_size), np.float32)
-        self.offsets = np.zeros((worlds, 6))
+        self._believed_offsets = np.zeros((worlds, 6))
+        self._believed, self._grasps = np.tile(NOMINAL, (2, worlds, 1, 1))
         self._fixed_centres = np.zeros((worlds, 3))
         self._distances = np.zeros(worlds)
-        self._moves = np.zeros(worlds, np.int64)
+        self._move_counts = np.zeros(worlds, np.int64)
 
-    def begin(self, worlds: np.ndarray, starts: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
-        """Begin a turn at `starts`, and return the least clearance (m) on the way there.
+    def begin(self, worlds: np.ndarray, states: WorldState, rng: np.random.Generator | None = None) -> np.ndarray:
+        """Begin a turn at `states`, and return the least clearance (m) on the way there.
 
-        With `rng`, a simulator displaces the fixed object by the settings' pose error.
+        With `rng`, a simulator draws the fixed object's true pose anew, within the pose error of its believed one.
         """
-        rules, offsets = self.rules, np.zeros((len(worlds), 6))
-        if rng is not None and rules.settings.pose_error and rules.settings.jumps:
-            offsets = draw_offsets(rules.geometry, starts, rules.settings.pose_error, rng)
-        joints, contacts, clearances, _ = self._backend(Moves(worlds, starts, offsets))
-        fixed_centres = rules.fixed_centre + offsets[:, :3]
-        self.offsets[worlds], self._fixed_centres[worlds], self._moves[worlds] = offsets, fixed_centres, 0
-        self.joints[worlds], self.observations[worlds] = joints, rules.observe(joints)
-        self._distances[worlds] = rules.judge(joints, contacts, fixed_centres)[1]
-        return clearances
+        rules, geometry = self.rules, self.rules.geometry
+        if rng is not None and rules.settings.pose_error and self._can_displace:
+            errors = draw_errors(geometry, states.joints, rules.margins.error_bounds, rng, states.believed_offset)
+            states = states._replace(true_offset=combined(states.believed_offset, errors))
+        measured = self._backend(Moves.reset(worlds, states))
+        states = states._replace(joints=measured.joints)
+        believed = displacements(states.believed_offset, geometry.fixed_centre)
+        grasps, fixed_centres = rules.grasps(states), rules.fixed_centres(states)
+
+        self.states[worlds], self.joints[worlds] = states.rows(), states.joints
+        self._believed_offsets[worlds], self._believed[worlds] = states.believed_offset, believed
+        self._grasps[worlds], self._fixed_centres[worlds] = grasps, fixed_centres
+        self.observations[worlds] = rules.observer(states.joints, believed)
+        _, self._distances[worlds] = rules.judge(states.joints, measured.contacts, fixed_centres, grasps)
+        self._move_counts[worlds] = 0
+        return measured.clearances
 
     def step_protagonist(self, worlds: np.ndarray, propose: Propose) -> Transitions:
-        """Make one move in each of `worlds`, unless the shield stops it."""
+        """Make one move in each of `worlds`, unless the shield refuses it."""
         rules, joints = self.rules, self.joints.take(worlds, 0)
         deltas, targets = self._aim(propose(worlds, 0), joints, rules.step)
-        blocked = self._shield(worlds, joints, deltas, targets, propose) if self._tries else None
+        refused = self._shield(worlds, joints, deltas, targets, propose) if self._tries else None
         before = self._distances.take(worlds)
-        done = self._carry_out(PROTAGONIST, worlds, deltas / rules.step, targets, blocked)
-        self._moves[worlds] = moves = self._moves.take(worlds) + 1
-        done.rewards[:] = rules.settle(done.outcomes, moves, deltas, (before, done.distances), done.clearances)
-        return done
+        made = self._carry_out(PROTAGONIST, worlds, deltas / rules.step, targets, refused)
+        numbers = self._move_counts.take(worlds) + 1
+        self._move_counts[worlds] = numbers
+        rules.mark_timeouts(made.outcomes, numbers)
+        made.rewards[:] = rules.rewards(made.outcomes, numbers, deltas, (before, made.distances), made.clearances)
+        return made
 
     def step_adversary(self, worlds: np.ndarray, propose: Propose) -> Transitions:
         """Make one move in each of `worlds`, unless it would collide, leave the workspace or finish the task."""
         rules, joints = self.rules, self.joints.take(worlds, 0)
         deltas, targets = self._aim(propose(worlds, 0), joints, rules.adversary_step)
-        clear = Shield(rules.geometry, self._adversary_margins, joints).allows(np.arange(len(worlds)), targets)
-        outcomes, _ = rules.judge(targets, np.full(len(worlds), CLEAR), rules.fixed_centre)
-        blocked = ~clear | (outcomes != RUNNING)
-        return self._carry_out(ADVERSARY, worlds, deltas / rules.adversary_step, targets, blocked)
+        shield = Shield(rules.geometry, self._adversary_margins, joints, self._believed_offsets.take(worlds, 0))
+        allowed = shield.allows(np.arange(len(worlds)), targets)
+        outcomes, _ = self._judge(worlds, targets, np.full(len(worlds), CLEAR))
+        refused = ~allowed | (outcomes != RUNNING)
+        return self._carry_out(ADVERSARY, worlds, deltas / rules.adversary_step, targets, refused)
+
+    def _judge(self, worlds: np.ndarray, joints: np.ndarray, contacts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.rules.judge(joints, contacts, self._fixed_centres.take(worlds, 0), self._grasps.take(worlds, 0))
 
     def _aim(self, proposed: np.ndarray, joints: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the deltas, clipped to `step`, and the targets, clipped to the joint limits."""
         deltas, targets = np.array(proposed, np.float64, order="C"), np.empty_like(joints)
         error: Exception
         if deltas.shape != joints.shape:
@@ -105,38 +130,52 @@ class Monitor:
     def _shield(
         self, worlds: np.ndarray, joints: np.ndarray, deltas: np.ndarray, targets: np.ndarray, propose: Propose
     ) -> np.ndarray:
-        """Replace moves that come too near by further tries. Return where none was found."""
-        rules, blocked = self.rules, np.ones(len(joints), bool)
-        shield = Shield(rules.geometry, rules.margins, joints)
+        """Replace, in `deltas` and `targets`, the moves that come too near. Return where no other was found."""
+        rules, refused = self.rules, np.ones(len(joints), bool)
+        shield = Shield(rules.geometry, rules.margins, joints, self._believed_offsets.take(worlds, 0))
         for attempt, length in enumerate(self._tries):
-            rows = np.flatnonzero(blocked)
+            rows = np.flatnonzero(refused)
             if attempt:
                 proposed = length * propose(worlds[rows], attempt)
                 deltas[rows], targets[rows] = self._aim(proposed, joints[rows], rules.step)
             rows = rows[shield.keeps_margin(rows, targets[rows])]
             allowed = shield.allows_for_error(rows, targets[rows])
-            blocked[rows[allowed]] = False
-            if rules.settings.shield and len(rows := rows[~allowed]):
+            refused[rows[allowed]] = False
+            rows = rows[~allowed]  # those that only the pose error stands in the way of
+            if rules.settings.shield and len(rows):
                 others = shield.sidestep(rows, targets[rows], rules.step, rules.limits)
                 found = np.isfinite(others).all(1)
                 rows, others = rows[found], others[found]
-                targets[rows], deltas[rows], blocked[rows] = others, others - joints[rows], False
-            if not blocked.any():
+                targets[rows] = others
+                deltas[rows] = others - joints[rows]
+                refused[rows] = False
+            if not refused.any():
                 break
-        return blocked
+        return refused
 
     def _carry_out(
-        self, role: int, worlds: np.ndarray, actions: np.ndarray, targets: np.ndarray, blocked: np.ndarray | None
+        self, role: int, worlds: np.ndarray, actions: np.ndarray, targets: np.ndarray, refused: np.ndarray | None
     ) -> Transitions:
-        if blocked is not None:
-            targets[blocked] = self.joints[worlds[blocked]]
-        joints, contacts, clearances, _ = self._backend(Moves(worlds, targets, _NO_OFFSETS, role))
-        outcomes, distances = self.rules.judge(joints, contacts, self._fixed_centres.take(worlds, 0))
-        if blocked is not None:
-            outcomes[blocked] = BLOCKED
-        observations, following = self.observations.take(worlds, 0), self.rules.observe(joints)
-        self.joints[worlds], self.observations[worlds], self._distances[worlds] = joints, following, distances
-        rewards, actions = np.zeros(len(worlds)), actions.astype(np.float32)
+        """Have the back end make the moves that are not `refused`. Return the transitions, as yet without rewards."""
+        if refused is not None:
+            targets[refused] = self.joints[worlds[refused]]
+        measured = self._backend(Moves.move(worlds, targets, role, refused))
+        outcomes, distances = self._judge(worlds, measured.joints, measured.contacts)
+        if refused is not None:
+            outcomes[refused] = BLOCKED
+        observations = self.observations.take(worlds, 0)
+        following = self.rules.observer(measured.joints, self._believed.take(worlds, 0))
+        self.joints[worlds] = self.states[worlds, :7] = measured.joints
+        self.observations[worlds], self._distances[worlds] = following, distances
         return Transitions(
-            worlds, observations, actions, rewards, following, outcomes, joints, contacts, clearances, distances
+            worlds,
+            observations,
+            actions.astype(np.float32),
+            np.zeros(len(worlds)),
+            following,
+            outcomes,
+            self.states.take(worlds, 0),
+            measured.contacts,
+            measured.clearances,
+            distances,
         )

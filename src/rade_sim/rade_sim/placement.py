@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from rade_sim.pose_error import RADIANS_PER_MM
 from rade_sim.scene import Part, Scene
 from rade_sim.shapes import Cylinder, Wire, rotation
 
@@ -72,9 +71,12 @@ def _offset(before: dict[str, Any], after: dict[str, Any]) -> np.ndarray | None:
     return np.append(new[0] - old[0], turn.as_rotvec()) if rigid else None
 
 
-def objection(trained: Outline, scene: Scene, millimetres: float) -> str | None:
-    """Say how a scene differs from the one of an outline by more than a pose error of `millimetres`, if it does."""
-    present, offsets = outline(scene), {}
+def objection(trained: Outline, scene: Scene, millimetres: float, turn: float) -> str | None:
+    """Say how a scene differs from the one of an outline by more than a pose error of `millimetres`, if it does.
+
+    The error turns the object by `turn` degrees for each mm.
+    """
+    present, offsets, radians_per_mm = outline(scene), {}, np.radians(turn)
     for name in ("robot", "obstacles", "task"):
         if (old := trained[name]) != (new := present[name]):
             keys = [f".{key}" for key in old if old[key] != new[key]] if isinstance(old, dict) else [""]
@@ -84,13 +86,13 @@ def objection(trained: Outline, scene: Scene, millimetres: float) -> str | None:
             return f"{name}.shapes or {name}.centre differs by more than a change of pose"
         # The grasp's axes turn with the flange, so its whole change may fall on one of the base's.
         sizes = np.linalg.norm(offset.reshape(2, 3), np.inf if name == "fixed" else 2, axis=1)
-        offsets[title] = sizes / (0.001, RADIANS_PER_MM)
+        offsets[title] = sizes / (0.001, radians_per_mm)
     if np.sum(list(offsets.values()), axis=0).max() <= millimetres + 0.01:
         return None
     moves = [
-        f"{title} has moved by up to {shift:.1f} mm and {np.degrees(turn * RADIANS_PER_MM):.2f} degrees"
-        for title, (shift, turn) in offsets.items()
-        if max(shift, turn) > 0.01
+        f"{title} has moved by up to {shift:.1f} mm and {np.degrees(turned * radians_per_mm):.2f} degrees"
+        for title, (shift, turned) in offsets.items()
+        if max(shift, turned) > 0.01
     ]
-    bound = f"{millimetres:g} mm and {np.degrees(millimetres * RADIANS_PER_MM):g} degrees on each axis"
+    bound = f"{millimetres:g} mm and {np.degrees(millimetres * radians_per_mm):g} degrees on each axis"
     return f"{', and '.join(moves)}; it was trained for {bound}, in all"

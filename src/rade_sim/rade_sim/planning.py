@@ -39,7 +39,8 @@ def subdivided(path: np.ndarray, step: float) -> np.ndarray:
 def _stricter(margins: Margins) -> Margins:
     """Return what to ask of a planner, so that its path passes in either direction. A sweep is exact only to TOUCH."""
     surplus = 2 * TOUCH
-    return Margins(margins.nominal + surplus, margins.pose_error + 1000 * surplus if margins.pose_error else 0)
+    pose_error = margins.pose_error + 1000 * surplus if margins.pose_error else 0
+    return margins._replace(nominal=margins.nominal + surplus, pose_error=pose_error)
 
 
 def _keeping(margins: Margins) -> str:
@@ -54,8 +55,7 @@ class FreeSpace:
 
     def inside(self, poses: np.ndarray) -> np.ndarray:
         """Tell at which poses the held centre is in the workspace."""
-        centres, workspace = self.geometry.held_centres(poses), self.scene.task.workspace
-        return np.logical_and.reduce((centres >= workspace.min) & (centres <= workspace.max), axis=1)
+        return self.geometry.in_workspace(self.geometry.held_centres(poses))
 
     def objection(self, path: np.ndarray, margins: Margins) -> str | None:
         """Say what is wrong with a path (n, 7), if anything is."""
@@ -67,7 +67,7 @@ class FreeSpace:
             return "the {} touches the {}".format(*self.geometry.pair_names(contact))
         if not self.inside(subdivided(path, _WORKSPACE_STEP)).all():
             return "the held centre is outside task.workspace"
-        contact = displaced_contact(self.geometry, path[:-1], path[1:], margins.pose_error)
+        contact = displaced_contact(self.geometry, path[:-1], path[1:], margins)
         if contact != CLEAR:
             return "the pose error could put the {1} in the way of the {0}".format(*self.geometry.pair_names(contact))
         return None

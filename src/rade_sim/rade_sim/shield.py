@@ -4,10 +4,8 @@ import numpy as np
 
 from rade_sim import pose_error
 from rade_sim.geometry import CLEAR, TOUCH, Geometry
-from rade_sim.margins import DISPLACED_MARGIN, Margins, error_reach, extreme_offsets, extreme_poses
+from rade_sim.margins import DISPLACED_MARGIN, Margins
 
-# Each try after the first is drawn anew from the policy, and is this much of its length.
-TRIES = (1.0, 1.0, 1.0, 0.7, 0.7, 0.5, 0.5, 0.25)
 # What `sidestep` adds to a move, as shares of the largest step: rounds of ever larger changes, each in both directions.
 _SIZES, _PER_ROUND = (0.1, 0.2, 0.35, 0.5), 8
 _DIRECTIONS = np.random.default_rng(0).uniform(-1, 1, (len(_SIZES), _PER_ROUND // 2, 7))
@@ -19,34 +17,43 @@ def _at_most(margin: float, present: np.ndarray) -> np.ndarray:
     return np.clip(present - TOUCH - 1e-9, 0.0, margin)
 
 
+def _for_each(transforms: np.ndarray, count: int) -> np.ndarray:
+    """Return `count` transforms (count, 3, 4), given as many or one for all."""
+    return transforms if len(transforms) == count else transforms.repeat(count, 0)
+
+
 class Shield:
     """Judges moves that set out from `joints` (n, 7). Its methods take the `rows` of these, and a target for each.
 
     The fixed object cannot be where the arm stands now. So an extreme pose that is in the way is taken back towards
-    the nominal one until it is not.
+    the believed one until it is not.
     """
 
-    def __init__(self, geometry: Geometry, margins: Margins, joints: np.ndarray) -> None:
+    def __init__(
+        self, geometry: Geometry, margins: Margins, joints: np.ndarray, believed: np.ndarray | None = None
+    ) -> None:
+        """`believed` (n, 6) are the offsets at which the fixed object is taken to be; by default, none."""
+        believed = np.zeros((len(joints), 6)) if believed is None else believed
         self._geometry, self._error, self._joints = geometry, margins.pose_error, joints
-        self._nominal = _at_most(margins.nominal, geometry.nearest(joints).clearances)
+        self._believed = _for_each(pose_error.displacements(believed, geometry.fixed_centre), len(joints))
+        self._nominal = _at_most(margins.nominal, geometry.nearest(joints, self._believed).clearances)
         if not margins.pose_error:
             return
-        offsets, self._reach = extreme_offsets(self._error), error_reach(geometry, self._error)
-        count = len(offsets)
-        self._placed = np.tile(extreme_poses(self._error, geometry.fixed_centre), (len(joints), 1, 1, 1))
-        self._displaced = np.full((len(joints), count), DISPLACED_MARGIN)
-        near = np.flatnonzero(geometry.fixed_gaps(joints) < self._reach + TOUCH)
-        if len(near):
-            standing, offsets = joints[near].repeat(count, 0), np.tile(offsets, (len(near), 1))
-            offsets *= pose_error.clear_shares(geometry, standing, offsets, DISPLACED_MARGIN)[:, None]
-            placed = np.broadcast_to(pose_error.displacements(offsets, geometry.fixed_centre), (len(offsets), 3, 4))
-            gaps = geometry.fixed_gaps(standing, placed.copy())
-            self._placed[near] = placed.reshape(-1, count, 3, 4)
-            self._displaced[near] = _at_most(DISPLACED_MARGIN, gaps).reshape(-1, count)
+        self._reach, count = margins.error_reach(geometry), len(margins.extreme_errors)
+        errors, standing = np.tile(margins.extreme_errors, (len(joints), 1)), joints.repeat(count, 0)
+        believed = believed.repeat(count, 0)
+        near = (geometry.fixed_gaps(joints, self._believed) < self._reach + TOUCH).repeat(count)
+        shares = pose_error.clear_shares(geometry, standing[near], errors[near], DISPLACED_MARGIN, believed[near])
+        errors[near] *= shares[:, None]
+        placed = _for_each(pose_error.in_error(geometry, believed, errors), len(errors))
+        kept = np.full(len(errors), DISPLACED_MARGIN)
+        kept[near] = _at_most(DISPLACED_MARGIN, geometry.fixed_gaps(standing[near], placed[near]))
+        self._placed, self._displaced = placed.reshape(-1, count, 3, 4), kept.reshape(-1, count)
 
     def keeps_margin(self, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """Tell which moves keep the margin in the scene as written."""
-        return self._geometry.sweep(self._joints[rows], targets, margins=self._nominal[rows]).contacts == CLEAR
+        """Tell which moves keep the margin in the scene as it is believed to be."""
+        swept = self._geometry.sweep(self._joints[rows], targets, self._believed[rows], self._nominal[rows])
+        return swept.contacts == CLEAR
 
     def allows_for_error(self, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Tell which moves stay clear of the fixed object wherever it may be."""
@@ -54,7 +61,8 @@ class Shield:
         if not self._error:
             return allowed
         geometry, starts, count = self._geometry, self._joints[rows], self._placed.shape[1]
-        near = geometry.sweep(starts, targets, margins=np.array([self._reach]), fixed_only=True).contacts != CLEAR
+        reach = np.array([self._reach])
+        near = geometry.sweep(starts, targets, self._believed[rows], reach, fixed_only=True).contacts != CLEAR
         if near.any():
             starts, targets = starts[near].repeat(count, 0), targets[near].repeat(count, 0)
             placed, margins = self._placed[rows[near]].reshape(-1, 3, 4), self._displaced[rows[near]].ravel()

@@ -1,17 +1,22 @@
-"""The task's rules and rewards, for every back end. docs/method.md says which are the thesis's."""
+"""The task's rules, for every back end: how a move ends, and what a whole path comes to."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from rade_sim.geometry import CLEAR, TOUCH, Geometry
+from rade_sim.geometry import CLEAR, NOMINAL, TOUCH, Geometry
 from rade_sim.inputs import InputError
 from rade_sim.jit import kernel
-from rade_sim.kernels.measure import FEATURES
+from rade_sim.kernels.measure import in_workspace
 from rade_sim.margins import Margins
-from rade_sim.messages import COLLISION, RUNNING, SUCCESS, TIMEOUT, WORKSPACE
+from rade_sim.messages import BLOCKED, COLLISION, RUNNING, SUCCESS, TIMEOUT, WORKSPACE, Outcome
+from rade_sim.observation import Observer
+from rade_sim.pose_error import displacements
+from rade_sim.rewards import Rewards
 from rade_sim.scene import Scene
 from rade_sim.settings import TaskSettings
+from rade_sim.state import WorldState
 
 
 @kernel
@@ -35,34 +40,19 @@ def _judge(
     for k in range(len(centres)):
         distances[k] = _distance(centres, fixed, k)
         outcomes[k] = SUCCESS if distances[k] >= success_distance else RUNNING
-        for axis in range(3):
-            if not workspace[0, axis] <= centres[k, axis] <= workspace[1, axis]:
-                outcomes[k] = WORKSPACE
+        if not in_workspace(workspace, centres[k]):
+            outcomes[k] = WORKSPACE
         if contacts[k] != CLEAR:
             outcomes[k] = COLLISION
 
 
-@kernel
-def _pay(
-    outcomes: np.ndarray,
-    moves: np.ndarray,
-    deltas: np.ndarray,
-    gains: np.ndarray,
-    clearances: np.ndarray,
-    penalties: np.ndarray,
-    weights: tuple[float, float, float, float],
-    rewards: np.ndarray,
-) -> None:
-    action_cost, progress_reward, clearance_cost, wanted = weights
-    for k in range(len(outcomes)):
-        if outcomes[k] > SUCCESS:
-            rewards[k] = penalties[moves[k] - 1]
-            continue
-        squared = 0.0
-        for delta in deltas[k]:
-            squared += delta * delta
-        shaping = progress_reward * gains[k] - clearance_cost * max(0.0, 1 - clearances[k] / wanted)
-        rewards[k] = shaping + (1.0 if outcomes[k] == SUCCESS else -action_cost * math.sqrt(squared))
+class PathScore(NamedTuple):
+    """What a path comes to, up to the move that ends its episode."""
+
+    outcome: Outcome  # RUNNING if no move does
+    moves: int  # how many count
+    total_reward: float
+    contact: int  # the pair of bodies that touched in the last of them, or CLEAR
 
 
 class Rules:
@@ -70,90 +60,99 @@ class Rules:
 
     def __init__(self, scene: Scene, settings: TaskSettings) -> None:
         self.scene, self.settings, self.geometry = scene, settings, Geometry(scene)
-        task = scene.task
-        self.limits = scene.robot.arm.limits if settings.jumps else scene.robot.arm.driven_limits
-        self.margins = Margins(settings.shield_margin / 1000, settings.allowed_error)  # of the shield
+        task, model = scene.task, scene.robot.arm
+        self.limits = model.limits if settings.capabilities.can_teleport else model.driven_limits  # (7,) radians
+        self.margins = Margins(settings.shield_margin / 1000, settings.allowed_error, settings.pose_error_turn)
         self.step = min(settings.step, task.max_step)
         self.adversary_step = min(settings.adversary_step, task.max_step)
         self.horizon = min(settings.horizon or task.max_moves, task.max_moves)
-        self.layout = FEATURES if settings.observation == "relative" else FEATURES[:1]
-        self.observation_size = sum(width for _, width in self.layout)
-        self.fixed_centre = np.array([scene.fixed.centre])
-        self._workspace = np.array([task.workspace.min, task.workspace.max])
+        self.observer = Observer(self.geometry, settings.observation)
+        self.rewards = Rewards(settings, self.horizon, self.step, task.success_distance)
+        self.fixed_centre = np.array([scene.fixed.centre])  # (1, 3), where the scene has it
 
-        # The standard penalty is -1 for each move left, this one included, discounted.
-        left = np.arange(self.horizon, 0, -1) if settings.reward == "standard" else np.ones(self.horizon)
-        self._penalties = -(1 - settings.gamma**left) / (1 - settings.gamma)
-        self._weights = (
-            settings.action_cost,
-            settings.progress_reward / task.success_distance,
-            settings.clearance_cost,
-            settings.clearance_mm / 1000,
-        )
-        self.failure_value = float(self._penalties[0])  # the return of failing at once
-        self.value_range = (self._least_return(), 1 + settings.progress_reward)
+    def fixed_centres(self, states: WorldState) -> np.ndarray:
+        """Return where the fixed object's centre (n, 3) truly is, in the base frame."""
+        return self.fixed_centre + states.true_offset[:, :3]
 
-    def _least_return(self) -> float:
-        """Bound the return from below: each move is as costly as can be, until a failure at the worst time or none."""
-        settings, discounts = self.settings, self.settings.gamma ** np.arange(self.horizon + 1)
-        cost = settings.clearance_cost + settings.action_cost * self.step * math.sqrt(7)
-        before = -cost * (1 - discounts) / (1 - settings.gamma)  # of 0 to `horizon` moves
-        # Discounted or not, the rewards for progress cannot lose more than the whole success distance.
-        return float((before + discounts * np.append(self._penalties, 0)).min()) - settings.progress_reward
-
-    def observe(self, joints: np.ndarray) -> np.ndarray:
-        """Return what a policy sees (n, observation_size). It knows only the nominal scene."""
-        return self.geometry.features(joints) if self.settings.observation == "relative" else joints.astype(np.float32)
+    def grasps(self, states: WorldState) -> np.ndarray:
+        """Return the true transforms (n, 3, 4) or (1, 3, 4) of the held object in the flange frame."""
+        return displacements(states.grasp_offset, self.geometry.held_centre)
 
     def judge(
-        self, joints: np.ndarray, contacts: np.ndarray, fixed_centres: np.ndarray
+        self, joints: np.ndarray, contacts: np.ndarray, fixed_centres: np.ndarray, grasps: np.ndarray = NOMINAL
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the outcome of moves that ended at `joints`, time-outs aside, and the distance between the centres."""
+        """Return the outcomes of moves that ended at `joints`, time-outs aside, and the centres' distances (m)."""
         outcomes, distances = np.empty(len(joints), np.int64), np.empty(len(joints))
-        centres, goal = self.geometry.held_centres(joints), self.scene.task.success_distance
-        _judge(centres, fixed_centres, contacts, self._workspace, goal, outcomes, distances)
+        centres, goal = self.geometry.held_centres(joints, grasps=grasps), self.scene.task.success_distance
+        _judge(centres, fixed_centres, contacts, self.geometry.workspace, goal, outcomes, distances)
         return outcomes, distances
 
-    def settle(
+    def mark_timeouts(self, outcomes: np.ndarray, numbers: np.ndarray) -> None:
+        """Change the `outcomes` of moves that were the last allowed. Their `numbers` count from 1."""
+        outcomes[(numbers >= self.horizon) & (outcomes == RUNNING)] = TIMEOUT
+
+    def score_path(
         self,
-        outcomes: np.ndarray,
-        moves: np.ndarray,
-        deltas: np.ndarray,
-        distances: tuple[np.ndarray, np.ndarray],
+        path: np.ndarray,
+        contacts: np.ndarray,
         clearances: np.ndarray,
-    ) -> np.ndarray:
-        """Mark time-outs in `outcomes`, and return the protagonist's rewards.
+        *,
+        fixed_centre: np.ndarray | None = None,
+        deltas: np.ndarray | None = None,
+        refused: np.ndarray | None = None,
+        limited: bool = True,
+    ) -> PathScore:
+        """Judge and reward the n moves of `path` (n + 1, 7) as the monitor would have, given their sweeps' results.
 
-        `moves` counts from 1; `distances` are before and after the move.
+        `fixed_centre` (1, 3) is the true one. `deltas` are what the policy asked for, and `refused` marks the moves
+        that were not made. Unless `limited`, the horizon does not end the episode, and each move counts as a first.
         """
-        outcomes[(moves >= self.horizon) & (outcomes == RUNNING)] = TIMEOUT
-        rewards = np.empty(len(outcomes))
-        gains = np.minimum(distances[1], self.scene.task.success_distance) - distances[0]
-        _pay(outcomes, moves, deltas, gains, clearances, self._penalties, self._weights, rewards)
-        return rewards
+        centre = self.fixed_centre if fixed_centre is None else fixed_centre
+        outcomes, distances = self.judge(path, np.append(CLEAR, contacts).astype(np.int64), centre)
+        outcomes = outcomes[1:]
+        if refused is not None:
+            outcomes[refused] = BLOCKED
+        numbers = np.ones(len(outcomes), np.int64)
+        if limited:
+            numbers = np.minimum(numbers.cumsum(), self.horizon)
+            self.mark_timeouts(outcomes, numbers)
+        deltas = np.diff(path, axis=0) if deltas is None else deltas
+        rewards = self.rewards(outcomes, numbers, deltas, (distances[:-1], distances[1:]), clearances)
+        ends = np.flatnonzero(outcomes != RUNNING)
+        if not len(ends):
+            return PathScore(Outcome.RUNNING, len(outcomes), float(rewards.sum()), CLEAR)
+        last = int(ends[0])
+        return PathScore(Outcome(outcomes[last]), last + 1, float(rewards[: last + 1].sum()), int(contacts[last]))
 
-    def progress_left(self, joints: np.ndarray) -> np.ndarray:
-        """Return the reward for progress that is still to be had from each pose."""
-        _, distances = self.judge(joints, np.full(len(joints), CLEAR), self.fixed_centre)
-        return self.settings.progress_reward * (1 - distances / self.scene.task.success_distance)
+    def progress_left(self, states: WorldState) -> np.ndarray:
+        """Return the reward for progress that is still to be had from each state."""
+        clear = np.full(len(states.joints), CLEAR)
+        _, distances = self.judge(states.joints, clear, self.fixed_centres(states), self.grasps(states))
+        return self.rewards.progress_left(distances)
 
     def start_problem(self, starts: np.ndarray) -> tuple[int, str] | None:
-        """Return a start at which no episode can begin, and why."""
-        for index, joint in np.argwhere(~(np.abs(starts) <= self.limits))[:1]:
+        """Return the index of one of `starts` (n, 7) at which no episode can begin, and why."""
+        beyond = np.argwhere(~(np.abs(starts) <= self.limits))
+        if len(beyond):
+            index, joint = beyond[0]
             return int(index), f"A{joint + 1} is beyond its limit of ±{self.limits[joint]:.4f} radians"
         nearest = self.geometry.nearest(starts)
         outcomes, _ = self.judge(starts, np.where(nearest.clearances < TOUCH, nearest.pairs, CLEAR), self.fixed_centre)
-        for index in np.flatnonzero(outcomes)[:1]:
-            return int(index), {
+        ended = np.flatnonzero(outcomes != RUNNING)
+        if len(ended):
+            index = int(ended[0])
+            reasons = {
                 COLLISION: "the {} touches the {}".format(*self.geometry.pair_names(nearest.pairs[index])),
                 WORKSPACE: "the held centre is outside task.workspace",
                 SUCCESS: "the objects are already task.success_distance apart",
-            }[outcomes[index]]
-        inside = self.geometry.swallowed(starts)
-        return inside and (inside[0], "the {} is inside the {}".format(*inside[1:]))
+            }
+            return index, reasons[outcomes[index]]
+        if inside := self.geometry.swallowed(starts):
+            return inside[0], "the {} is inside the {}".format(*inside[1:])
+        return None
 
     def check_starts(self, starts: np.ndarray, field: str) -> None:
-        """Raise an `InputError` unless an episode can begin at each of `starts`."""
+        """Raise an `InputError` unless an episode can begin at each of `starts` (n, 7)."""
         if starts.shape[1:] != (7,):
             raise InputError(f"{field}: a start is seven angles within the joint limits, in radians")
         if problem := self.start_problem(starts):

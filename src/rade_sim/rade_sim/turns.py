@@ -1,66 +1,61 @@
-"""Serving episode requests: whose turn it is, and in which worlds it goes on."""
+"""Turns in a scene: episode requests in, the monitor's transitions out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from rade_sim.messages import ADVERSARY, RIVALS, RUNNING, SCOUT, EpisodeRequest, JointDeltas, Observations, Transitions
+from rade_sim.messages import Transitions
 from rade_sim.monitor import Monitor
+from rade_sim.protocol import ADVERSARY, EpisodeRequest
+from rade_sim.rollout import Policy, TurnRunner
 from rade_sim.seeding import generator
-from rade_sim.shield import TRIES
-from rade_sim.task import Rules
-
-Policy = Callable[[Observations], JointDeltas]
+from rade_sim.state import WorldState
 
 
-def _as_shielded(rules: Rules, made: np.ndarray, own: np.ndarray, pushed: np.ndarray) -> np.ndarray:
-    """Return the protagonist's actions (n, 7), with any sidestep that the shield has added to the rivals' sum."""
-    asked = np.clip(own + pushed * (rules.adversary_step / rules.step), -1, 1)
-    return np.clip(own + (made - asked), -1, 1).astype(np.float32)
-
-
-class Turns:
-    """Answers each `EpisodeRequest` with `Transitions`, asking the policy of the role whose turn it is."""
+class Turns(TurnRunner[Transitions]):
+    """Has the monitor carry out the moves of `policies`, which answer with joint deltas in radians."""
 
     def __init__(self, monitor: Monitor, policies: Sequence[Policy], seed: int) -> None:
-        self.monitor, self._policies, self._seed = monitor, policies, seed
-        self._all = self._active = np.arange(0)
+        super().__init__(policies)
+        self.monitor, self._seed = monitor, seed
 
     def __call__(self, request: EpisodeRequest) -> Transitions:
-        """Make the requested move."""
-        monitor, adversary = self.monitor, request.role in (ADVERSARY, SCOUT)
-        if len(request.starts):
-            self._all = np.arange(len(request.starts))
-        if request.move <= 1:
-            displace = not adversary and monitor.rules.settings.pose_error
-            rng = generator(self._seed, "pose error", request.episode) if displace else None
-            starts = request.starts if len(request.starts) else monitor.joints[self._all]
-            clearances = monitor.begin(self._all, starts, rng)
-            self._active = self._all
-            if not request.move:
-                nothing = Transitions(*[np.empty(0, np.uint8)] * len(Transitions._fields))
-                return nothing._replace(clearances=clearances)
+        """Make the requested move, or only the reset."""
+        if request.reset_only:
+            worlds = np.arange(len(request.starts))
+            return Transitions.of_reset(self.monitor.begin(worlds, WorldState.from_rows(request.starts)))
+        return super().__call__(request)
 
-        rivals = np.zeros((2, len(self._all) * (request.role == RIVALS), 7), np.float32)
+    def _begin_turn(self, request: EpisodeRequest, worlds: np.ndarray) -> None:
+        """Reset the worlds, to where they are if to nowhere else. The pose error is drawn for the protagonist alone."""
+        monitor = self.monitor
+        states = request.starts if request.reset else monitor.states[worlds]
+        in_error = request.role != ADVERSARY and monitor.rules.settings.pose_error
+        rng = generator(self._seed, "pose error", request.episode) if in_error else None
+        monitor.begin(worlds, WorldState.from_rows(states), rng)
 
-        def propose(worlds: np.ndarray, attempt: int) -> np.ndarray:
-            asked = Observations(
-                request.episode, request.weights_version, attempt, monitor.observations.take(worlds, 0)
-            )
-            deltas = self._policies[adversary](asked).deltas
-            if request.role != RIVALS:
+    def _make_move(self, request: EpisodeRequest, worlds: np.ndarray) -> Transitions:
+        monitor, rules = self.monitor, self.monitor.rules
+        shares: list[np.ndarray] = []  # for RIVALS: each one's last actions, in every world
+
+        def propose(asking: np.ndarray, attempt: int) -> np.ndarray:
+            deltas, rival = self._ask(request, monitor.observations.take(asking, 0), attempt)
+            if rival is None:
                 return deltas
-            pushes = self._policies[ADVERSARY](asked._replace(weights_version=request.rival_version)).deltas
-            rivals[:, worlds] = deltas / monitor.rules.step, pushes / monitor.rules.adversary_step
-            rivals[:, worlds] *= TRIES[attempt]  # as the shield shortens their sum
-            return deltas + pushes
+            if not shares:
+                shares.extend(np.zeros((2, len(monitor.states), 7), np.float32))
+            shortened = rules.settings.shield_tries[attempt]  # as the shield shortens their sum
+            shares[0][asking] = deltas / rules.step * shortened
+            shares[1][asking] = rival / rules.adversary_step * shortened
+            return deltas + rival
 
-        transitions = (monitor.step_adversary if adversary else monitor.step_protagonist)(self._active, propose)
-        if request.role == RIVALS:
-            own, pushed = rivals[:, self._active]
-            if monitor.rules.settings.shield:
-                own = _as_shielded(monitor.rules, transitions.actions, own, pushed)
-            transitions = transitions._replace(actions=np.vstack([own, pushed]))
-        if request.role != SCOUT:
-            self._active = self._active[transitions.outcomes == RUNNING]
-        return transitions
+        if request.role == ADVERSARY:
+            return monitor.step_adversary(worlds, propose)
+        transitions = monitor.step_protagonist(worlds, propose)
+        if not shares:
+            return transitions
+        own, rival = shares[0][worlds], shares[1][worlds]
+        if rules.settings.shield:  # a sidestep that the shield has added to the sum counts as the protagonist's
+            asked = np.clip(own + rival * (rules.adversary_step / rules.step), -1, 1)
+            own = np.clip(own + (transitions.actions - asked), -1, 1).astype(np.float32)
+        return transitions._replace(actions=own, rival_actions=rival)

@@ -6,8 +6,8 @@ import mujoco
 import numpy as np
 import pytest
 
+from rade_sim.backends.gazebo.sdf import world_sdf
 from rade_sim.description import robot_description
-from rade_sim.gazebo.sdf import world_sdf
 from rade_sim.geometry import Geometry
 
 

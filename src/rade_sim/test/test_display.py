@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from visualization_msgs.msg import Marker, MarkerArray
 
-from rade_sim.messages import PROTAGONIST, EpisodeRequest
+from rade_sim.backends.kinematic import KinematicSimulator
 from rade_sim.monitor import Monitor
 from rade_sim.nodes import display
 from rade_sim.nodes.link import Link
+from rade_sim.protocol import PROTAGONIST, EpisodeRequest
 from rade_sim.settings import TaskSettings
-from rade_sim.simulator import KinematicSimulator
+from rade_sim.state import WorldState
 from rade_sim.task import Rules
 
 
@@ -27,9 +28,9 @@ class Viewer:
     def move(self):
         world, start = np.array([0]), self._scene.find_starts("train")[:1]
         monitor = Monitor(self._rules, KinematicSimulator(self._scene, 1), 1)
-        monitor.begin(world, start, np.random.default_rng(0))
+        monitor.begin(world, WorldState.at(start))
         transitions = monitor.step_protagonist(world, lambda worlds, attempt: np.full((1, 7), 0.001))
-        self._display.note(EpisodeRequest(0, PROTAGONIST, 1, 0, start), transitions)
+        self._display.note(EpisodeRequest(0, PROTAGONIST, 1, True, start), transitions)
 
     def wait(self, condition):
         self._link.wait(lambda: condition(self._heard), 120, "the markers have not been as awaited")

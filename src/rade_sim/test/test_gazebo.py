@@ -10,20 +10,20 @@ import pytest
 
 from benchmarks.gazebo import move, outcomes, random_moves, reset
 from benchmarks.meshes import tube
+from rade_sim.backends.registry import BACKENDS
 from rade_sim.geometry import CLEAR, Geometry
 from rade_sim.installed import has_module
 from rade_sim.mesh_files import stl_bytes
 from rade_sim.pose_error import displacements
 from rade_sim.scene import Scene, load_scene
 from rade_sim.settings import TaskSettings
-from rade_sim.simulator import open_simulator
 
 pytestmark = pytest.mark.skipif(not has_module("gz.sim8"), reason="Gazebo's Python bindings are not installed")
 
 
 @pytest.fixture(scope="module")
 def gazebo(scene):
-    with contextlib.closing(open_simulator(scene, TaskSettings(backend="gazebo", speed=1), 1)) as simulator:
+    with contextlib.closing(BACKENDS["gazebo"].open(scene, 1)) as simulator:
         yield simulator
 
 
@@ -117,7 +117,7 @@ def test_a_ring_made_of_triangles_is_clear_on_its_peg_and_collides_when_pulled_a
     scene = Scene.parse(dict(scene) | {"held": held}, "")
     start = scene.find_starts("train")[0]
     for backend in ("kinematic", "gazebo"):
-        with contextlib.closing(open_simulator(scene, TaskSettings(backend=backend), 1)) as simulator:
+        with contextlib.closing(BACKENDS[backend].open(scene, 1, TaskSettings().speed)) as simulator:
             assert reset(simulator, start).contacts[0] == CLEAR
             contact = move(simulator, start + np.array([0, -0.3, 0, 0, 0, 0, 0])).contacts[0]
         assert Geometry(scene).contact_names(contact) == ("held object", "fixed object")

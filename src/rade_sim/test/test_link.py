@@ -5,7 +5,7 @@ import secrets
 import numpy as np
 import pytest
 
-from rade_sim import messages
+from rade_sim import messages, protocol
 from rade_sim.messages import JointDeltas, Outcome
 from rade_sim.nodes.conversion import decode, encode, message_type
 from rade_sim.nodes.link import LATCHED, Inbox, Link, Outbox
@@ -50,11 +50,17 @@ def test_a_node_that_never_appears_is_named(wire, monkeypatch):
 
 
 def test_records_and_messages_have_the_same_fields_and_numbers():
-    for kind in (value for value in vars(messages).values() if hasattr(value, "_fields")):
+    records = {
+        name: kind for module in (messages, protocol) for name, kind in vars(module).items() if hasattr(kind, "_fields")
+    }
+    del records["WorldState"]  # it travels as rows of numbers
+    assert len(records) == 7
+    for kind in records.values():
         fields = [name for name in message_type(kind).get_fields_and_field_types() if name != "fault"]
         assert fields == ["step", *kind._fields]
     assert all(getattr(message_type(messages.Transitions), outcome.name) == outcome for outcome in Outcome)
-    for role in ("PROTAGONIST", "ADVERSARY", "SCOUT", "RIVALS"):
-        assert getattr(message_type(messages.EpisodeRequest), role) == getattr(messages, role)
+    for role in ("PROTAGONIST", "ADVERSARY", "RIVALS"):
+        assert getattr(message_type(protocol.EpisodeRequest), role) == getattr(protocol, role)
+    assert (message_type(messages.Moves).RESET, message_type(messages.Moves).MOVE) == (messages.RESET, messages.MOVE)
     deltas = np.random.default_rng(0).normal(size=(3, 7))
     np.testing.assert_array_equal(decode(JointDeltas, encode(JointDeltas(deltas), 1), 0).deltas, deltas)

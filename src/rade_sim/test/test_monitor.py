@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.mujoco_world import MujocoWorld
+from rade_sim.backends.kinematic import KinematicSimulator
 from rade_sim.entanglement import free_shares
 from rade_sim.inputs import InputError
 from rade_sim.messages import Outcome, is_terminal
@@ -12,7 +13,7 @@ from rade_sim.placement import moved
 from rade_sim.pose_error import displacements
 from rade_sim.scene import Scene
 from rade_sim.settings import TaskSettings, refuse_metres
-from rade_sim.simulator import KinematicSimulator
+from rade_sim.state import WorldState
 from rade_sim.task import Rules
 
 THESIS = {"step": 0.4, "horizon": 5, "gamma": 0.99, "reward": "standard", "progress_reward": 0, "clearance_cost": 0}
@@ -25,12 +26,16 @@ class World:
     def __init__(self, scene, starts, seed=0, **settings):
         starts = np.array(starts, float, ndmin=2)
         self.simulator, self.all = KinematicSimulator(scene, len(starts)), np.arange(len(starts))
-        self.monitor = Monitor(Rules(scene, TaskSettings(**settings)), self.simulator, len(starts))
-        self.monitor.begin(self.all, starts, np.random.default_rng(seed))
+        self.monitor = Monitor(Rules(scene, TaskSettings(**{"pose_error": 0} | settings)), self.simulator, len(starts))
+        self.monitor.begin(self.all, WorldState.at(starts), np.random.default_rng(seed))
 
     def step(self, deltas, role="protagonist"):
         deltas = np.array(deltas, float, ndmin=2)
         return getattr(self.monitor, f"step_{role}")(self.all, lambda worlds, attempt: deltas[worlds])
+
+
+def offsets(monitor):
+    return WorldState.from_rows(monitor.states).true_offset
 
 
 def with_task(scene, **changes):
@@ -56,7 +61,7 @@ def test_a_move_costs_its_norm_and_success_pays_one(scene):
     step = world.step(AWAY)
     assert (step.outcomes[0], step.rewards[0]) == (Outcome.SUCCESS, 1)
     assert step.distances[0] == pytest.approx(
-        np.linalg.norm(MujocoWorld(scene).position(step.states[0]) - scene.fixed.centre)
+        np.linalg.norm(MujocoWorld(scene).position(step.joints[0]) - scene.fixed.centre)
     )
 
 
@@ -86,7 +91,7 @@ def test_leaving_the_workspace_is_paid_as_a_collision_even_when_far_enough(scene
 def test_deltas_are_clipped_to_the_step_the_scene_and_the_joint_limits(scene):
     world = World(scene, [*BESIDE[:6], 3.0], step=1.0)
     step = world.step([1e30, 0, 0, 0, -0.1, 0, 0.3])
-    np.testing.assert_allclose(step.states[0], [1.0, 0.2575, 0, -1.211, -0.1, 1.6731, np.radians(175)])
+    np.testing.assert_allclose(step.joints[0], [1.0, 0.2575, 0, -1.211, -0.1, 1.6731, np.radians(175)])
     np.testing.assert_allclose(step.actions[0], [1, 0, 0, 0, -0.25, 0, 0.75])
 
 
@@ -114,7 +119,7 @@ def test_the_shield_keeps_its_margin_or_the_present_clearance(scene, margin):
     step = world.monitor.step_protagonist(world.all, lambda worlds, _: rng.uniform(-0.1, 0.1, (len(worlds), 7)))
     assert set(step.outcomes) <= {Outcome.RUNNING, Outcome.BLOCKED}
     assert np.mean(step.outcomes == Outcome.RUNNING) > 0.7
-    for start, end in zip(starts, step.states, strict=True):
+    for start, end in zip(starts, step.joints, strict=True):
         assert independent.least_gap(start, end, 0.001) >= min(margin / 1000, independent.gap(start)) - 0.00011
 
 
@@ -128,25 +133,25 @@ def test_a_policy_that_insists_is_blocked_where_it_stands(scene):
 def test_pose_error_is_bounded_seeded_clear_and_hidden_from_the_policy(scene):
     starts = scene.find_starts("validation")
     monitor, independent = World(scene, starts, pose_error=8).monitor, MujocoWorld(scene, 0.01)
-    largest = np.abs(monitor.offsets).max(0) / np.repeat([0.008, np.radians(3.2)], 3)
+    largest = np.abs(offsets(monitor)).max(0) / np.repeat([0.008, np.radians(3.2)], 3)
     assert ((largest > 0.9) & (largest <= 1)).all()
-    for start, offset in zip(starts, monitor.offsets, strict=True):
+    for start, offset in zip(starts, offsets(monitor), strict=True):
         independent.displace(offset)
         assert independent.gap(start) >= 0.001
     np.testing.assert_array_equal(monitor.observations, World(scene, starts).monitor.observations)
-    np.testing.assert_array_equal(monitor.offsets, World(scene, starts, pose_error=8).monitor.offsets)
-    assert (monitor.offsets != World(scene, starts, seed=1, pose_error=8).monitor.offsets).all()
+    np.testing.assert_array_equal(offsets(monitor), offsets(World(scene, starts, pose_error=8).monitor))
+    assert (offsets(monitor) != offsets(World(scene, starts, seed=1, pose_error=8).monitor)).all()
 
 
 def test_a_large_pose_error_leaves_each_start_as_entangled_as_it_was_and_does_not_shrink(scene):
     starts, independent = scene.find_starts("validation"), MujocoWorld(scene)
-    offsets = World(scene, starts, pose_error=25).monitor.offsets
-    assert np.median(np.linalg.norm(offsets[:, :3], axis=1)) > 0.02
-    for start, offset in zip(starts, offsets, strict=True):
+    drawn = offsets(World(scene, starts, pose_error=25).monitor)
+    assert np.median(np.linalg.norm(drawn[:, :3], axis=1)) > 0.02
+    for start, offset in zip(starts, drawn, strict=True):
         for share in np.linspace(0, 1, 60):  # the ring has passed through nothing
             independent.displace(share * offset)
             assert not independent.touches(start)
-    placed = displacements(offsets[:20], np.array(scene.fixed.centre))
+    placed = displacements(drawn[:20], np.array(scene.fixed.centre))
     for start, before, transform in zip(starts, free_shares(scene, starts[:20]), placed, strict=False):
         displaced = Scene.unpack(scene.packed() | {"fixed": moved(scene.fixed, transform)}, "")
         assert free_shares(displaced, start[None])[0] <= max(0.1, before) or before > 0.25
@@ -171,7 +176,7 @@ def test_no_return_is_below_the_range_of_values(scene):
     ]
     world = World(scene, start, clearance_mm=100)
     total = sum(0.95**move * world.step(STILL).rewards[0] for move in range(20))
-    assert world.monitor.rules.value_range[0] <= total < -2
+    assert world.monitor.rules.rewards.value_range[0] <= total < -2
 
 
 @pytest.mark.parametrize("name", ["pose_error", "shield_margin", "adversary_margin", "clearance_mm"])
@@ -193,3 +198,36 @@ def test_millimetres_that_were_typed_in_metres_are_refused(name):
 def test_an_unusable_start_is_named(scene, start, words):
     with pytest.raises(InputError, match=rf"mine\[1\]: .*{words}"):
         Rules(scene, TaskSettings()).check_starts(np.array([BESIDE, start]), "mine")
+
+
+def test_a_state_with_moved_objects_is_judged_as_the_scene_in_which_they_were_moved(scene):
+    """The true and believed poses and the grasp, against scenes whose shapes were rewritten."""
+    starts, rng = scene.find_starts("validation"), np.random.default_rng(0)
+    worlds, deltas = np.arange(len(starts)), rng.uniform(-0.05, 0.05, starts.shape)
+    true, believed, grasp = rng.uniform(-1, 1, (3, 1, 6)) * np.repeat([0.004, 0.02], 3)
+
+    def step(scene, state, **settings):
+        rules = Rules(scene, TaskSettings(pose_error=0, **settings))
+        monitor = Monitor(rules, KinematicSimulator(scene, len(starts)), len(starts))
+        monitor.begin(worlds, state)
+        return monitor.step_protagonist(worlds, lambda asking, _: deltas[asking])
+
+    def rewritten(**offsets):
+        parts = {name: getattr(scene, name) for name in offsets}
+        values = {
+            name: moved(part, displacements(offsets[name], np.array(part.centre))[0]) for name, part in parts.items()
+        }
+        return Scene.unpack(scene.packed() | values, "")
+
+    state, plain = (
+        WorldState(starts, *(np.tile(part, (len(starts), 1)) for part in (true, believed, grasp))),
+        WorldState.at(starts),
+    )
+    made, truth = step(scene, state), step(rewritten(fixed=true, held=grasp), plain)
+    assert 0 < np.count_nonzero(made.outcomes) < len(starts)
+    np.testing.assert_array_equal(made.outcomes, truth.outcomes)
+    np.testing.assert_allclose(made.distances, truth.distances, atol=1e-6)
+    np.testing.assert_array_equal(made.world_states, state._replace(joints=starts + deltas).rows())
+    made, belief = step(scene, state, shield=True), step(rewritten(fixed=believed), plain, shield=True)
+    np.testing.assert_allclose(made.observations, belief.observations, atol=1e-3)
+    np.testing.assert_array_equal(made.joints, belief.joints)

@@ -28,9 +28,15 @@ float64[] effort
 @functools.cache
 def typestore() -> Typestore:
     """Return Jazzy's messages, and ours."""
-    store = get_typestore(Stores.ROS2_JAZZY)
+    store = with_messages(DATA / "msg", Stores.ROS2_JAZZY)
     store.register(get_types_from_msg(_FLAT_FIELDS, FLAT_JOINT_STATE))
-    for path in sorted((DATA / "msg").glob("*.msg")):
+    return store
+
+
+def with_messages(folder: Path, base: Stores = Stores.EMPTY) -> Typestore:
+    """Return the types of `base`, and the .msg files in `folder` as those of `arl_interfaces`."""
+    store = get_typestore(base)
+    for path in sorted(folder.glob("*.msg")):
         store.register(get_types_from_msg(path.read_text("utf-8"), f"arl_interfaces/msg/{path.stem}"))
     return store
 

@@ -10,7 +10,7 @@ from arl_policy.policy import POLICY_FILE
 from arl_policy.storage import FORMAT, checked_format
 from rade_sim.inputs import InputError, read_yaml
 from rade_sim.scene import Scene, load_scene
-from rade_sim.settings import TaskSettings, TrialSettings
+from rade_sim.settings import FolderSettings, TaskSettings
 
 INFO_TOPIC = "run_info"
 
@@ -49,8 +49,7 @@ def parse_info(text: str, bag: Path) -> Info:
     """Return what `describe_folder` wrote."""
     try:
         values = checked_format(json.loads(text), bag)
-        task = {name: value for name, value in values["settings"].items() if name in TaskSettings.model_fields}
-        scene, settings = Scene.unpack(values["scene"], bag), TrialSettings.parse(task, bag)
+        scene, settings = Scene.unpack(values["scene"], bag), FolderSettings.read(values["settings"], bag)
         return Info(scene, settings, dict(values["policy"]), str(values["topic"]), list(map(str, values["joints"])))
     except (json.JSONDecodeError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{bag}: its {INFO_TOPIC} is damaged, or not written by arl ({error})") from None

@@ -14,6 +14,7 @@ from arl_policy.bags.definitions import FLAT_JOINT_STATE, JOINT_STATE, STRING, t
 from arl_policy.bags.files import BagFiles
 from arl_policy.bags.info import INFO_TOPIC, Info, parse_info
 from arl_policy.bags.joint_states import JointStates, same_topic
+from arl_policy.bags.migration import Decoder
 from rade_sim.inputs import InputError, user_path
 
 _OURS = {f"arl_interfaces/msg/{name}": name for name in ("Moves", "MoveResults", "Transitions", "ArmStatus")}
@@ -49,7 +50,7 @@ def read_recording(
 ) -> Recording:
     """Read a bag. `topic` and `joints` choose the arm where the bag does not make that plain."""
     bag, decode, unreadable = BagFiles(user_path(path)), typestore().deserialize_cdr, collections.Counter[str]()
-    states = JointStates(bag)
+    states, decode_ours = JointStates(bag), Decoder()
     graph: dict[tuple[str, str], list[tuple[int, Any]]] = collections.defaultdict(list)
     infos: dict[str, str] = {}
     message: Any
@@ -58,7 +59,7 @@ def read_recording(
             if source.kind == JOINT_STATE:
                 states.add(source.name, logged, decode(data, FLAT_JOINT_STATE))
             elif source.kind in _OURS:
-                message = decode(data, source.kind)
+                message = decode_ours(data, source.kind, posixpath.dirname(source.name))
                 if getattr(message, "state", "stopped") == "stopped":
                     graph[posixpath.dirname(source.name), _OURS[source.kind]].append((logged, message))
             elif source.kind == STRING and posixpath.basename(source.name) == INFO_TOPIC:
@@ -89,7 +90,7 @@ def _steps(moves: list[tuple[int, Any]], results: list[tuple[int, Any]], judged:
     asked, heard = ({message.step: (logged, message) for logged, message in part} for part in (moves, results))
     by_state = collections.defaultdict(list)
     for logged, transition in judged:
-        by_state[transition.states.tobytes()].append((logged, transition))
+        by_state[transition.world_states[:7].tobytes()].append((logged, transition))
     steps, last = [], 0
     for number in sorted(asked.keys() | heard.keys()):
         if number > last + 1:

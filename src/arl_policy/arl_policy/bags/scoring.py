@@ -18,7 +18,8 @@ from arl_policy.run import Run
 from arl_policy.trial_table import start_labels
 from rade_sim.geometry import CLEAR, CLEARANCE_ACCURACY
 from rade_sim.inputs import InputError
-from rade_sim.messages import BLOCKED, RUNNING, Observations, Outcome
+from rade_sim.messages import RUNNING, Outcome
+from rade_sim.protocol import Observations
 from rade_sim.scene import Scene
 from rade_sim.settings import TaskSettings
 from rade_sim.task import Rules
@@ -104,27 +105,25 @@ def _episode(recording: Recording, rules: Rules, turn: Turn, label: str | None) 
     measured = np.ascontiguousarray(recording.joints[first : max(turn.marks[-1], turn.rest, first + 1) + 1])
     swept, poses = rules.geometry.sweep(measured[:-1], measured[1:], accuracy=CLEARANCE_ACCURACY), measured[marks]
     touches = [swept.contacts[a:b][swept.contacts[a:b] != CLEAR] for a, b in itertools.pairwise(marks)]
-    contacts = np.array([CLEAR, *(touch[0] if len(touch) else CLEAR for touch in touches)])
-    outcomes, distances = rules.judge(poses, contacts, rules.fixed_centre)
-    outcomes, deltas, errors = outcomes[1:], np.diff(poses, axis=0), []
+    contacts = np.array([touch[0] if len(touch) else CLEAR for touch in touches], np.int64)
+    deltas, refused, errors = np.diff(poses, axis=0), np.zeros(len(contacts), bool), []
     for k, (before, step) in enumerate(itertools.pairwise(turn.steps[: len(marks)])):
         deltas[k], window = step.move.targets - before.result.joints, measured[marks[k] : marks[k + 1] + 1]
         errors.append(np.abs(window - nearest_on_line(window, before.move.targets, step.move.targets)).max())
-        if not deltas[k].any():  # how the monitor passes on a move that it has refused
-            outcomes[k] = BLOCKED
+        refused[k] = step.move.refused[0]
         if step.judged:  # an action costs what was asked for, even where a joint's limit cuts it short
             deltas[k] = step.judged.actions[:7].astype(float) * rules.step
     # The reward's clearance is that of the straight line between a move's measured ends, as it is live.
-    clearances, numbers = rules.geometry.sweep(poses[:-1], poses[1:]).clearances, np.arange(1, len(poses))
-    rewards = rules.settle(outcomes, numbers, deltas, (distances[:-1], distances[1:]), clearances)
+    clearances = rules.geometry.sweep(poses[:-1], poses[1:]).clearances
+    verdict, count, total, contact = rules.score_path(poses, contacts, clearances, deltas=deltas, refused=refused)
 
-    ends = np.flatnonzero(outcomes != RUNNING)
-    count = int(ends[0]) + 1 if len(ends) else len(outcomes)
-    outcome = (
-        str(Outcome(outcomes[count - 1])) if len(ends) else ABORTED if turn.cause else UNFINISHED if turn.whole else CUT
-    )
-    turn.marks, turn.rest = turn.marks[: count + 1], 0 if len(ends) else turn.rest
-    total, contact = float(rewards[:count].sum()), contacts[count]
+    if verdict != RUNNING:
+        outcome, turn.rest = str(verdict), 0
+    elif turn.cause:
+        outcome = ABORTED
+    else:
+        outcome = UNFINISHED if turn.whole else CUT
+    turn.marks = turn.marks[: count + 1]
     notes: dict[str, Any] = {
         "start": label or "other",
         "seconds": round(float(recording.times[first] - recording.times[0]), 3),
@@ -169,7 +168,7 @@ def compare_policy(scored: Scored, run: Run) -> dict[str, Any]:
     before, after = (
         np.array([scored.episodes[k].path[move + shift] for k, move in places]).reshape(-1, 7) for shift in (0, 1)
     )
-    deltas = load_actor(run.policy, rules)(Observations(0, 1, 0, rules.observe(before))).deltas
+    deltas = load_actor(run.policy, rules)(Observations(rules.observer(before)))
     targets = np.clip(before + deltas, -rules.limits, rules.limits)
     swept, differences = (
         rules.geometry.sweep(before, targets, accuracy=CLEARANCE_ACCURACY),

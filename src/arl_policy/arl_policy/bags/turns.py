@@ -11,7 +11,8 @@ from arl_policy.bags.recording import Recording, Step
 from arl_policy.bags.rests import distinct
 from arl_policy.trial_table import AT_A_START, start_labels
 from rade_sim.geometry import CLEAR
-from rade_sim.messages import PROTAGONIST, RUNNING
+from rade_sim.messages import RESET, RUNNING
+from rade_sim.protocol import PROTAGONIST
 from rade_sim.task import Rules
 
 
@@ -56,7 +57,7 @@ def by_messages(recording: Recording, longest: float) -> Iterator[Turn]:
         near = min(range(max(0, near - 1), min(len(times), near + 1)), key=lambda k: abs(times[k] - step.result.stamp))
         return near if abs(times[near] - step.result.stamp) < longest / 5 else None
 
-    begins = [k for k, step in enumerate(recording.steps) if step.move and len(step.move.offsets)]
+    begins = [k for k, step in enumerate(recording.steps) if step.move and step.move.kind == RESET]
     origin, travel = None, 0
     for first, end in itertools.pairwise([*begins, len(recording.steps)]):
         begin, *moves = recording.steps[first:end]

@@ -8,31 +8,22 @@ import sys
 from typing import Any
 
 from arl_policy import LIBRARIES, __version__
-from rade_sim.installed import lacks
+from rade_sim.backends.registry import BACKENDS
+from rade_sim.installed import NEEDS, Need, unmet
 from rade_sim.process import printable
 
-GROUPS = {
-    "Back ends": {
-        "kinematic": "kinematic",
-        "gazebo": "gazebo",
-        "mock": "mock",
-        "gazebo_control": "gazebo_control",
-        "lbr_fri_ros2_stack": "real, with lbr_fri_ros2_stack",
-        "kuka_drivers": "real, with kuka_drivers",
-    },
-    "Features": {
-        "compiler": "compiled updates",
-        "graph": "the graph of nodes, arl scene teach",
-        "launch": "ros2 launch",
-        "rviz": "rviz:=true",
-        "gripper": "the gripper, rehearsals",
-        "ompl": "planning with OMPL",
-        "moveit": "planning with MoveIt",
-        "sweep": "arl sweep",
-        "report": "arl report",
-        "bags": "arl bag, record:=true",
-        "view": "arl view, arl scene check",
-    },
+FEATURES = {
+    "compiler": "compiled updates",
+    "graph": "the graph of nodes, arl scene teach",
+    "launch": "ros2 launch",
+    "rviz": "rviz:=true",
+    "gripper": "the gripper, rehearsals",
+    "ompl": "planning with OMPL",
+    "moveit": "planning with MoveIt",
+    "sweep": "arl sweep",
+    "report": "arl report",
+    "bags": "arl bag, record:=true",
+    "view": "arl view, arl scene check",
 }
 
 
@@ -47,10 +38,15 @@ def main(given: dict[str, Any]) -> None:
     print(printable(f"arl {__version__}, on Python {platform.python_version()} ({sys.executable})"))
     print(", ".join(f"{name} {importlib.metadata.version(name)}" for name in LIBRARIES))
     print(printable(f"Cache: {CACHE}"))
-    for title, features in GROUPS.items():
+    backends: dict[str, tuple[Need, ...]] = {}
+    for name, spec in BACKENDS.items():
+        with_drivers = {f"{name}, with {driver}": (*spec.needs, *needs) for driver, needs in spec.drivers.items()}
+        backends |= with_drivers or {name: spec.needs}
+    features = {label: NEEDS[feature] for feature, label in FEATURES.items()}
+    for title, group in (("Back ends", backends), ("Features", features)):
         print(f"\n{title}")
-        for feature, label in features.items():
-            lines = lacks(feature)
+        for label, needs in group.items():
+            lines = unmet(needs)
             print(f"  {'no ' if lines else 'yes'}  {label}", *(printable(f"         {x}") for x in lines), sep="\n")
     if "PIXI_PROJECT_ROOT" in os.environ:
         print("\n./run sees only its own environment. For packages from apt, take the README's colcon route.")

@@ -51,6 +51,7 @@ def main(given: dict[str, Any]) -> None:
     from arl_policy.run import Run
     from arl_policy.settings import resolve
     from arl_policy.terminal import progress_bar
+    from rade_sim.backends.registry import KINEMATIC
     from rade_sim.planners import choose_planner
     from rade_sim.scene import load_scene
     from rade_sim.task import Rules
@@ -65,7 +66,7 @@ def main(given: dict[str, Any]) -> None:
     name = given.pop("starts", scene.unseen)
     seed = resolve({"seed": given.pop("seed", 0)}).seed
     planner = choose_planner(given.pop("planner")) if "planner" in given else None
-    if planner and given.get("backend", "kinematic") != "kinematic":
+    if planner and given.get("backend", KINEMATIC.name) != KINEMATIC.name:
         raise InputError("planner: the baseline is judged on the kinematic simulator only")
     with progress_bar("Evaluating", brief=True) as show:
         starts = scene.find_starts(name)

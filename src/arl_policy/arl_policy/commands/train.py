@@ -1,6 +1,7 @@
 """`arl train`."""
 
 import argparse
+import itertools
 from typing import Any
 
 from arl_policy.arguments import training_arguments
@@ -9,9 +10,11 @@ from rade_sim.process import INTERRUPTED, StopRequest
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add a flag for each argument of training."""
-    for argument in training_arguments():
-        bare = {"nargs": "?", "const": "true"} if argument.switch else {}
-        parser.add_argument(argument.flag, help=argument.description, metavar="X", **bare)  # type: ignore[arg-type]
+    for title, arguments in itertools.groupby(training_arguments(), lambda argument: argument.group):
+        add = parser.add_argument_group(title or "Run").add_argument
+        for argument in arguments:
+            bare = {"nargs": "?", "const": "true"} if argument.switch else {}
+            add(argument.flag, help=argument.description, metavar="X", **bare)  # type: ignore[arg-type]
 
 
 def main(given: dict[str, Any]) -> int:

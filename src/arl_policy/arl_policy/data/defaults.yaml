@@ -1,22 +1,4 @@
-# What a choice changes in the defaults. Later groups override earlier ones.
-backend:
-  gazebo: &one_world  # these have one world, in which moves take time
-    worlds: 1
-    steps: 5000
-    decay_steps: none
-    k: 20
-    k_adversary: 5
-    warmup: 200
-    buffer: 100000
-    archive: false
-    own_share: 0.5
-  mock: &cannot_jump
-    <<: *one_world
-    steps: 500
-    save_seconds: 0  # Ctrl-C stops the arm at once, in the middle of an episode
-  gazebo_control: *cannot_jump
-  real: *cannot_jump  # and the limits in arm_limits.py
-
+# What a choice changes in the defaults, after what the back end does. Later groups override earlier ones.
 env:
   any:
     steps: 100000

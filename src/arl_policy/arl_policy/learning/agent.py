@@ -95,8 +95,13 @@ class Agent(abc.ABC):
 
     @property
     def version(self) -> int:
-        """Rises with each change of the weights. At 0 the agent moves uniformly at random."""
+        """Rises with each change of the weights."""
         return self._inherited + self.updates
+
+    @property
+    def acts_at_random(self) -> bool:
+        """Whether it gathers experience by uniformly random actions, as it does until it has learned anything."""
+        return self.version == 0
 
     @property
     def weights(self) -> np.ndarray:

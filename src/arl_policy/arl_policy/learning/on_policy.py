@@ -148,9 +148,9 @@ class OnPolicyAgent(Agent):
         self._steps: dict[str, Callable[[], object]] = {}
 
     @property
-    def version(self) -> int:
-        """Never 0: even the first rollouts must be the policy's own."""
-        return super().version + 1
+    def acts_at_random(self) -> bool:
+        """False: even the first rollouts must be the policy's own."""
+        return False
 
     def _keep(self, rows: np.ndarray, worlds: np.ndarray, learning: bool) -> None:
         if learning:

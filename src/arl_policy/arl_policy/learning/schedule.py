@@ -1,7 +1,7 @@
 """Algorithms 1 and 2 of the thesis: who acts, stores and learns when."""
 
+import collections
 import contextlib
-import itertools
 import math
 from typing import NamedTuple
 
@@ -10,28 +10,15 @@ import numpy as np
 from arl_policy.learning.agent import Agent, Learner
 from arl_policy.learning.archive import Archive
 from arl_policy.learning.choosers import CHOOSERS, Chooser
+from arl_policy.learning.exploration import Exploration
 from arl_policy.learning.plugins import find
 from arl_policy.learning.priorities import rule_named
 from arl_policy.learning.settings import LEARNERS, LearningSettings
 from arl_policy.learning.state import Stored
-from arl_policy.learning.worlds import Problem, Worlds
-from rade_sim.messages import (
-    ADVERSARY,
-    BLOCKED,
-    PROTAGONIST,
-    RIVALS,
-    ROLES,
-    RUNNING,
-    SCOUT,
-    Aborted,
-    EpisodeRequest,
-    Transitions,
-    is_terminal,
-)
+from arl_policy.learning.worlds import Experience, Problem, Worlds
+from rade_sim.protocol import ADVERSARY, PROTAGONIST, RIVALS, ROLES, Aborted, EpisodeRequest
+from rade_sim.rollout import rollout
 from rade_sim.seeding import generator
-
-UNLED_STEPS = 60_000  # moves in which the protagonist is left to find a way out by itself
-SEARCHES = 3  # walks in a row by which it is led from then on, in a round in which it is stuck
 
 
 class Round(NamedTuple):
@@ -79,13 +66,16 @@ class Schedule:
                 update={"target_entropy": settings.adversary_entropy, "rollout": settings.adversary_rollout}
             )
             self.agents.append(learner.agent(ROLES[ADVERSARY], own, self.agents[0] if settings.shared_critic else None))
-        self._archive = Archive(problem.starts) if settings.archive and kind.moves else None
+        self._archive = (
+            Archive(problem.starts, problem.coordinates, settings) if settings.archive and kind.moves else None
+        )
         self.chooser = kind(problem, self.agents[PROTAGONIST], self._archive)
+        self._exploration = self._archive and Exploration(self._archive, self.chooser, settings, self._walk, self._rng)
         self._adversary_rounds = math.ceil(settings.adversary_episodes / settings.worlds)
         self._cycle = self._adversary_rounds + math.ceil(settings.k / settings.worlds)
         self._longest = (1 - settings.gamma**settings.adversary_horizon) / (1 - settings.gamma)
-        self.hand_overs = problem.starts[:0]  # where the protagonist began in the last round
-        self._sent = [0, 0]
+        self.hand_overs = problem.starts[:0, : problem.coordinates]  # where the protagonist began in the last round
+        self._sent: dict[int, int] = {}  # for each role, the version of the weights that its actor has
         self.rounds = self.steps = self.episodes = 0
 
     @property
@@ -106,45 +96,31 @@ class Schedule:
             agent.anneal(self.steps, self.episodes)
         result = Round(*np.zeros((len(Round._fields), count)))
         with contextlib.suppress(Aborted):  # the move that was stopped is not stored, and the episode is not counted
-            if self._archive:
-                self._scout(self._archive)
-            starts = self.chooser.origins(count, self._rng)
+            if self._exploration:
+                self._exploration.before_round()
+            starts = self._origins()
             in_place = self.chooser.moves and self._adversary_turn(starts, result)
-            self.hand_overs = starts
-            self._protagonist_turn(starts[:0] if in_place else starts, result)
-            if self._archive:
-                self._archive.add(starts[result.success == 0], failed=True)
-                if self.steps > UNLED_STEPS:
-                    self._lead_out(self._archive, starts, result.success)
+            self.hand_overs = starts[:, : self.chooser.problem.coordinates]
+            self._protagonist_turn(None if in_place else starts, result)
+            if self._exploration:
+                self._exploration.after_round(starts, result.success > 0, self.steps)
             self.episodes += count * (self.phase == PROTAGONIST)
         for agent in self.agents:
             agent.learn(round_over=True)
         self.rounds += 1
         return result
 
-    def _scout(self, archive: Archive) -> None:
-        """Grow the archive by random walks that end no easier than a training start.
+    def _origins(self) -> np.ndarray:
+        """Return the states at which a round sets out. A chooser may give only their coordinates; the rest is 0."""
+        chosen = self.chooser.origins(self._settings.worlds, self._rng)
+        missing = self.chooser.problem.starts.shape[1] - chosen.shape[1]
+        return np.pad(chosen, ((0, 0), (0, missing))) if missing else chosen
 
-        Were it grown by a learned adversary, that policy's bias would add up over the generations.
-        """
-        step, going = self._walk(archive.for_scouts(self._settings.worlds, self._rng))
-        archive.add(
-            step.states[going & (self.chooser.prospects(step.states, step.next_observations) < 1)], failed=False
-        )
-
-    def _lead_out(self, archive: Archive, starts: np.ndarray, success: np.ndarray) -> None:
-        """Where the protagonist is stuck, grow the archive by walks from the states that lead out."""
-        for _ in range(SEARCHES):
-            if not len(leads := archive.leads(starts, success > 0, self.chooser.problem.shaping_left)):
-                return
-            step, going = self._walk(self._rng.choice(leads, self._settings.worlds))
-            archive.add(step.states[going], failed=True)
-
-    def _walk(self, starts: np.ndarray) -> tuple[Transitions, np.ndarray]:
-        """Return the last step of random walks of clear moves, and which of them may begin an episode."""
-        for move in range(1, self._settings.scout_moves + 1):
-            step = self._step(SCOUT, move, starts if move == 1 else starts[:0])
-        return step, np.isin(step.outcomes, (RUNNING, BLOCKED))
+    def _walk(self, starts: np.ndarray) -> Experience:
+        """Return the last step of a random walk of the adversary from each of `starts`. Nothing of it is stored."""
+        moves = self._settings.scout_moves
+        walk = rollout(self._step, self.rounds, ADVERSARY, starts, moves=moves, exploring=True, at_random=True)
+        return collections.deque(walk, maxlen=1).pop()
 
     def _adversary_turn(self, states: np.ndarray, result: Round) -> bool:
         """Let the adversary move on from `states`, and leave in them the last clear ones.
@@ -152,62 +128,62 @@ class Schedule:
         Return whether the worlds are there. They are not after a contact that the monitor did not foresee.
         """
         horizon, in_place = self._settings.adversary_horizon, True
-        for move in range(1, horizon + 1):
-            step = self._step(ADVERSARY, move, states if move == 1 else states[:0])
-            refused = step.outcomes != RUNNING
-            in_place &= set(step.outcomes.tolist()) <= {RUNNING, BLOCKED}
-            states[step.worlds[~refused]] = step.states[~refused]
-            result.adversary_moves[step.worlds] += ~refused
+        for move, step in enumerate(rollout(self._step, self.rounds, ADVERSARY, states, moves=horizon), 1):
+            made = step.running
+            in_place &= bool((made | step.refused).all())
+            states[step.worlds[made]] = step.states[made]
+            result.adversary_moves[step.worlds] += made
             if self.chooser.learns:
                 earned = self.chooser.reward(step.states, step.next_observations)
                 # A refusal pays less than going on could; without a bound on that, less than staying about here would.
-                least = bound if math.isfinite(bound := self.chooser.least_reward()) else np.minimum(earned, 0)
-                rewards = np.where(refused, least * self._longest - 1, earned)
+                bound = self.chooser.least_reward()
+                least = bound if math.isfinite(bound) else np.minimum(earned, 0)
+                rewards = np.where(made, earned, least * self._longest - 1)
                 result.adversary_return[step.worlds] += rewards
-                self._store(ADVERSARY, step, rewards, refused | (move == horizon))
-            if RUNNING not in step.outcomes.tolist():
-                break
+                self._store(ADVERSARY, step, step.actions, rewards, ~made | (move == horizon))
         return in_place
 
-    def _protagonist_turn(self, starts: np.ndarray, result: Round) -> None:
-        """Let the protagonist move until every episode has ended."""
-        for move in itertools.count(1):
-            step = self._step(RIVALS if self.chooser.pushes else PROTAGONIST, move, starts if move == 1 else starts[:0])
-            self.steps += (count := len(step.worlds))
+    def _protagonist_turn(self, starts: np.ndarray | None, result: Round) -> None:
+        """Let the protagonist move, from `starts` or from where the worlds are, until every episode has ended."""
+        for step in rollout(self._step, self.rounds, RIVALS if self.chooser.pushes else PROTAGONIST, starts):
+            self.steps += len(step.worlds)
             if self.chooser.pushes:
                 result.adversary_return[step.worlds] -= step.rewards
-                self._store(
-                    ADVERSARY, step._replace(actions=step.actions[count:]), -step.rewards, is_terminal(step.outcomes)
-                )
-                step = step._replace(actions=step.actions[:count])
-            result.success[step.worlds] = self.chooser.problem.succeeded(step)
+                self._store(ADVERSARY, step, step.rival_actions, -step.rewards, step.terminated)
+            result.success[step.worlds] = step.succeeded
             result.protagonist_return[step.worlds] += step.rewards
-            self._store(PROTAGONIST, step, step.rewards, is_terminal(step.outcomes))
-            if RUNNING not in step.outcomes.tolist():
-                break
+            self._store(PROTAGONIST, step, step.actions, step.rewards, step.terminated)
 
-    def _step(self, role: int, move: int, starts: np.ndarray) -> Transitions:
-        version, rival = (
-            (self._publish(PROTAGONIST), self._publish(ADVERSARY)) if role == RIVALS else (self._publish(role), 0)
-        )
-        self._worlds.request(EpisodeRequest(self.rounds, role, move, version, starts, rival))
+    def _step(self, request: EpisodeRequest) -> Experience:
+        """Have the worlds make a move, with the agents' newest weights."""
+        if not request.at_random:
+            at_random, version = self._publish(ADVERSARY if request.role == ADVERSARY else PROTAGONIST)
+            request = request._replace(at_random=at_random, weights_version=version)
+        if request.role == RIVALS:
+            at_random, version = self._publish(ADVERSARY)
+            request = request._replace(rival_at_random=at_random, rival_version=version)
+        self._worlds.request(request)
         if self._settings.lag:
             for agent in self.agents:
                 agent.learn()  # from the step before, while the worlds make this one
         return self._worlds.collect()
 
-    def _publish(self, role: int) -> int:
-        """Give a role's actor the agent's weights, if they are new, and return their version."""
-        version = self.agents[role].version if role < len(self.agents) else 0
-        if version and version != self._sent[role]:
-            self._worlds.set_weights(role, version, self.agents[role].weights)
-            self._sent[role] = version
-        return version
+    def _publish(self, role: int) -> tuple[bool, int]:
+        """Give a role's actor its agent's weights, if they are new. Return whether it acts at random, and their version."""
+        if role >= len(self.agents) or self.agents[role].acts_at_random:  # an adversary need not be an agent
+            return True, 0
+        agent = self.agents[role]
+        if self._sent.get(role) != agent.version:
+            self._worlds.set_weights(role, agent.version, agent.weights)
+            self._sent[role] = agent.version
+        return False, agent.version
 
-    def _store(self, role: int, step: Transitions, rewards: np.ndarray, terminal: np.ndarray) -> None:
+    def _store(
+        self, role: int, step: Experience, actions: np.ndarray, rewards: np.ndarray, terminal: np.ndarray
+    ) -> None:
         agent = self.agents[role]
         agent.store(
-            step.observations, step.actions, step.next_observations, rewards, terminal, step.worlds, role == self.phase
+            step.observations, actions, step.next_observations, rewards, terminal, step.worlds, role == self.phase
         )
         if not self._settings.lag:
             agent.learn()

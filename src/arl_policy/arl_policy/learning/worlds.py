@@ -1,4 +1,4 @@
-"""What the schedule needs of an environment, whether that is in this process or a graph of nodes."""
+"""What the schedule needs of a task, whether that is in this process or a graph of nodes. It knows nothing of arms."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -6,30 +6,51 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from gymnasium.spaces import Box
 
-from rade_sim.messages import SUCCESS, EpisodeRequest, Transitions
+from rade_sim.protocol import EpisodeRequest
 
 
 class Problem(NamedTuple):
-    """All that training is told of the task."""
+    """All that training is told of the task. A state is a row of numbers to which a world can be reset."""
 
     observation_space: Box
     action_space: Box
-    starts: np.ndarray  # the training starts: states to which a world can be reset
+    starts: np.ndarray  # (n, state size), the training starts
     start_observations: np.ndarray
+    coordinates: int  # how many of a state's first numbers say where it is; the archive measures distances in these
     value_range: tuple[float, float]  # the least and most that the protagonist's return can be
     failure_value: float  # the return of an episode that fails at once
     shaping_left: Callable[[np.ndarray], np.ndarray]  # what shaping pays on any way from these states to success
-    succeeded: Callable[[Transitions], np.ndarray] = lambda step: step.outcomes == SUCCESS  # for curves and archive
+
+
+class Experience(NamedTuple):
+    """One step in each of `worlds`, in Gymnasium's terms. Each array has a row for each; actions are in [-1, 1]."""
+
+    worlds: np.ndarray
+    observations: np.ndarray
+    actions: np.ndarray
+    rival_actions: np.ndarray  # the adversary's, when both act at once
+    rewards: np.ndarray
+    next_observations: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    refused: np.ndarray  # whether the step was not made, or was taken back; that terminates the turn too
+    succeeded: np.ndarray
+    states: np.ndarray  # afterwards
+
+    @property
+    def running(self) -> np.ndarray:
+        """Where the turn goes on."""
+        return ~(self.terminated | self.truncated)
 
 
 class Worlds(Protocol):
     """A batch of worlds, and the two actors that move in them."""
 
     def set_weights(self, role: int, version: int, weights: np.ndarray) -> None:
-        """Give an actor new weights. Version 0 is never sent: it stands for uniformly random moves."""
+        """Give an actor new weights."""
 
     def request(self, request: EpisodeRequest) -> None:
         """Set one step going."""
 
-    def collect(self) -> Transitions:
-        """Wait for that step's transitions."""
+    def collect(self) -> Experience:
+        """Wait for that step's experience."""

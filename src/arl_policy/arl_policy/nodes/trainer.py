@@ -2,11 +2,14 @@
 
 import numpy as np
 
+from arl_policy.learning.worlds import Experience
 from arl_policy.narration import train_aloud
 from arl_policy.run import Run
-from rade_sim.messages import ROLES, EpisodeRequest, Transitions, Weights
+from arl_policy.wiring import experience_of
+from rade_sim.messages import Transitions
 from rade_sim.nodes.link import Inbox, Link, Outbox, run_node
 from rade_sim.process import StopRequest
+from rade_sim.protocol import ROLES, EpisodeRequest, Weights
 from rade_sim.task import Rules
 
 
@@ -32,14 +35,14 @@ class GraphWorlds:
         """Set one step going."""
         self._requests.send(request)
 
-    def collect(self) -> Transitions:
-        """Wait for that step's transitions."""
-        return self._transitions.receive()
+    def collect(self) -> Experience:
+        """Wait for that step's experience."""
+        return experience_of(self._transitions.receive())
 
 
 def _serve(link: Link) -> None:
     run, worlds = Run(link.run), GraphWorlds(link)
-    link.observation_size = Rules(run.scene, run.settings).observation_size
+    link.observation_size = Rules(run.scene, run.settings).observer.size
     with link.leading():
         print("Loading the learner.", flush=True)
         from arl_policy.training import Trainer

@@ -21,7 +21,7 @@ from rade_sim.planners import OmplPlanner, choose_planner
 from rade_sim.planning import FreeSpace, PlanningError
 from rade_sim.process import printable
 from rade_sim.scene import load_scene
-from rade_sim.settings import TrialSettings
+from rade_sim.settings import TaskSettings
 from rade_sim.starts import APART
 from rade_sim.task import Rules
 
@@ -73,7 +73,7 @@ def main(given: dict[str, Any]) -> int:
         raise InputError(f"--out: {page} should end in .html")
     names = [given["starts"]] if "starts" in given else list(scene.starts)
     starts = [(name, k, pose) for name in names for k, pose in enumerate(scene.find_starts(name))]
-    checker, stage = Checker(Rules(scene, TrialSettings())), Stage(scene)
+    checker, stage = Checker(Rules(scene, TaskSettings.of_an_arm())), Stage(scene)
     with progress_bar("Checking", brief=True) as show:
         for name, k, pose in starts:
             show(len(verdicts) / len(starts))

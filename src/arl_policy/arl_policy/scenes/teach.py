@@ -15,7 +15,7 @@ from rade_sim.inputs import InputError, read_yaml, user_path
 from rade_sim.installed import require
 from rade_sim.process import printable
 from rade_sim.scene import load_scene
-from rade_sim.settings import TrialSettings
+from rade_sim.settings import TaskSettings
 from rade_sim.task import Rules
 
 AT_REST = 0.001  # radians
@@ -56,7 +56,11 @@ def main(given: dict[str, Any]) -> None:
             add_poses(path, {key: live_pose(given.get("topic"), given.get("joints"))})
             print(printable(f"Saved as {key}[{count}] of {path}."))
             return
-    path, name, rules = own_scene_file(given["scene"]), given.get("set", "train"), Rules(scene, TrialSettings())
+    path, name, rules = (
+        own_scene_file(given["scene"]),
+        given.get("set", "train"),
+        Rules(scene, TaskSettings.of_an_arm()),
+    )
     pose = live_pose(given.get("topic"), given.get("joints")).round(4)
     if problem := rules.start_problem(pose):
         within_limits = (np.abs(pose) <= rules.limits).all()

@@ -14,9 +14,11 @@ import dask
 from distributed import Client, Event, Future, LocalCluster, SpecCluster, fire_and_forget, wait
 
 from arl_policy.run import Run
+from arl_policy.settings import Settings
 from arl_policy.sweeping import worker
 from arl_policy.tasks import task_of
 from arl_policy.terminal import progress_bar, working
+from rade_sim.declaration import SHAPES_UPDATE, tagged
 from rade_sim.inputs import InputError
 from rade_sim.process import ONE_THREAD
 
@@ -128,7 +130,7 @@ def _watch(client: Client, futures: Collection[Future], queued: bool) -> Iterato
 
 def _estimate(client: Client, runs: list[Run], queued: bool) -> str:
     def shape(run: Run) -> object:
-        return run.settings.model_dump_json(include=worker.SHAPE)
+        return run.settings.model_dump_json(include=set(tagged(Settings, SHAPES_UPDATE)))
 
     examples = {shape(run): run for run in runs}
     timings = {key: client.submit(worker.seconds_per_update, run.path, pure=False) for key, run in examples.items()}

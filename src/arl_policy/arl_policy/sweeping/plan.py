@@ -13,9 +13,9 @@ from arl_policy.prerequisites import check_device, check_task
 from arl_policy.run import Run, check_init
 from arl_policy.settings import EXECUTION, SWEEPS, Settings, as_typed, beside, over, resolve
 from arl_policy.storage import write_json
+from rade_sim.declaration import inapplicable
 from rade_sim.inputs import Checked, InputError, read_yaml, user_path
 from rade_sim.scene import Scene
-from rade_sim.simulator import require_simulator
 
 MAX_RUNS = 10_000
 
@@ -54,7 +54,7 @@ class Sweep(Checked):
             raise InputError(f"{source}: published: {label!r} is none of the variants")
         for key in self.grid.keys() & set().union(*self.variants.values()):
             raise InputError(f"{source}: {key}: sets the variants apart, so it cannot also be a flag or in the grid")
-        rows = {}
+        rows, idle, asked = {}, [], []
         for (name, variant), values in itertools.product(self.variants.items(), itertools.product(*self.grid.values())):
             point = dict(zip(self.grid, values, strict=True))
             varied = [f"{key}={as_typed(value)}" for key, value in point.items() if len(self.grid[key]) > 1]
@@ -63,10 +63,16 @@ class Sweep(Checked):
             if "seed" in given:
                 raise InputError(f"{source}: seed: a sweep sets it; give seeds, their number")
             try:
-                settings = resolve(beside(given, folder) | {key: given[key] for key in typed})
+                settings = resolve(beside(given, folder) | {key: given[key] for key in typed}, all_must_apply=False)
             except InputError as error:
                 raise InputError(f"{source}: {label}: {error}") from None
             rows[label] = Row(settings, self.published.get(name, Published()))
+            idle.append(inapplicable(settings, given))
+            asked.append(given.keys())
+        for key in set().union(*asked):  # a setting need not apply to every row for which it is given, but to one
+            lines = [lines.get(key) for lines, keys in zip(idle, asked, strict=True) if key in keys]
+            if all(lines):
+                raise InputError(f"{source}: {lines[0]}")
         return rows
 
 
@@ -88,7 +94,7 @@ def plan(
 
     # Check everything before making anything.
     for settings, _ in rows.values():
-        require_simulator(settings)
+        settings.capabilities.require_in_process()
         check_device(settings)
     scenes = {label: check_task(row.settings) for label, row in rows.items()}
     wanted = {

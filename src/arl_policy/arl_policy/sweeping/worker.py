@@ -10,8 +10,6 @@ from distributed import Event, get_worker
 from arl_policy.run import Run
 from arl_policy.tasks import task_of
 
-# The settings that decide how an update is compiled.
-SHAPE = {"learner", "shared_critic", "hidden", "batch", "env", "observation", "compile", "device"}
 NEWS_SECONDS = 2.0
 _TIMED_SECONDS, _TIMED_WORLDS = 0.1, 64
 _STEP_SECONDS, _WORLD_SECONDS = 1.5e-4, 2e-5  # rough costs of a step and of each world in it, beside the updates

@@ -8,14 +8,15 @@ from arl_policy.actor import training_actor
 from arl_policy.evaluation import Episode
 from arl_policy.run import Run
 from arl_policy.storage import read_arrays
+from rade_sim.backends.registry import KINEMATIC
 from rade_sim.geometry import NOMINAL
-from rade_sim.messages import ADVERSARY, RUNNING, EpisodeRequest
 from rade_sim.monitor import Monitor
 from rade_sim.planning import subdivided
 from rade_sim.pose_error import displacements
+from rade_sim.protocol import ADVERSARY
+from rade_sim.rollout import rollout
 from rade_sim.scene import Scene
 from rade_sim.settings import TaskSettings
-from rade_sim.simulator import KinematicSimulator
 from rade_sim.task import Rules
 from rade_sim.turns import Turns
 
@@ -50,7 +51,7 @@ def episode_clip(scene: Scene, start: str, episode: Episode, lead: np.ndarray | 
 
 def adversary_paths(run: Run, starts: np.ndarray) -> list[np.ndarray]:
     """Return where the run's adversary, as it was last saved, takes the arm from each start."""
-    task = run.settings.task_values() | {"backend": "kinematic"}
+    task = run.settings.task_values() | {"backend": KINEMATIC.name}
     rules = Rules(run.scene, TaskSettings(**task))
     actor, learner = (
         training_actor(ADVERSARY, rules, run.settings),
@@ -58,16 +59,11 @@ def adversary_paths(run: Run, starts: np.ndarray) -> list[np.ndarray]:
     )
     if learner:
         actor.set_weights(learner["weights"])
-    turns = Turns(Monitor(rules, KinematicSimulator(run.scene, len(starts)), len(starts)), [actor, actor], 0)
+    turns = Turns(Monitor(rules, KINEMATIC.open(run.scene, len(starts)), len(starts)), [actor, actor], 0)
     paths = [[start] for start in starts]
-    for move in range(1, run.settings.adversary_horizon + 1):
-        step = turns(EpisodeRequest(0, ADVERSARY, move, int(bool(learner)), starts[: len(starts) * (move == 1)]))
-        for world, state in zip(
-            step.worlds[step.outcomes == RUNNING], step.states[step.outcomes == RUNNING], strict=True
-        ):
-            paths[world].append(state)
-        if RUNNING not in step.outcomes:
-            break
+    for step in rollout(turns, 0, ADVERSARY, starts, moves=run.settings.adversary_horizon, at_random=not learner):
+        for world, joints in zip(step.worlds[step.running], step.joints[step.running], strict=True):
+            paths[world].append(joints)
     return list(map(np.array, paths))
 
 

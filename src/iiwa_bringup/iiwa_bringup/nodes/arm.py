@@ -25,12 +25,12 @@ from iiwa_bringup.profile import PROFILE_FILE, Profile
 from iiwa_bringup.words import listener
 from rade_sim import presence
 from rade_sim.inputs import read_yaml
-from rade_sim.messages import IDLE, Aborted, MoveResults, Moves
+from rade_sim.messages import MoveResults, Moves
 from rade_sim.nodes.link import LATCHED, Inbox, Link, Outbox, run_node
 from rade_sim.nodes.world import read_world
 from rade_sim.planners import PlannerProcess
 from rade_sim.planning import Planner
-from rade_sim.settings import TrialSettings
+from rade_sim.protocol import IDLE, Aborted
 
 STATUS_SECONDS = 0.5
 
@@ -57,19 +57,20 @@ class ArmNode:
             recorded="recorder" in given["watched"],
         )
         self._controller: EmbeddedController | RosController
-        if (backend := settings["backend"]) in ("kinematic", "gazebo"):
-            embedded = EmbeddedArm(rules.scene, np.array(given["home"]), time.time(), backend == "gazebo", given["gui"])
+        backend = settings.capabilities
+        if backend.simulator:
+            embedded = EmbeddedArm(rules.scene, np.array(given["home"]), time.time(), backend.has_physics, given["gui"])
             resources.callback(embedded.close)
             self._controller = EmbeddedController(link, self._guards, embedded, given["real_time"])
         else:
-            self._controller = RosController(link, self._guards, contacts=backend == "gazebo_control")
+            self._controller = RosController(link, self._guards, contacts=backend.has_physics)
         self._operator = Operator(given["attended"], self._tell, self._controller.stop_gripper)
-        motion = Motion(rules.scene, self._controller, self._guards, self._operator, settings["speed"])
+        motion = Motion(rules.scene, self._controller, self._guards, self._operator, settings.speed)
         process = PlannerProcess(given["planner"], rules.scene, idle=motion.watch_at_rest)
         resources.callback(process.close)
         planner: Planner = process
-        learning = not isinstance(rules.settings, TrialSettings)
-        if trained := settings["init"] if learning else link.run:
+        learning = settings.kind == "run"
+        if trained := settings.init if learning else link.run:
             planner = PolicyPlanner(rules, load_actor(Path(trained) / POLICY_FILE, rules), process)
         self._arm = Arm(rules.scene, motion, planner, rules.margins, learning)
         self._arm.home = np.array(given.get("earlier_home", ()))

@@ -18,7 +18,7 @@ from iiwa_bringup.embedded import EmbeddedArm
 from iiwa_bringup.guards import CONTROLLER, JOINTS, SESSION, TORQUE, Guards
 from iiwa_bringup.motion import Piece
 from rade_sim.arms import JOINT_NAMES
-from rade_sim.gazebo.sdf import part_of
+from rade_sim.backends.gazebo.sdf import part_of
 from rade_sim.nodes.link import Link
 
 SPIN_SECONDS, HURRIED_SPIN_SECONDS = 0.01, 0.001

@@ -1,6 +1,5 @@
 """The player node: it plays a bag's episodes through the monitor, in the parts of trainer, policies and arm."""
 
-import itertools
 import time
 
 import numpy as np
@@ -11,20 +10,12 @@ from arl_policy.evaluation import Episode
 from iiwa_bringup.nodes.controllers import joint_state
 from rade_sim.geometry import CLEAR
 from rade_sim.inputs import InputError
-from rade_sim.messages import (
-    ADVERSARY,
-    PROTAGONIST,
-    ROLES,
-    EpisodeRequest,
-    JointDeltas,
-    MoveResults,
-    Moves,
-    Observations,
-    Outcome,
-    Transitions,
-)
+from rade_sim.messages import JointDeltas, MoveResults, Moves, Outcome, Transitions
 from rade_sim.nodes.link import Inbox, Link, Outbox, run_node
 from rade_sim.process import printable
+from rade_sim.protocol import ADVERSARY, PROTAGONIST, ROLES, EpisodeRequest, Observations
+from rade_sim.rollout import rollout
+from rade_sim.state import WorldState
 
 FRAME_SECONDS = 0.02
 PAUSE_SECONDS = 1.0  # after each episode
@@ -38,7 +29,7 @@ class Player:
         bag, topic, joints = (link.node.declare_parameter(name, "").value for name in ("bag", "topic", "joints"))
         self._link, self._rate = link, link.node.declare_parameter("rate", 1.0).value
         self.scored = read_and_score(bag, str(link.run / "scene.yaml"), topic, joints.split())
-        link.observation_size = self.scored.rules.observation_size
+        link.observation_size = self.scored.rules.observer.size
         self._states = link.node.create_publisher(JointState, "joint_states", 10)
         self._requests = Outbox(link, EpisodeRequest, "episode_requests", "monitor")
         self._transitions = Inbox(link, Transitions, "transitions", "monitor")
@@ -62,10 +53,12 @@ class Player:
     def play(self, episode: int, role: int, marks: list[int], contact: int = CLEAR, reset: bool = True) -> Outcome:
         """Play one turn, and return the monitor's verdict on it. `contact` is what touched in its last move."""
         joints, geometry = self.scored.recording.joints, self.scored.rules.geometry
-        for move, (first, last) in enumerate(itertools.pairwise(marks), 1):
+
+        def answer(request: EpisodeRequest) -> Transitions:
+            first, last = marks[request.move - 1], marks[request.move]
             before, after = joints[[first]], joints[[last]]
-            self._requests.send(EpisodeRequest(episode, role, move, 1, before[: reset and move == 1]))
-            if move == 1:
+            self._requests.send(request)
+            if request.move == 1:
                 self._moves.receive()
                 self._results.send(MoveResults(before, *geometry.sweep(before, before)))
             self._asked[role].receive()
@@ -74,9 +67,13 @@ class Player:
             self.show(first, last)
             contacts = np.array([contact if last == marks[-1] else CLEAR])
             self._results.send(MoveResults(after, contacts, geometry.sweep(before, after).clearances))
-            if (verdict := Outcome(self._transitions.receive().outcomes[0])) != Outcome.RUNNING:
-                return verdict
-        return Outcome.RUNNING
+            return self._transitions.receive()
+
+        if len(marks) < 2:
+            return Outcome.RUNNING
+        starts = WorldState.at(joints[marks[:1]]).rows() if reset else None
+        *_, last_step = rollout(answer, episode, role, starts, moves=len(marks) - 1)
+        return Outcome(last_step.outcomes[0])
 
 
 def report(number: int, episode: Episode, verdict: Outcome) -> str:

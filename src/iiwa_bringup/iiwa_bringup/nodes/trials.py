@@ -7,22 +7,23 @@ from arl_policy.trial_table import trial_table
 from iiwa_bringup.guards import INTERRUPTED
 from iiwa_bringup.trials import Trials, schedule
 from rade_sim import presence
-from rade_sim.messages import EpisodeRequest, Transitions
+from rade_sim.messages import Transitions
 from rade_sim.nodes.link import Inbox, Link, Outbox, caller, run_node
 from rade_sim.nodes.world import read_world
 from rade_sim.process import StopRequest, printable
+from rade_sim.protocol import EpisodeRequest
 
 
 def _serve(link: Link) -> None:
     rules, settings = read_world(link.run)
-    link.observation_size, stops = rules.observation_size, 0
+    link.observation_size, stops = rules.observer.size, 0
     stop = link.stop = StopRequest()
     replies = Inbox(link, Transitions, "transitions", "monitor", patience=2)
     call = caller(Outbox(link, EpisodeRequest, "episode_requests", "monitor"), replies)
 
     def ask(request: EpisodeRequest) -> Transitions:
         nonlocal stops
-        if stop() and not request.move:  # in a trial, the arm's answer says why it ends
+        if stop() and request.reset_only:  # in a trial, the arm's answer says why it ends
             raise KeyboardInterrupt
         stops = link.arm.stops if request.move == 1 else stops
         return call(request)
@@ -38,7 +39,7 @@ def _serve(link: Link) -> None:
         return str(error) or INTERRUPTED
 
     trials = Trials(link.run, rules, ask, lambda: list(link.arm.home))
-    todo, done = schedule(rules.scene, settings["starts"], settings["trials"]), len(trials.episodes)
+    todo, done = schedule(rules.scene, settings.starts, settings.trials), len(trials.episodes)
     link.announce()
     with link.leading():
         try:

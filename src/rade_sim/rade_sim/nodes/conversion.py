@@ -1,4 +1,4 @@
-"""Between the records of `rade_sim.messages` and the ROS messages of the same names. No precision is lost."""
+"""Between our records and the ROS messages of the same names. No precision is lost."""
 
 import array
 from typing import Any, TypeVar
@@ -6,9 +6,12 @@ from typing import Any, TypeVar
 import numpy as np
 from arl_interfaces import msg
 
+from rade_sim.state import JOINT_COUNT, STATE_SIZE
+
 Record = TypeVar("Record")
 
-_WIDTHS = {"starts": 7, "deltas": 7, "targets": 7, "joints": 7, "actions": 7, "states": 7, "offsets": 6}
+_WIDTHS = dict.fromkeys(("deltas", "targets", "joints", "torques", "actions", "rival_actions"), JOINT_COUNT)
+_WIDTHS |= dict.fromkeys(("starts", "world_states"), STATE_SIZE)
 
 
 def message_type(kind: type) -> Any:
@@ -23,6 +26,8 @@ def encode(record: Any, step: int) -> Any:
         field = getattr(message, name)
         if isinstance(field, array.array):
             field.frombytes(value.astype(field.typecode, casting="safe", copy=False).tobytes())
+        elif isinstance(field, list):  # of flags
+            setattr(message, name, value.tolist())
         else:
             setattr(message, name, type(field)(value))
     return message
@@ -37,5 +42,7 @@ def decode(kind: type[Record], message: Any, observation_size: int) -> Record:
             width = observation_size if name.endswith("observations") else _WIDTHS.get(name)
             # A malformed array stays flat, and its receiver names the fault.
             value = np.asarray(value).reshape(-1, width) if width and not len(value) % width else np.asarray(value)
+        elif isinstance(value, list):
+            value = np.array(value, bool)
         values.append(value)
     return kind(*values)

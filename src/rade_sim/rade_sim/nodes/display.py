@@ -13,7 +13,8 @@ from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
 from rade_sim.geometry import CLEAR
-from rade_sim.messages import ADVERSARY, PROTAGONIST, RIVALS, ROLES, SCOUT, EpisodeRequest, Outcome, Transitions
+from rade_sim.messages import Outcome, Transitions
+from rade_sim.protocol import ADVERSARY, PROTAGONIST, RIVALS, ROLES, EpisodeRequest
 from rade_sim.shapes import UNTURNED, Shape
 from rade_sim.surfaces import surface_file
 from rade_sim.task import Rules
@@ -81,15 +82,15 @@ class Display:
 
     def note(self, request: EpisodeRequest, transitions: Transitions) -> None:
         """Take in a step."""
-        if request.role == SCOUT or not request.move:
+        if request.exploring or request.reset_only:
             return
         request = request._replace(role=PROTAGONIST) if request.role == RIVALS else request
-        if len(request.starts):
-            self._paths = {role: [] for role in PATH_COLOURS} | {request.role: [request.starts[0]]}
+        if request.reset:
+            self._paths = {role: [] for role in PATH_COLOURS} | {request.role: [request.starts[0, :7]]}
         elif request.move == 1:
             self._paths[request.role] = self._paths[ADVERSARY][-1:]
         if transitions.worlds[0] == 0:
-            self._paths[request.role].append(transitions.states[0])
+            self._paths[request.role].append(transitions.joints[0])
             self._last, self._noted = (request, transitions), time.monotonic()
 
     def _publish(self) -> None:
@@ -125,7 +126,7 @@ class Display:
                 poses = np.linspace(path[:-1], path[1:], 3, axis=1).reshape(-1, 7)  # a straight move is curved in space
                 marker.action, marker.points = Marker.ADD, _points(geometry.held_centres(poses))
             yield marker
-        nearest = geometry.nearest(last.states[:1])
+        nearest = geometry.nearest(last.joints[:1])
         closest = _marker("closest points", Marker.SPHERE_LIST, [0.015] * 3, NEAREST, points=_points(nearest.points[0]))
         if time.monotonic() - self._noted > FRESH_SECONDS:
             closest.action = Marker.DELETE

@@ -18,9 +18,9 @@ from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import Empty
 
 from rade_sim import presence
-from rade_sim.messages import IDLE, STOPPED, Aborted
 from rade_sim.nodes.conversion import Record, decode, encode, message_type
 from rade_sim.process import START_SECONDS, StopRequest, exit_status
+from rade_sim.protocol import IDLE, STOPPED, Aborted
 
 # Reliable, and kept for a reader that learns of the writer a moment after the writer has learnt of it.
 LATCHED = QoSProfile(depth=16, durability=DurabilityPolicy.TRANSIENT_LOCAL)

@@ -8,7 +8,6 @@ from rade_sim.arms import JOINT_NAMES
 from rade_sim.messages import MoveResults, Moves
 from rade_sim.nodes.link import IDLE_PATIENCE, Inbox, Link, Outbox, run_node
 from rade_sim.nodes.world import read_world
-from rade_sim.simulator import open_simulator
 
 JOINT_STATE_SECONDS = 0.05
 
@@ -16,7 +15,7 @@ JOINT_STATE_SECONDS = 0.05
 def _serve(link: Link) -> None:
     rules, settings = read_world(link.run)
     shown = link.node.declare_parameter("gui", False).value
-    simulator = open_simulator(rules.scene, rules.settings, settings["worlds"], shown)
+    simulator = settings.capabilities.open(rules.scene, settings.worlds, settings.speed, shown)
     moves, results = (
         Inbox(link, Moves, "moves", "monitor", IDLE_PATIENCE),
         Outbox(link, MoveResults, "move_results", "monitor"),

@@ -7,7 +7,7 @@ import threading
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from rade_sim.gazebo.sdf import part_of
+from rade_sim.backends.gazebo.sdf import part_of
 
 DELIVERY_SECONDS = 30
 _Callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p, ctypes.c_void_p)

@@ -14,13 +14,15 @@ from gz import math7, sim8
 from scipy.spatial.transform import Rotation
 
 from rade_sim.arms import JOINT_NAMES
+from rade_sim.backends.base import Simulator
+from rade_sim.backends.gazebo.contacts import ContactListener
+from rade_sim.backends.gazebo.sdf import FIXED_MODEL, ROBOT, STEP_SECONDS, robot_sdf, world_sdf
 from rade_sim.description import robot_description
-from rade_sim.gazebo.contacts import ContactListener
-from rade_sim.gazebo.sdf import FIXED_MODEL, ROBOT, STEP_SECONDS, robot_sdf, world_sdf
 from rade_sim.geometry import CLEAR, NOMINAL, Geometry
-from rade_sim.messages import MoveResults, Moves
+from rade_sim.messages import MoveResults
 from rade_sim.pose_error import displacements
 from rade_sim.scene import Scene
+from rade_sim.state import WorldState
 from rade_sim.trajectory import Trajectory
 
 CHUNK_STEPS = 25  # between looks at the contacts
@@ -28,13 +30,13 @@ SETTLING_STEPS = 3
 ARRIVED = 0.001  # radians
 
 
-class GazeboSimulator:
-    """One world with gravity, in which Gazebo's contacts decide collisions. Call it with `Moves`.
+class GazeboSimulator(Simulator):
+    """One world with gravity, in which Gazebo's contacts decide collisions.
 
     Each joint is a velocity servo within its torque limit, and is told to be on the trajectory by the next step.
     """
 
-    def __init__(self, scene: Scene, speed: float = 1.0, shown: bool = False) -> None:
+    def __init__(self, scene: Scene, worlds: int = 1, speed: float = 1.0, shown: bool = False) -> None:
         name = f"arl_{secrets.token_hex(4)}"
         os.environ["GZ_IP"] = "127.0.0.1"
         os.environ.setdefault("GZ_PARTITION", name)
@@ -57,14 +59,21 @@ class GazeboSimulator:
         self._contacts = ContactListener(f"/{name}/contacts", f"/world/{name}/clock")
         self._reset(self.joints[0])
 
-    def __call__(self, moves: Moves) -> MoveResults:
-        """Carry out one world's move. It ends early at a contact."""
-        [target], before = moves.targets, self.joints.copy()
-        if len(moves.offsets):
-            self._displacement = displacements(moves.offsets, np.array(self._scene.fixed.centre))
-            touched, before = self._reset(target), moves.targets
-        else:
-            touched = self._follow(Trajectory(self._scene.robot.arm, before[0], target, self._speed))
+    def reset(self, worlds: np.ndarray, states: WorldState) -> MoveResults:
+        """Set the joints, and the fixed object's true pose."""
+        if states.grasp_offset.any():
+            raise ValueError("Gazebo cannot change the grasp, as the held object is part of the robot's model")
+        self._displacement = displacements(states.true_offset, np.array(self._scene.fixed.centre))
+        touched = self._reset(states.joints[0])
+        return self._measure(states.joints, states.joints[0], touched)
+
+    def move(self, worlds: np.ndarray, targets: np.ndarray, refused: np.ndarray) -> MoveResults:
+        """Make the one world's move. It ends early at a contact."""
+        [target], before = targets, self.joints.copy()
+        touched = self._follow(Trajectory(self._scene.robot.arm, before[0], target, self._speed))
+        return self._measure(before, target, touched)
+
+    def _measure(self, before: np.ndarray, target: np.ndarray, touched: tuple[str, str] | None) -> MoveResults:
         if not touched and (error := np.abs(self.joints[0] - target)).max() > ARRIVED:
             raise OSError(f"Gazebo's {JOINT_NAMES[error.argmax()]} ended {error.max():.4f} rad from its target")
         contact = self._geometry.pair_named(*touched) if touched else CLEAR

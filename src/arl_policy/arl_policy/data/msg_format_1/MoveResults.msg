@@ -1,0 +1,11 @@
+# The back end to the monitor, in reply to Moves.
+
+# Counts the messages of this topic from 1. A reply has the number of what it answers.
+uint64 step
+
+float64[] joints      # 7 measured angles a world
+int64[] contacts      # the pair of bodies that touched, or -1
+float64[] clearances  # the least found along the move, in metres
+float64 stamp         # of the joint state that gave the angles, in seconds; 0 where there is none
+
+string fault  # if not empty: the move was aborted for this reason, and only the stamp is set

@@ -1,0 +1,1 @@
+"""What moves: the description of each back end, and the simulators."""

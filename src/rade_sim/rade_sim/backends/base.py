@@ -1,0 +1,35 @@
+"""What every back end does: it resets worlds and moves their arms, and returns what it has measured."""
+
+import abc
+
+import numpy as np
+
+from rade_sim.messages import RESET, MoveResults, Moves
+from rade_sim.state import WorldState
+
+
+class Backend(abc.ABC):
+    """Call it with the monitor's `Moves`. `worlds` are indices, and the other arrays have a row for each."""
+
+    def __call__(self, moves: Moves) -> MoveResults:
+        """Carry out a reset or a move."""
+        if moves.kind == RESET:
+            return self.reset(moves.worlds, WorldState.from_rows(moves.world_states))
+        return self.move(moves.worlds, moves.targets, moves.refused)
+
+    @abc.abstractmethod
+    def reset(self, worlds: np.ndarray, states: WorldState) -> MoveResults:
+        """Bring the worlds to `states`. Raise a `ValueError` for a pose of an object that cannot be brought about."""
+
+    @abc.abstractmethod
+    def move(self, worlds: np.ndarray, targets: np.ndarray, refused: np.ndarray) -> MoveResults:
+        """Move along straight lines in joint space to `targets` (n, 7). A `refused` arm's target is where it is."""
+
+
+class Simulator(Backend):
+    """A back end in this process that resets by setting the joints. It is made as `(scene, worlds, speed, shown)`."""
+
+    joints: np.ndarray  # (worlds, 7), where the arms are
+
+    def close(self) -> None:
+        """Release what it holds."""

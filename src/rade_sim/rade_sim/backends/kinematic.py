@@ -1,0 +1,35 @@
+"""The kinematic simulator: exact swept geometry, for many worlds at once."""
+
+import numpy as np
+
+from rade_sim.backends.base import Simulator
+from rade_sim.geometry import NOMINAL, Geometry
+from rade_sim.messages import MoveResults
+from rade_sim.pose_error import displacements
+from rade_sim.scene import Scene
+from rade_sim.state import WorldState
+
+
+class KinematicSimulator(Simulator):
+    """A batch of arms that go exactly where they are sent, in no time. The sweep decides collisions."""
+
+    def __init__(self, scene: Scene, worlds: int, speed: float = 1.0, shown: bool = False) -> None:
+        self.joints = np.tile(scene.starts.get("train", [np.zeros(7)])[0], (worlds, 1))
+        self._geometry = Geometry(scene)
+        self._displacements, self._grasps = np.tile(NOMINAL, (2, worlds, 1, 1))
+
+    def reset(self, worlds: np.ndarray, states: WorldState) -> MoveResults:
+        """Set the joints and the true poses of both objects."""
+        self._displacements[worlds] = displacements(states.true_offset, self._geometry.fixed_centre)
+        self._grasps[worlds] = displacements(states.grasp_offset, self._geometry.held_centre)
+        return self._sweep(worlds, states.joints, states.joints)
+
+    def move(self, worlds: np.ndarray, targets: np.ndarray, refused: np.ndarray) -> MoveResults:
+        """Make the moves. One that collides ends at its target too, so that a path shows what was tried."""
+        return self._sweep(worlds, self.joints.take(worlds, 0), targets)
+
+    def _sweep(self, worlds: np.ndarray, starts: np.ndarray, targets: np.ndarray) -> MoveResults:
+        placed, grasps = self._displacements.take(worlds, 0), self._grasps.take(worlds, 0)
+        swept = self._geometry.sweep(starts, targets, placed, grasps=grasps)
+        self.joints[worlds] = targets
+        return MoveResults(targets, swept.contacts, swept.clearances)
