@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from rade_sim.inputs import Checked
+from rade_sim.inputs import Checked, InputError
 from rade_sim.settings import USUAL_POSE_ERROR
 
 
@@ -19,7 +19,7 @@ class MoveLimits(Checked):
         USUAL_POSE_ERROR,
         ge=0.1,
         le=100,
-        description="error of the fixed object's pose that every move allows for (default: the policy's, or else 5 mm)",
+        description="error of the fixed object's pose that every move allows for (default: the policy's, at least 5 mm)",
     )
 
 
@@ -37,8 +37,8 @@ _STRICTER |= dict.fromkeys(("shield", "shield_margin", "pose_error", "adversary_
 
 
 def accepted_error(trained: float) -> float:
-    """Return the pose error (mm) to allow for with a policy that was trained for this one. No real pose is exact."""
-    return trained or USUAL_POSE_ERROR
+    """Return the pose error (mm) to allow for with a policy that was trained for this one. No file makes it less."""
+    return max(trained, USUAL_POSE_ERROR)
 
 
 def training_limits(
@@ -57,3 +57,15 @@ def training_limits(
                 *(name, str(limits[name]).lower(), str(settings[name]).lower()),
             )
     return limits
+
+
+def check_resumed(stored: MoveLimits, given: dict[str, Any]) -> None:
+    """Raise an `InputError` unless each `stored` limit that is looser than its default is `given` again, unchanged."""
+    typed = type(stored).parse(dict(stored) | given, "")
+    for name, default in type(stored)():
+        value = getattr(stored, name)
+        shown = str(value).lower()
+        if getattr(typed, name) != value:
+            raise InputError(f"{name}: cannot be changed with resume; it is {shown}")
+        if name not in given and _STRICTER[name](value, default) != value:
+            raise InputError(f"{name}: is {shown}, which no file may set on a real arm; give {name}:={shown} again")

@@ -73,11 +73,12 @@ class Settings(SourceSettings, TaskSettings, LearningSettings):  # type: ignore[
             raise ValueError(f"buffer: should hold at least one step of the {self.worlds} worlds")
         return self
 
-    def check_real_limits(self) -> None:
-        """Raise an `InputError` unless these settings may move a real arm."""
+    def check_real_limits(self) -> TrainingLimits:
+        """Return the limits that these settings give. Raise an `InputError` unless they may move a real arm."""
         limits = self.model_dump(include=set(TrainingLimits.model_fields)) | {"pose_error": self.allowed_error}
-        if TrainingLimits.parse(limits, "on real").archive:
+        if (checked := TrainingLimits.parse(limits, "on real")).archive:
             raise InputError("on real: archive: should be false, as its random walks are not for an arm")
+        return checked
 
 
 _SCENE_ONLY = {"scene", *TaskSettings.model_fields} - set(tagged(Settings, ANY_TASK))

@@ -2,7 +2,8 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from rade_sim.protocol import IDLE, Aborted
 from rade_sim.scene import Scene
 from rade_sim.state import WorldState
 
+UNREACHABLE = "the start cannot be reached"  # begins the cause of a stop that the same travel would meet again
 SETTLE_SECONDS = 0.2  # a driver filters the torque, so a contact at the end of a move is heard this much later
 
 
@@ -29,11 +31,20 @@ class Arm(Backend):
     """
 
     def __init__(
-        self, scene: Scene, motion: Motion, planner: Planner, margins: Margins, learning: bool = False
+        self,
+        scene: Scene,
+        motion: Motion,
+        planner: Planner,
+        margins: Margins,
+        learning: bool = False,
+        remarks: Sequence[str] = (),
+        bias_file: Path | None = None,
     ) -> None:
+        """Add `remarks` on further limits to the question. `bias_file` is the preflight's."""
         self._space, self._motion, self._planner = FreeSpace(scene), motion, planner
-        self._margins, self._learning = margins, learning
-        self._guards, self._operator, self._preflight = motion.guards, motion.operator, Preflight(motion)
+        self._margins, self._learning, self._remarks = margins, learning, remarks
+        self._guards, self._operator = motion.guards, motion.operator
+        self._preflight = Preflight(motion, bias_file)
         self._trail: list[np.ndarray] = []  # the poses that it was sent to since the last start; none after a stop
         self._retreat: list[np.ndarray] = []  # after a contact: where it rests, then the poses by which it came there
         self._paths: dict[tuple[bytes, bytes], np.ndarray] = {}
@@ -87,12 +98,15 @@ class Arm(Backend):
             in_control, self._trail = bool(self._trail), []
             if in_control:  # else someone may have moved it, and an old command would pull it back
                 self._motion.hold()
-            if in_control and self._retreat:
+            at_contact = in_control and bool(self._retreat)
+            if at_contact:
                 self._retreat[0] = self._motion.pose
             self._operator.note_stop(str(error) or type(error).__name__)
-            self._motion.wait_for_rest()
+            self._motion.wait_for_rest(SETTLE_SECONDS if at_contact else 0)
+            if at_contact:
+                self._guards.allow_present_torque(True)
             if isinstance(error, PlanningError):
-                raise Aborted(str(error)) from None
+                raise Aborted(f"{UNREACHABLE}: {error}") from None
             raise
 
     def _move(self, target: np.ndarray) -> int:
@@ -139,13 +153,22 @@ class Arm(Backend):
             self._travel(back)
             path = self._path(back[-1], start)
         else:
-            back = np.empty((0, 7))
             path = self._confirmed_path(start)
             self.home = self.home if len(self.home) else path[0]
-        self._trail, self._retreat = [path[-1]], []
+            retreat = len(self._retreat) if self._at_contact() else 1
+            back, path = path[:retreat], path[retreat - 1 :]
+            self._trail, self._retreat = [back[-1]], []
+            self._operator.show(MOVING)
+            self._travel(back)
+            self._guards.allow_present_torque(False)
+        self._trail = [path[-1]]
         self._operator.show(MOVING)
-        self._travel(path)
-        self._guards.allow_present_torque(False)
+        try:
+            self._travel(path)
+        except Aborted as cause:
+            if self._retreat:
+                raise Aborted(f"{UNREACHABLE}: {cause}") from None
+            raise
         return np.vstack([back, path])
 
     def _confirmed_path(self, start: np.ndarray) -> np.ndarray:
@@ -162,7 +185,7 @@ class Arm(Backend):
             f"at {self._motion.speed * 100:g}% speed, with a margin of {self._margins.nominal * 1000:g} mm"
             f" and a pose error of {self._margins.pose_error:g} mm allowed for"
         )
-        return self._preflight(plan, limits, self._at_contact)
+        return self._preflight(plan, ", ".join([limits, *self._remarks]), self._at_contact)
 
     def _at_contact(self) -> bool:
         return bool(self._retreat) and np.abs(self._guards.joints - self._retreat[0]).max() <= DISPLACED

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from arl_policy.arguments import Argument, training_arguments
+from arl_policy.arm_limits import TrainingLimits, check_resumed
 from arl_policy.bags.opening import read_and_score
 from arl_policy.run import Run
 from arl_policy.settings import Settings
@@ -72,12 +73,17 @@ def training_graph(given: dict[str, str]) -> Graph:
     """Check the launch arguments, make or reopen the run folder, and describe the nodes that train it."""
     own, rest = _split(given, GraphOptions)
     options, profiles = GraphOptions.parse(own, ""), list[Profile]()
+    limits: dict[str, str] = {}
+    if "resume" in rest and Run(rest["resume"]).settings.capabilities.is_hardware:
+        limits, rest = _split(rest, TrainingLimits)
 
     def check(settings: Settings, scene: Scene | None) -> None:
         if not scene:
             raise InputError("env: a Gymnasium environment trains in one process; use arl train")
         if settings.capabilities.is_hardware:
-            settings.check_real_limits()
+            stored = settings.check_real_limits()
+            if "resume" in rest:
+                check_resumed(stored, limits)
         profiles.append(options.check(settings, scene, claims))
 
     with contextlib.ExitStack() as claims:

@@ -12,6 +12,7 @@ COMMANDING_ACTIVE = 4  # the one FRI session state in which the arm follows comm
 FROZEN_SECONDS = 0.1
 GRIPPER_SILENCE = 1.0  # its line is slow, and a reply that is lost is asked for again
 RECORDER_SILENCE = (1.0, 5.0)  # the range that `silence` is held to for the recorder, which loses nothing by a pause
+MOST_PRESSING = 6  # times the torque limit: the hardest contact from which the arm backs away by itself
 LONGEST_LOOK = 0.03  # time for which this process was held up is no silence of others
 JOINTS, TORQUE, SESSION, GRIPPER = "joint_states", "the external torque", "the FRI session's state", "the gripper"
 RECORDER, CONTROLLER = "the recorder node", "the trajectory controller"
@@ -107,8 +108,11 @@ class Guards:
         self._heard(TORQUE, fault if over else None)
 
     def allow_present_torque(self, allowed: bool) -> None:
-        """Let an arm that presses on something back away. The limit then counts from the least torque heard since."""
-        self._pressing = np.full(7, np.inf if allowed else 0.0)
+        """Let an arm that presses on something back away. The limit then counts from the least torque heard since.
+
+        That is never more than MOST_PRESSING times the limit.
+        """
+        self._pressing = np.full(7, MOST_PRESSING * self.profile.limits.torque if allowed else 0.0)
 
     def hear_recorder(self) -> None:
         """Take in the recorder's heartbeat."""

@@ -179,7 +179,7 @@ class Motion:
         self._reach, self._rest_time = reach, self._begin + rest_time
         self.controller.send(Piece(self._begin + first, times - first, positions, velocities))
 
-    def wait_for_rest(self) -> None:
-        """Listen until what has been sent is over."""
-        while self.guards.now < self._rest_time:
+    def wait_for_rest(self, longer: float = 0) -> None:
+        """Listen until what has been sent is over, and for so many seconds `longer`."""
+        while self.guards.now < self._rest_time + longer:
             self.controller.spin()

@@ -2,9 +2,11 @@
 
 import contextlib
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
+from arl_policy.storage import read_json, reading, write_json
 from iiwa_bringup.guards import FROZEN_SECONDS, GRIPPER, SESSION
 from iiwa_bringup.motion import ARRIVED, Motion
 from iiwa_bringup.operator import NOT_READY
@@ -30,11 +32,18 @@ Plan = Callable[[np.ndarray], tuple[np.ndarray, str]]  # from a pose, to a path 
 
 
 class Preflight:
-    """The checks, the loading of the object, and the question."""
+    """The checks, the loading of the object, and the question.
 
-    def __init__(self, motion: Motion) -> None:
+    The torques' bias is kept in `bias_file`, so that a relaunch does not take a contact for the bias.
+    """
+
+    def __init__(self, motion: Motion, bias_file: Path | None = None) -> None:
         self._motion, self._guards, self._operator = motion, motion.guards, motion.operator
         self._bias: np.ndarray | None = None
+        self._bias_file = bias_file
+        if bias_file and bias_file.exists():
+            with reading(bias_file):
+                self._bias = np.array(read_json(bias_file)["bias"], float)
 
     def __call__(self, plan: Plan, limits: str, at_contact: Callable[[], bool]) -> np.ndarray:
         """Try until all is well, and return the confirmed path.
@@ -48,24 +57,32 @@ class Preflight:
                 self._load()  # first, so that the driver need not run while hands are at the fingers
                 self._await(guards.awaited)
                 guards.bias = self._bias
-                guards.allow_present_torque(at_contact())
+                if not at_contact():
+                    guards.allow_present_torque(False)
                 pose = self._motion.pose = self._resting_pose()
                 operator.show(NOT_READY, "planning")
                 path, goal = plan(pose)
                 turn = np.abs(np.diff(path, axis=0)).max(1).sum()
                 way = f"along {len(path) - 1} swept lines ({turn:.2f} rad)"
                 operator.ask(f"confirm to move {goal}, {way}, and go on, {limits}", self._motion.watch_at_rest)
-                self._bias = guards.bias  # from now on: after a stop, the arm may be pressing on something
+                self._keep_bias()
                 return path
             except (Aborted, PlanningError) as refusal:
                 if guards.ending() or not operator.attended:
                     raise Aborted(str(refusal)) from None
                 if isinstance(refusal, PlanningError):
-                    operator.show(NOT_READY, f"{refusal}; jog the arm clear, or launch with other margins")
+                    operator.show(NOT_READY, f"{refusal}; jog the arm clear, or launch with other starts or margins")
                     self._await_another_pose()
                 else:
                     operator.show(NOT_READY, str(refusal))
                 self._pause()
+
+    def _keep_bias(self) -> None:
+        """Hold to the bias that was measured before the first move. After a stop, the arm may be pressing."""
+        bias = self._guards.bias
+        if self._bias is None and bias is not None and self._bias_file and self._guards.profile.torque:
+            write_json(self._bias_file, {"bias": bias.tolist()})
+        self._bias = bias
 
     def _await_another_pose(self) -> None:
         """Wait until something changes, as the same pose would get the same answer."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from arl_policy.arm_limits import MoveLimits, accepted_error
+from arl_policy.arm_limits import MoveLimits, accepted_error, check_resumed
 from arl_policy.policy import POLICY_FILE, load_actor
 from arl_policy.run import Run, new_folder
 from iiwa_bringup.trials import Progress, schedule
@@ -102,7 +102,7 @@ class NewTrials:
 class ResumedTrials:
     """The rest of the trials in a folder. They use its copies of the settings, the scene and the policy."""
 
-    def __init__(self, folder: Path, backend: str | None) -> None:
+    def __init__(self, folder: Path, backend: str | None, given_limits: dict[str, Any]) -> None:
         self.folder, file = folder, folder / "settings.yaml"
         stored = read_yaml(file) if file.is_file() else None
         if not isinstance(stored, dict) or stored_kind(stored) != "trials":
@@ -115,7 +115,10 @@ class ResumedTrials:
         if backend and backend != self.settings.backend:
             raise InputError(f"backend: these trials ran on {self.settings.backend}, so they cannot go on on {backend}")
         limits = self.settings.model_dump(include=set(MoveLimits.model_fields))
-        MoveLimits.parse(limits | {"pose_error": accepted_error(self.settings.pose_error)}, file)
+        stored_limits = MoveLimits.parse(limits | {"pose_error": self.settings.pose_error or accepted_error(0)}, file)
+        # A rehearsal needs no limit to be given again, but none may be changed.
+        again = given_limits if self.settings.capabilities.is_hardware else dict(stored_limits) | given_limits
+        check_resumed(stored_limits, again)
         self.scene = load_scene(folder / "scene.yaml")
         load_actor(folder / POLICY_FILE, Rules(self.scene, self.settings))
         self._todo = schedule(self.scene, self.settings.starts, self.settings.trials)
@@ -140,7 +143,8 @@ def plan_trials(given: dict[str, Any]) -> NewTrials | ResumedTrials:
     refuse_metres(given)
     if "resume" not in given:
         return NewTrials(TrialOptions.parse(given, ""))
-    if others := [name for name in given if name not in ("resume", "backend")]:
+    limits = {name: value for name, value in given.items() if name in MoveLimits.model_fields}
+    if others := [name for name in given if name not in ("resume", "backend", *limits)]:
         TrialOptions.parse({"policy": ""} | given, "")  # a misspelt name gets its own message
         raise InputError(f"{others[0]}: cannot be given with resume, as the trials go on as they were set up")
-    return ResumedTrials(user_path(given["resume"]).absolute(), given.get("backend"))
+    return ResumedTrials(user_path(given["resume"]).absolute(), given.get("backend"), limits)

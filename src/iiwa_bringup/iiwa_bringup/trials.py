@@ -12,6 +12,7 @@ from arl_policy.evaluation import ABORTED, Episode, episodes_of, results
 from arl_policy.storage import FIRST_FORMAT, read_json, reading
 from arl_policy.tables import csv_text
 from arl_policy.trial_table import trial_table
+from iiwa_bringup.arm import UNREACHABLE
 from rade_sim.files import write_atomically
 from rade_sim.messages import Transitions
 from rade_sim.protocol import PROTAGONIST, Aborted, EpisodeRequest
@@ -65,10 +66,11 @@ class Trials:
         self._folder, self._rules, self._ask, self._home = folder, rules, ask, home
         self.episodes, self._stops, self._earlier_home = Progress.read(folder)
 
-    def go_to(self, pose: np.ndarray) -> float:
+    def go_to(self, pose: np.ndarray, give_up: bool = False) -> float:
         """Take the arm to a pose, and return the least clearance (m) on the way.
 
-        After a stop on the way, that begins anew, once the operator has confirmed.
+        After a stop on the way, that begins anew, once the operator has confirmed. But if it is to `give_up`, a
+        stop that the same travel would meet again raises `Aborted`.
         """
         states = WorldState.at(pose[None]).rows()
         request = EpisodeRequest(len(self.episodes), PROTAGONIST, 0, reset=True, starts=states, reset_only=True)
@@ -76,12 +78,14 @@ class Trials:
             try:
                 return float(self._ask(request).clearances[0])
             except Aborted as cause:
+                if give_up and str(cause).startswith(UNREACHABLE):
+                    raise
                 self._stops.append(str(cause))
                 self._save(self.episodes)
 
     def run(self, label: str, start: np.ndarray, explain: Callable[[BaseException], str] = str) -> Episode:
         """Thread the object, and let the policy try once. `explain` gives the cause of whatever else ends the trial."""
-        notes = {"start": label, "travel_clearance": self.go_to(start)}
+        notes: dict[str, object] = {"start": label}
         steps: list[Transitions] = []
 
         def episode(cause: str | None = None) -> Episode:
@@ -95,6 +99,13 @@ class Trials:
             return dataclasses.replace(played, notes=notes)
 
         try:
+            self._check_reachable(label)
+            notes["travel_clearance"] = self.go_to(start, give_up=True)
+        except Aborted as cause:
+            self.episodes.append(episode(str(cause)))
+            self._save(self.episodes)
+            return self.episodes[-1]
+        try:
             self._save([*self.episodes, episode(UNFINISHED)])  # what stands if this process is killed
             for step in rollout(self._ask, len(self.episodes), PROTAGONIST, WorldState.at(start[None]).rows()):
                 steps.append(step)  # one by one, as a stop may end the rollout
@@ -107,6 +118,12 @@ class Trials:
         finally:
             self._save(self.episodes)
         return self.episodes[-1]
+
+    def _check_reachable(self, label: str) -> None:
+        """Raise `Aborted` if the last trial could not reach the same start, so that the arm does not try again."""
+        last = self.episodes[-1].notes if self.episodes else {}
+        if last.get("start") == label and last.get("cause", "").startswith(UNREACHABLE):
+            raise Aborted(last["cause"])
 
     def _save(self, episodes: list[Episode]) -> None:
         values = {

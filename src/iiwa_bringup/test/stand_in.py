@@ -67,7 +67,7 @@ class StandIn:
 class Ring:
     """A springy fixed object that is `shift` (m) from where the scene has it. MuJoCo tells how deep the arm presses."""
 
-    STIFFNESS = 10_000  # Nm on A2 for a metre
+    STIFFNESS = 2500  # Nm on A2 for a metre: about 5 N for a millimetre
 
     def __init__(self, scene, shift):
         self.world = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "mujoco_world.py"))["MujocoWorld"](

@@ -191,10 +191,10 @@ def test_a_frozen_recorder_stops_the_arm_and_a_relaunch_goes_on_with_the_trials(
     graph.nodes["recorder"].resume()
     until(lambda: graph.says(WAITING, 2))
     with pytest.raises(InputError, match="another launch is using this arm"):
-        deployment_graph({"resume": str(lab["out"])})
+        deployment_graph({"resume": str(lab["out"]), "speed": "1"})
     graph.process.terminate()
     assert graph.finish() == 130
-    graph = started(DEPLOY, resume=lab["out"], namespace=lab["namespace"])
+    graph = started(DEPLOY, resume=lab["out"], speed=1, namespace=lab["namespace"])
     until(lambda: graph.says(WAITING))
     assert until(lambda: call_service(f"{lab['namespace']}/confirm")).success
     assert graph.finish() == 0, graph.text()
@@ -269,6 +269,8 @@ def test_fine_tuning_on_the_real_arm_has_the_same_guards(started, lab, until, le
     # Every state that the protagonist saw is one that the arm was measured in.
     for row in read_arrays(lab["out"] / "checkpoint.safetensors")["schedule"]["protagonist"]["replay"]["rows"]:
         assert np.abs(path - row[:7]).max(1).min() < 1e-6
+    with pytest.raises(InputError, match=r"speed: is 1\.0, which no file may set"):
+        training_graph({"resume": str(lab["out"]), "robot": str(lab["robot"])})
     scored = json.loads(arl("bag", "eval", lab["out"], "--json").stdout)["episodes"]
     assert [episode["disagreements"] for episode in scored] == [[]] * 3
 

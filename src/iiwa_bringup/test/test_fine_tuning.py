@@ -32,7 +32,7 @@ def first(tmp_path_factory, scene):
     folder = tmp_path_factory.mktemp("first")
     scene.with_starts({"train": scene.find_starts("train")[:1]}).save(folder / "scene.yaml")
     given = {"episodes": 20, "worlds": 10, "k": 10, "k_adversary": 10, "warmup": 5, "compile": False}
-    return train(out=folder / "run", scene=str(folder / "scene.yaml"), shield_margin=0, pose_error=0, **given)
+    return train(out=folder / "run", scene=str(folder / "scene.yaml"), shield_margin=0, pose_error=0.2, **given)
 
 
 def test_neither_a_file_nor_a_preset_nor_the_init_run_loosens_a_limit(first, tmp_path, caplog):

@@ -9,6 +9,7 @@ from arl_policy.policy import load_actor
 from benchmarks.gazebo import move, reset
 from benchmarks.mujoco_world import MujocoWorld
 from iiwa_bringup.policy_planner import PolicyPlanner
+from iiwa_bringup.preflight import Preflight
 from iiwa_bringup.profile import DRIVERS
 from iiwa_bringup.trial_plan import plan_trials
 from iiwa_bringup.trials import Trials
@@ -80,8 +81,13 @@ def test_trials_go_on_after_a_relaunch_and_end_where_they_first_began(scene, rig
     given = {"policy": str(trained), "out": str(out := tmp_path / "out"), "starts": "train", "trials": 1}
     first, starts = Bench(rig, trained, out, 1, given), scene.find_starts("train")
     first.trials.run("train 0", starts[0])
-    with pytest.raises(InputError, match="speed: cannot be given with resume"):
+    with pytest.raises(InputError, match="speed: cannot be changed with resume"):
         plan_trials({"resume": str(out), "speed": "1"})
+    (file := out / "settings.yaml").write_text(file.read_text().replace("speed: 0.1", "speed: 0.5"))
+    with pytest.raises(InputError, match=r"speed: is 0\.5, which no file may set on a real arm; give speed:=0\.5"):
+        plan_trials({"resume": str(out)})
+    assert plan_trials({"resume": str(out), "speed": "0.5"}).settings.speed == 0.5
+    file.write_text(file.read_text().replace("speed: 0.5", "speed: 0.1"))
     with pytest.raises(InputError, match="these trials ran on real"):
         plan_trials({"resume": str(out), "backend": "kinematic"})
     assert plan_trials({"resume": str(out)}).remarks == ["Going on with trial 2 of 4."]
@@ -384,3 +390,46 @@ def test_the_cause_of_a_stop_is_the_node_that_failed_and_not_the_signal_that_fol
     rig.guards._failure, rig.signalled = lambda: "the gripper node has died", True
     with pytest.raises(Aborted, match="the gripper node has died"):
         rig.arm.idle()
+
+
+def press(rig, torque):
+    rig.torques = 7.0 + torque * np.eye(7)[1]
+
+
+@pytest.mark.parametrize("later", [80, 6], ids=["rising", "lasting"])
+def test_the_torque_of_a_contact_is_allowed_only_as_it_was_and_only_while_backing_away(rig, later):
+    rig, twist = rig(speed=0.3), 0.2 * np.eye(7)[6]
+    reset(rig.arm, rig.starts[0])
+    pieces = len(rig.pieces) + 3
+    rig.each_step = lambda: len(rig.pieces) == pieces and press(rig, 6)
+    with pytest.raises(Aborted, match="external torque on A2"):
+        move(rig.arm, rig.starts[0] + twist)
+    rig.arm.idle()
+    press(rig, later)
+    if later == 80:
+        state, detail = rig.for_seconds(5, lambda: reset(rig.arm, rig.starts[1]))
+        assert (state, len(rig.questions)) == ("not ready", 1)
+        assert "is 80.0 Nm" in detail
+    else:
+        with pytest.raises(Aborted, match="external torque on A2"):
+            reset(rig.arm, rig.starts[1])
+        np.testing.assert_allclose(rig.joints, rig.starts[0], atol=0.002)
+
+
+def test_a_relaunch_does_not_take_a_contact_for_the_bias(rig, tmp_path):
+    first, second = rig(), rig()
+    for each in (first, second):
+        each.arm._preflight = Preflight(each.arm._motion, tmp_path / "bias.json")
+        if each is first:
+            reset(first.arm, first.starts[0])
+    press(second, 6.7)
+    assert "on A2 is 6.7 Nm" in second.for_seconds(3, lambda: reset(second.arm, second.starts[0]))[1]
+
+
+def test_a_start_on_the_way_to_which_the_arm_touches_is_tried_once_and_the_others_follow(scene, rig, trained, tmp_path):
+    bench, starts = Bench(rig, trained, tmp_path / "out", speed=0.5), scene.find_starts("train")
+    rig = bench.rig
+    rig.each_step = lambda: press(rig, 6 * (5 <= len(rig.pieces) < 8))
+    outcomes = [bench.trials.run(f"train {number}", starts[number]).outcome for number in (0, 0, 1)]
+    assert (outcomes, len(rig.questions)) == (["aborted", "aborted", "success"], 2)
+    assert bench.stored()["episodes"][1]["cause"].startswith("the start cannot be reached: the external torque")

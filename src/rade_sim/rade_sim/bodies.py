@@ -90,7 +90,7 @@ def _record(solid: Solid | None, frame: int, offsets: np.ndarray, tree: Tree) ->
         joints = FLANGE if frame == HELD else frame
         body["joints"] = joints
         body["extent"] = np.linalg.norm(corners - body["centre"], axis=1).max() + growth
-        from_origin = np.linalg.norm(corners, axis=1).max() + growth
+        from_origin = np.linalg.norm(corners.astype(float), axis=1).max() + growth
         for joint in range(joints):
             body["reach"][joint] = offsets[joint + 1 : joints].sum() + from_origin
     return body

@@ -22,7 +22,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # numba notices a change to a kernel's own file, but not to the kernels and constants that it uses.
 _SHARED_SOURCES = [
     Path(__file__),
-    Path(__file__).with_name("arms.py"),
     Path(__file__).with_name("messages.py"),
     *sorted(Path(__file__).with_name("kernels").glob("*.py")),
 ]

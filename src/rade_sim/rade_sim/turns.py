@@ -44,9 +44,9 @@ class Turns(TurnRunner[Transitions]):
                 return deltas
             if not shares:
                 shares.extend(np.zeros((2, len(monitor.states), 7), np.float32))
-            shortened = rules.settings.shield_tries[attempt]  # as the shield shortens their sum
-            shares[0][asking] = deltas / rules.step * shortened
-            shares[1][asking] = rival / rules.adversary_step * shortened
+            shares[0][asking], shares[1][asking] = deltas / rules.step, rival / rules.adversary_step
+            for share in shares:
+                share[asking] *= rules.settings.shield_tries[attempt]  # as the shield shortens their sum
             return deltas + rival
 
         if request.role == ADVERSARY:

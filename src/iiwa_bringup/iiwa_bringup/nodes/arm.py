@@ -33,6 +33,7 @@ from rade_sim.planning import Planner
 from rade_sim.protocol import IDLE, Aborted
 
 STATUS_SECONDS = 0.5
+BIAS_FILE = "torque_bias.json"
 
 
 class ArmNode:
@@ -72,7 +73,10 @@ class ArmNode:
         learning = settings.kind == "run"
         if trained := settings.init if learning else link.run:
             planner = PolicyPlanner(rules, load_actor(Path(trained) / POLICY_FILE, rules), process)
-        self._arm = Arm(rules.scene, motion, planner, rules.margins, learning)
+        remarks = [] if settings.shield else ["with the shield off"]
+        if learning:
+            remarks.append(f"the adversary keeping {settings.adversary_margin:g} mm")
+        self._arm = Arm(rules.scene, motion, planner, rules.margins, learning, remarks, link.run / BIAS_FILE)
         self._arm.home = np.array(given.get("earlier_home", ()))
 
         self._status = node.create_publisher(ArmStatus, "arm_status", LATCHED)

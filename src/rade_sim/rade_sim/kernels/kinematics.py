@@ -25,16 +25,16 @@ AXIS_SIGNS = tuple(float(y + z) for _, y, z in JOINT_AXES)
 def forward(offsets: np.ndarray, start: np.ndarray, end: np.ndarray, t: float, frames: np.ndarray) -> None:
     """Set the frames of links 1 to 7 for the joints (7,) a fraction `t` of the way from `start` to `end`.
 
-    `offsets` (7,) are `RobotModel.joint_offsets`.
+    `offsets` (7,) are `RobotModel.joint_offsets`. Only the joints about z have one.
     """
     for joint in range(7):
         angle = start[joint] + t * (end[joint] - start[joint])
-        cos, sin = math.cos(angle), AXIS_SIGNS[joint] * math.sin(angle)
+        cos, sin = math.cos(angle), math.sin(-angle if AXIS_SIGNS[joint] < 0 else angle)
         for row in range(3):
             x, y, z = frames[joint, row, 0], frames[joint, row, 1], frames[joint, row, 2]
-            origin = frames[joint, row, 3] + offsets[joint] * z
+            origin = frames[joint, row, 3]
             if AXIS_COLUMNS[joint] == _Z:
-                x, y = cos * x + sin * y, cos * y - sin * x
+                x, y, origin = cos * x + sin * y, cos * y - sin * x, origin + offsets[joint] * z
             else:
                 x, z = cos * x - sin * z, cos * z + sin * x
             link = frames[joint + 1, row]
