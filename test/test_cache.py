@@ -87,6 +87,7 @@ def test_a_compiled_update(survives_damage):
     def use():
         with (
             mock.patch.object(compiler, "_compile", return_value=b"a library") as make,
+            mock.patch.object(compiler.update_check, "check_update"),
             mock.patch.object(torch._C._aoti, "AOTIModelContainerRunnerCpu") as load,
         ):
             compiler.compiled(lambda x: x.mul_(2), [torch.ones(3)], "doubling", [])

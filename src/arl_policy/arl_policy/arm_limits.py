@@ -19,7 +19,7 @@ class MoveLimits(Checked):
         USUAL_POSE_ERROR,
         ge=0.1,
         le=100,
-        description="error of the fixed object's pose that every move allows for (default: the policy's, at least 5 mm)",
+        description="error of the fixed object's pose that each move allows for (default: the policy's, at least 5)",
     )
 
 

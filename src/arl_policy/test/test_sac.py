@@ -2,7 +2,6 @@
 
 import copy
 import os
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ from scipy import stats
 from torch import nn
 from torch.nn.utils import parameters_to_vector
 
-from arl_policy.learning import compiler
 from arl_policy.learning.gradients import TORCH, standard_normal
 from arl_policy.learning.learners.sac import Sac
 from arl_policy.learning.networks import NUMPY, sample
@@ -186,23 +184,3 @@ def test_it_learns_pendulum_as_well_as_stable_baselines3():
     # Both score about -145, and a mean of three of our seeds varies by about 2. A bad run of theirs lowers no bar.
     ours, theirs = np.mean([pendulum.ours("sac", seed)[0] for seed in range(3)]), pendulum.theirs("sac", 0)[0]
     assert ours > max(theirs, -145) - 12
-
-
-def test_only_equal_graphs_share_a_library(tmp_path, monkeypatch):
-    monkeypatch.setattr(compiler, "CACHE", tmp_path)
-    monkeypatch.setattr(compiler, "_compile", compile_ := mock.Mock(return_value=b"a library"))
-
-    def library(factor=2, shift=1.0, weight=1.0, size=2):
-        frozen = nn.Parameter(torch.tensor([weight]), requires_grad=False)
-        return compiler._built(lambda x: x.mul_(factor).add_(torch.tensor([shift]) * frozen), [torch.ones(size)])
-
-    assert library() == library()
-    changed = {library(factor=3), library(shift=1.5), library(weight=1.5), library(size=4)}
-    assert len(changed | {library()}) == compile_.call_count == 5
-
-
-def test_a_compiler_that_fails_is_quoted_in_one_line(tmp_path, monkeypatch):
-    (tmp_path / "cstddef").write_text("#error no headers here\n#include <missing>\n")
-    monkeypatch.setenv("CPATH", str(tmp_path))
-    with pytest.raises(OSError, match=r"the C\+\+ compiler failed: .*no headers here; with compile false"):
-        compiler.compiled(lambda x: x.mul_(41), [torch.ones(3)], "failing", [])

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks.mujoco_world import MujocoWorld
-from rade_sim.margins import Margins, extreme_offsets
+from rade_sim.margins import Margins
 from rade_sim.planners import PlannerProcess
 from rade_sim.planning import FreeSpace
 
@@ -20,6 +20,6 @@ def test_moveit_allows_for_the_pose_error(scene):
     with contextlib.closing(PlannerProcess("moveit", scene, 600)) as planner:
         path = space.travel_path(planner, start, space.free_pose(start), Margins(0.003, 5))
     world = MujocoWorld(scene, 0.02)
-    for offset in np.random.default_rng(0).choice(extreme_offsets(5), 8, replace=False):
+    for offset in np.random.default_rng(0).choice(Margins(0, 5).extreme_errors, 8, replace=False):
         world.displace(offset)
         assert min(world.least_gap(a, b, 0.005) for a, b in itertools.pairwise(path)) > 0

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rade_sim.cache import cached
-from rade_sim.forest import Tree, grow
-from rade_sim.jit import SHARED_DIGEST
+from rade_sim.fingerprint import fingerprint
+from rade_sim.forest import Interior, Tree, grow
 from rade_sim.kernels import trees
 from rade_sim.kernels.distance import BODY, BOX, FLOOR, TRIANGLES, WIRE
 from rade_sim.kernels.kinematics import BASE, FIXED, FLANGE, HELD
@@ -21,6 +21,7 @@ from rade_sim.surfaces import solid_key, triangles
 
 _PIECE_LENGTH = 0.15  # metres
 _FEW = 100  # triangles, among which no rods are looked for
+_TREES_DIGEST = fingerprint(grow, Interior, Interior.count_within)
 _RODS_DIGEST = hashlib.sha256(Path(__file__).with_name("rods.py").read_bytes()).hexdigest()
 _GROUND = 50.0 * np.array([[[-1, -1, 0], [3, -1, 0], [-1, 3, 0]]])
 
@@ -71,7 +72,7 @@ def _tree(solid: Solid | None) -> Tree:
         tree = grow(triangles(solid))
         return rods.with_rods(tree) if len(tree.triangles) > _FEW else tree
 
-    return Tree(*cached(f"tree {SHARED_DIGEST} {_RODS_DIGEST} {solid_key(solid)}", grown))
+    return Tree(*cached(f"tree {_TREES_DIGEST} {_RODS_DIGEST} {solid_key(solid)}", grown))
 
 
 def _record(solid: Solid | None, frame: int, offsets: np.ndarray, tree: Tree) -> np.void:

@@ -1,4 +1,4 @@
-"""Declaring a setting: once, in the group of what it configures, with its unit and the conditions under which it applies.
+"""Declaring a setting: once, in the group of what it configures, with its unit and with when it applies.
 
 A whole run's settings inherit from several groups, so every setting is one flat name in flags, files and code.
 """

@@ -1,93 +1,102 @@
-"""Compiling kernels with numba."""
+"""Compiling kernels with numba, and caching them between runs.
+
+Numba notices a change to a kernel's own file, but not to the kernels and constants that it uses from other files.
+So each kernel is cached under a fingerprint of all that it refers to, which is taken on its first call.
+"""
 
 import contextlib
 import functools
-import hashlib
-import io
-import pickle
+import logging
 import sys
-from collections.abc import Callable
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.serialize import dumps
 
-from rade_sim.cache import CACHE, read_entry, write_entry
+from rade_sim.cache import CACHE
+from rade_sim.fingerprint import fingerprint
+
+logger = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# numba notices a change to a kernel's own file, but not to the kernels and constants that it uses.
-_SHARED_SOURCES = [
-    Path(__file__),
-    Path(__file__).with_name("messages.py"),
-    *sorted(Path(__file__).with_name("kernels").glob("*.py")),
-]
-SHARED_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SHARED_SOURCES)).hexdigest()[:16]
-WAIT_SECONDS = 60  # for another process that is compiling the same kernel
+_CACHE_FOLDER_LOCK = threading.Lock()
 
 
 @functools.cache
-def _explain_the_pause() -> None:
-    if sys.stderr.isatty():
-        print("Compiling kernels for this processor; it takes some seconds, once.", file=sys.stderr)
+def _warn_of_stock_numba(cause: str) -> None:
+    logger.warning(
+        "Kernels start and run slower with numba %s, which is used as it comes: %s.", numba.__version__, cause
+    )
 
 
-class _KernelFiles:
-    """The compiled forms of one kernel, in a cache entry each. Numba's own files would be loaded even if damaged."""
-
-    def __init__(self, stem: Path, source_stamp: object) -> None:
-        self._stem, self._source_stamp = stem, source_stamp
-
-    def _path(self, key: object) -> Path:
-        digest = hashlib.sha256(repr((numba.__version__, key)).encode()).hexdigest()[:16]
-        return Path(f"{self._stem}.{digest}.nbc")
-
-    def load(self, key: object) -> Any:
-        """Return the form for numba's `key`, which names the signature and the processor, or None."""
-        if (content := read_entry(self._path(key))) is None:
-            return None
-        file = io.BytesIO(content)
-        if pickle.load(file) != self._source_stamp:  # what follows may then name classes that no longer exist
-            return None
-        kept_key, data = pickle.load(file)
-        return data if kept_key == key else None
-
-    def save(self, key: object, data: Any) -> None:
-        """Keep the form for `key`."""
-        write_entry(self._path(key), pickle.dumps(self._source_stamp) + dumps((key, data)))
+@functools.cache
+def _internals() -> ModuleType | None:
+    """Return the module that uses numba's private parts, or None if this numba does not suit it."""
+    try:
+        from rade_sim import numba_internals
+    except ImportError as error:
+        _warn_of_stock_numba(str(error))
+        return None
+    return numba_internals
 
 
-class _SharedCache(FunctionCache):  # type: ignore[misc]
-    """Numba's cache, for many processes that start at once: one of them compiles a kernel, and the others wait."""
-
-    def __init__(self, dispatcher: Any) -> None:
-        before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE / "kernels" / SHARED_DIGEST)
+@contextlib.contextmanager
+def _cache_folder(folder: Path) -> Iterator[None]:
+    """Have the numba caches that are made meanwhile use `folder`."""
+    with _CACHE_FOLDER_LOCK:
+        previous = numba.config.CACHE_DIR
+        numba.config.CACHE_DIR = str(folder)
         try:
-            super().__init__(dispatcher.py_func)
+            yield
         finally:
-            numba.config.CACHE_DIR = before
-        stem = Path(self.cache_path, self._impl.filename_base)
-        self._cache_file = _KernelFiles(stem, self._impl.locator.get_source_stamp())
-        self._lock_file = Path(self.cache_path, f"{dispatcher.__name__}.lock")
-        self._compile, dispatcher.compile, dispatcher._cache = dispatcher.compile, self._compile_or_load, self
+            numba.config.CACHE_DIR = previous
 
-    def _compile_or_load(self, signature: Any) -> Any:
-        with global_compiler_lock, contextlib.ExitStack() as self._held:
-            return self._compile(signature)
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Return a kept kernel, without first loading numba's compiler, which takes longer than all else."""
-        if (kept := self._load_overload(signature, context)) is not None:
-            return kept
-        from filelock import FileLock
+def _named_tuples(types: Any) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Yield the module and the fields of each named tuple in a signature. The signature's text has neither."""
+    for member in types:
+        if isinstance(member, numba.types.BaseNamedTuple):
+            yield member.instance_class.__module__, member.fields
+        if isinstance(member, numba.types.BaseTuple):
+            yield from _named_tuples(member)
 
-        _explain_the_pause()
-        with contextlib.suppress(TimeoutError):
-            self._held.enter_context(FileLock(self._lock_file, timeout=WAIT_SECONDS))
-        return super().load_overload(signature, context)
+
+def _enable_cache(dispatcher: Any, compile_: Callable[[Any], Any], signature: Any) -> Callable[[Any], Any]:
+    """Give a kernel its cache for one signature, and return the function that compiles or loads it."""
+    versions = (numba.__version__, sys.implementation.cache_tag)
+    digest = fingerprint(dispatcher, dispatcher.py_func.__module__, list(_named_tuples(signature)), versions)
+    if internals := _internals():
+        try:
+            with _cache_folder(CACHE / "kernels"):
+                return functools.partial(internals.SharedCache(dispatcher, digest).compile_or_load, compile_)
+        except (AttributeError, TypeError) as error:
+            _warn_of_stock_numba(str(error))
+    folder = CACHE / "kernels" / digest
+    folder.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=folder).close()  # if it cannot write here, numba takes a folder that ignores the digest
+    with _cache_folder(folder):
+        dispatcher.enable_caching()  # what `cache=True` does
+    return compile_
+
+
+def _cache_on_first_use(dispatcher: Any) -> None:
+    """Put off the choice of a kernel's cache until all that it refers to has been defined."""
+    compile_ = dispatcher.compile
+
+    @functools.cache
+    def compile_cached(signature: Any) -> Any:
+        try:
+            compile_or_load = _enable_cache(dispatcher, compile_, signature)
+        except (OSError, RuntimeError):  # no folder can be written, or the kernel has no source file
+            compile_or_load = compile_
+        return compile_or_load(signature)
+
+    dispatcher.compile = compile_cached
 
 
 def kernel(function: Function, inlined: bool = True) -> Function:
@@ -96,9 +105,11 @@ def kernel(function: Function, inlined: bool = True) -> Function:
     A kernel allocates nothing: its caller passes the arrays to fill. That lets numba leave out
     reference counting, which otherwise costs more than the arithmetic in small functions.
     """
-    dispatcher = numba.njit(error_model="numpy", fastmath={"contract"}, _nrt=False, forceinline=inlined)(function)
-    if not numba.config.DISABLE_JIT:
-        _SharedCache(dispatcher)
+    internals = _internals()
+    options = internals.OPTIONS if internals else {}
+    dispatcher = numba.njit(error_model="numpy", fastmath={"contract"}, forceinline=inlined, **options)(function)
+    if hasattr(dispatcher, "compile"):  # with NUMBA_DISABLE_JIT, it is the plain function
+        _cache_on_first_use(dispatcher)
     return cast(Function, dispatcher)
 
 

@@ -99,7 +99,7 @@ class Archive:
         return {"states": self._states, "shells": self._shells, "visits": self._visits, "failed": self._failed}
 
     def restore(self, state: Stored) -> None:
-        """Go on from a `state`. One of format 1 has only a scene's joints, so its objects stay as the scene has them."""
+        """Go on from a `state`. Format 1 kept only the joints, so its objects are where the scene has them."""
         self._states[:, : state["states"].shape[1]] = state["states"]
         self._shells[:], self._visits[:], self._failed[:] = state["shells"], state["visits"], state["failed"]
 

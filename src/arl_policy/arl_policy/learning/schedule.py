@@ -169,7 +169,7 @@ class Schedule:
         return self._worlds.collect()
 
     def _publish(self, role: int) -> tuple[bool, int]:
-        """Give a role's actor its agent's weights, if they are new. Return whether it acts at random, and their version."""
+        """Give a role's actor any new weights. Return whether it acts at random, and the weights' version."""
         if role >= len(self.agents) or self.agents[role].acts_at_random:  # an adversary need not be an agent
             return True, 0
         agent = self.agents[role]

@@ -22,7 +22,7 @@ from shape_msgs.msg import Mesh, MeshTriangle, SolidPrimitive
 from rade_sim.arms import JOINT_NAMES
 from rade_sim.description import robot_description
 from rade_sim.inputs import read_yaml
-from rade_sim.margins import DISPLACED_MARGIN, Margins, extreme_poses, slack
+from rade_sim.margins import DISPLACED_MARGIN, Margins, slack
 from rade_sim.parts import FIXED_OBJECT, FLOOR, HELD_OBJECT, robot_parts, world_parts
 from rade_sim.planning import FreeSpace
 from rade_sim.process import LOOPBACK
@@ -130,7 +130,7 @@ class MoveItPlanner:
         for name, shapes in parts.items():
             yield _object(name, "world", shapes, margins.nominal + surplus)
         fixed = _object(FIXED_OBJECT, "world", parts[FIXED_OBJECT], DISPLACED_MARGIN + surplus)
-        for index, transform in enumerate(extreme_poses(margins.pose_error, geometry.fixed_centre)):
+        for index, transform in enumerate(margins.extreme_poses(geometry.fixed_centre)):
             displaced = copy.copy(fixed)
             displaced.id = f"{FIXED_OBJECT} {index}"
             displaced.pose = _pose(transform[:, 3], Rotation.from_matrix(transform[:, :3]))
