@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from rade_sim.process import LOOPBACK
-from rade_sim.scene import load_scene
+from arl_common.process import LOOPBACK
+from rade_sim.scene.schema import load_scene
 
 os.environ |= LOOPBACK
 
@@ -54,8 +54,8 @@ def until():
 @pytest.fixture(scope="session")
 def learned():
     """Everything in a run's checkpoint except clock times, in a form that compares exactly."""
-    from arl_policy.metrics import COLUMNS
-    from arl_policy.storage import read_arrays
+    from arl_policy.runs.storage import read_arrays
+    from arl_policy.training.metrics import COLUMNS
 
     def flatten(values, prefix=""):
         for key, value in values.items():

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
+from arl_common.inputs import read_yaml, yaml_text
 from benchmarks.harness import ARL, RUN, scratch, show, timed
-from rade_sim.inputs import read_yaml, yaml_text
-from rade_sim.scene import PACKAGED, load_scene
+from rade_sim.scene.schema import PACKAGED, load_scene
 
 FIXTURES = Path(__file__).parents[1] / "test" / "fixtures"
 TRAINED = FIXTURES / "trained"

@@ -1,7 +1,7 @@
 """The loop of `benchmarks.learner`, with its updates on the GPU and on one core."""
 
-from arl_policy.prerequisites import check_device
-from arl_policy.settings import resolve
+from arl_policy.runs.prerequisites import check_device
+from arl_policy.runs.settings import resolve
 from benchmarks.harness import on_one_core, show
 from benchmarks.learner import SHAPES, ours
 

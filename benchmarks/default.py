@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from arl_policy.evaluation import evaluate, summarise
-from arl_policy.run import Run
+from arl_policy.evaluation.episodes import evaluate, summarise
+from arl_policy.runs.folder import Run
 from benchmarks.harness import scratch, show, timed, training_command
 
 CONDITIONS: tuple[dict[str, Any], ...] = ({}, {"pose_error": 5}, {"pose_error": 5, "shield": True})

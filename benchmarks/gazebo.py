@@ -10,10 +10,10 @@ from benchmarks.harness import on_one_core, show
 from rade_sim.backends.base import Simulator
 from rade_sim.backends.gazebo.sdf import STEP_SECONDS
 from rade_sim.backends.registry import BACKENDS
-from rade_sim.messages import MoveResults, Moves
-from rade_sim.scene import Scene, load_scene
-from rade_sim.settings import TaskSettings
-from rade_sim.state import WorldState
+from rade_sim.scene.schema import Scene, load_scene
+from rade_sim.task.messages import MoveResults, Moves
+from rade_sim.task.settings import TaskSettings
+from rade_sim.task.state import WorldState
 
 
 def reset(simulator: Simulator, start: np.ndarray, offset: np.ndarray | None = None) -> MoveResults:

@@ -13,8 +13,8 @@ from rclpy.node import Node
 from sensor_msgs.msg import JointState
 from visualization_msgs.msg import MarkerArray
 
+from arl_common.process import LOOPBACK
 from benchmarks.harness import result, scratch, show, timed, training_command
-from rade_sim.process import LOOPBACK
 
 STEPS, TIMED_MOVES = 150_000, 5000
 

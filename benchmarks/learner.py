@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from arl_policy.settings import Settings, resolve
+from arl_policy.runs.settings import Settings, resolve
 from benchmarks.harness import on_one_core, show
 
 SHAPES = ((64, 64), (64, 256), (256, 256))  # width and batch
@@ -25,10 +25,10 @@ def _median_rate(advance: Callable[[], int]) -> float:
 
 def ours(settings: Settings) -> float:
     """Time the schedule: acting, the monitor, the sweep, storing and updating."""
-    from arl_policy.learning.schedule import Schedule
-    from arl_policy.wiring import LocalWorlds, problem_of
-    from rade_sim.scene import load_scene
-    from rade_sim.task import Rules
+    from arl_policy.curriculum.schedule import Schedule
+    from arl_policy.worlds.scene import LocalWorlds, problem_of
+    from rade_sim.scene.schema import load_scene
+    from rade_sim.task.rules import Rules
 
     rules = Rules(load_scene(), settings)
     schedule = Schedule(problem_of(rules), settings, LocalWorlds(rules, settings))

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from arl_policy.settings import Settings
+from arl_policy.runs.settings import Settings
 from benchmarks.harness import result, scratch, show, training_command
 
 

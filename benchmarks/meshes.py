@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import on_one_core, scratch, show
-from rade_sim.mesh_files import stl_bytes
-from rade_sim.scene import load_scene
-from rade_sim.shapes import Wire
+from rade_sim.scene.mesh_files import stl_bytes
+from rade_sim.scene.schema import load_scene
+from rade_sim.scene.shapes import Wire
 
 MOVES, WORLDS = 100_000, 1024
 
@@ -52,7 +52,7 @@ def tube(wire: Wire, sides: int, spacing: float) -> np.ndarray:
 
 def meshed(folder: Path, sides: int = 24, spacing: float = 1.0) -> tuple[Path, int]:
     """Write the reference scene with both objects as STL files. Return its file, and the larger mesh's triangles."""
-    from rade_sim.inputs import yaml_text
+    from arl_common.inputs import yaml_text
 
     scene, counts = load_scene(), []
     values = scene.packed()

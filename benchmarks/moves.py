@@ -8,8 +8,8 @@ import numpy as np
 
 from benchmarks.harness import on_one_core, show
 from benchmarks.mujoco_world import MujocoWorld
-from rade_sim.scene import load_scene
-from rade_sim.settings import TaskSettings
+from rade_sim.scene.schema import load_scene
+from rade_sim.task.settings import TaskSettings
 
 WORLDS, STEPS, SAMPLED_MOVES = 1024, 300, 3000
 

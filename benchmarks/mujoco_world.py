@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import mujoco
 import numpy as np
 
-from rade_sim.scene import Scene
-from rade_sim.shapes import Shape
+from rade_sim.scene.schema import Scene
+from rade_sim.scene.shapes import Shape
 
 AXES = ("0 0 1", "0 1 0", "0 0 1", "0 -1 0", "0 0 1", "0 1 0", "0 0 1")
 # Shoulder height, upper arm and forearm; then the radii of the base, upper arm, forearm and wrist.

@@ -1,7 +1,7 @@
 """The whole loop's speed with each replay rule, beside uniform replay's, with a full buffer."""
 
 from arl_policy.learning.settings import REPLAYS
-from arl_policy.settings import resolve
+from arl_policy.runs.settings import resolve
 from benchmarks.harness import on_one_core, show
 from benchmarks.learner import ours
 

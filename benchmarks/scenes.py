@@ -1,7 +1,7 @@
 """The default recipe, unchanged, on each packaged scene besides the reference."""
 
 from benchmarks.harness import result, scratch, show, timed, training_command
-from rade_sim.scene import PACKAGED
+from rade_sim.scene.schema import PACKAGED
 
 
 def main() -> None:

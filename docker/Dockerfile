@@ -5,6 +5,7 @@ SHELL ["/bin/bash", "-o", "pipefail", "-c"]
 # The keys ending in -pip are left to the virtual environment below, where torch is the CPU build.
 WORKDIR /opt/arl
 COPY src/arl_interfaces/package.xml src/arl_interfaces/
+COPY src/arl_common/package.xml src/arl_common/
 COPY src/arl_policy/package.xml src/arl_policy/
 COPY src/iiwa_bringup/package.xml src/iiwa_bringup/
 COPY src/rade_sim/package.xml src/rade_sim/

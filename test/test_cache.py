@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 import torch
 
+from arl_common.cache import cached, cached_file
 from arl_policy.learning import compiler
-from rade_sim.cache import cached, cached_file
 
 KERNEL = """
-from rade_sim.jit import kernel
+from arl_common.jit import kernel
 
 @kernel
 def double(x):
@@ -37,7 +37,7 @@ DAMAGES = {
 def survives_damage(request, tmp_path, monkeypatch):
     """Damage each file of a cache in turn. `use` checks what it gets, and returns how often that had to be made."""
     cache = tmp_path / "cache"
-    for module in ("rade_sim.cache", "rade_sim.jit", "arl_policy.learning.compiler"):
+    for module in ("arl_common.cache", "arl_common.jit", "arl_policy.learning.compiler"):
         monkeypatch.setattr(f"{module}.CACHE", cache)
 
     def check(use):

@@ -14,9 +14,9 @@ ROOT = Path(__file__).parents[1]
 WITHOUT_ROS = """
 import sys
 sys.modules.update(dict.fromkeys(["rclpy", "arl_interfaces", "std_msgs", "ament_index_python"]))
-import arl_policy.cli, rade_sim
-assert all("unpacked" in module.__file__ for module in (arl_policy, rade_sim))
-sys.exit(arl_policy.cli.main())
+import arl_common, arl_policy.cli.main, rade_sim
+assert all("unpacked" in module.__file__ for module in (arl_common, arl_policy, rade_sim))
+sys.exit(arl_policy.cli.main.main())
 """
 
 

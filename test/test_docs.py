@@ -9,7 +9,7 @@ from pathlib import Path
 from ament_index_python import get_package_prefix
 from scipy import stats
 
-from arl_policy.storage import read_arrays
+from arl_policy.runs.storage import read_arrays
 from tools import results
 
 PROGRAMS = shlex.quote(f"{get_package_prefix('iiwa_bringup')}/lib/iiwa_bringup")

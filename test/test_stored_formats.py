@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from arl_policy.evaluation import evaluate, summarise
-from arl_policy.run import Run
-from arl_policy.storage import read_arrays
+from arl_policy.evaluation.episodes import evaluate, summarise
+from arl_policy.runs.folder import Run
+from arl_policy.runs.storage import read_arrays
 
 RESUMABLE = Path(__file__).parent / "fixtures" / "resumable"
 

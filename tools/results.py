@@ -11,14 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
+from arl_common.inputs import read_yaml
+from arl_common.tables import Table, csv_text
 from arl_policy.reporting import tables as report
 from arl_policy.reporting.figures import curves
 from arl_policy.reporting.gather import Finished, Row, Section, gather
 from arl_policy.reporting.maps import maps
-from arl_policy.settings import SWEEPS
-from arl_policy.tables import Table, csv_text
-from rade_sim.entanglement import ENTANGLED, ROUGH_PULLS, free_shares
-from rade_sim.inputs import read_yaml
+from arl_policy.runs.settings import SWEEPS
+from rade_sim.task.entanglement import ENTANGLED, ROUGH_PULLS, free_shares
 
 DOCS = Path(__file__).parents[1] / "docs"
 FOLDERS = ("thesis", "recipe", "maze")

@@ -6,6 +6,7 @@
   <maintainer email="maintainers@users.noreply.arlfor.example">The project's maintainers</maintainer>
   <license>Apache-2.0</license>
 
+  <exec_depend>arl_common</exec_depend>
   <exec_depend>rade_sim</exec_depend>
 
   <!-- safetensors, dask, dask-jobqueue, mcap, rosbags, zstandard and viser come from pyproject.toml, which also has all versions. -->
@@ -22,7 +23,6 @@
   <exec_depend>python3-pytorch-pip</exec_depend>
   <exec_depend>python3-rich</exec_depend>
   <exec_depend>python3-scipy</exec_depend>
-  <exec_depend>python3-tabulate</exec_depend>
   <exec_depend>python3-tensorboardX-pip</exec_depend>
 
   <test_depend>python3-pytest</test_depend>

@@ -13,7 +13,7 @@ setup(
     ],
     entry_points={
         "console_scripts": [
-            "arl = arl_policy.cli:main",
+            "arl = arl_policy.cli.main:main",
             "policy = arl_policy.nodes.policy:main",
             "trainer = arl_policy.nodes.trainer:main",
         ]

@@ -18,9 +18,9 @@ setup(
     entry_points={
         "console_scripts": [
             *(f"{node} = iiwa_bringup.nodes.{node}:main" for node in ("arm", "trials", "recorder", "player")),
-            *(f"{graph} = iiwa_bringup.starter:main" for graph in ("train", "deploy", "replay")),
-            "describe = iiwa_bringup.describer:main",
-            *(f"{word} = iiwa_bringup.words:main" for word in ("confirm", "pause", "resume", "stop")),
+            *(f"{graph} = iiwa_bringup.launch.starter:main" for graph in ("train", "deploy", "replay")),
+            "describe = iiwa_bringup.launch.describer:main",
+            *(f"{word} = iiwa_bringup.arm.operator_commands:main" for word in ("confirm", "pause", "resume", "stop")),
         ],
         "rade_sim.planners": ["moveit = iiwa_bringup.nodes.moveit:MoveItPlanner"],
     },

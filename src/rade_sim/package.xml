@@ -6,6 +6,7 @@
   <maintainer email="maintainers@users.noreply.arlfor.example">The project's maintainers</maintainer>
   <license>Apache-2.0</license>
 
+  <exec_depend>arl_common</exec_depend>
   <exec_depend>arl_interfaces</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
@@ -17,14 +18,11 @@
 
   <!-- Some of these must be newer than Ubuntu 24.04 has them: pyproject.toml gives the versions.
        It also has numba and OMPL's Python wheel, which rosdep cannot supply. -->
-  <exec_depend>python3-filelock</exec_depend>
   <exec_depend>python3-gymnasium-pip</exec_depend>
   <exec_depend>python3-mapbox-earcut-pip</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
-  <exec_depend>python3-platformdirs</exec_depend>
   <exec_depend>python3-protobuf</exec_depend>
   <exec_depend>python3-pydantic</exec_depend>
-  <exec_depend>python3-ruamel.yaml</exec_depend>
   <exec_depend>python3-scipy</exec_depend>
   <exec_depend>python3-trimesh-pip</exec_depend>
   <exec_depend>python3-venv</exec_depend>

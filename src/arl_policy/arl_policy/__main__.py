@@ -2,7 +2,7 @@
 
 import sys
 
-from arl_policy.cli import main
+from arl_policy.cli.main import main
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -7,13 +7,13 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from arl_policy.gym_environment import flat_observation
-from arl_policy.gym_task import GymTask
-from arl_policy.narration import train_with_bar
-from arl_policy.policy import load_actor
-from arl_policy.run import Run
-from rade_sim.protocol import Observations
-from rade_sim.task import Rules
+from arl_common.protocol import Observations
+from arl_policy.runs.folder import Run
+from arl_policy.runs.policy_file import load_actor
+from arl_policy.training.gym_task import GymTask
+from arl_policy.training.narration import train_with_bar
+from arl_policy.worlds.gym_environment import flat_observation
+from rade_sim.task.rules import Rules
 
 __all__ = ["Run", "load_policy", "train"]
 
@@ -23,7 +23,7 @@ def train(env: str | None = None, *, out: str | Path | None = None, **settings: 
 
     The keywords are the flags of `arl train`, with underscores. A bad one raises a `ValueError` that names it.
     """
-    from arl_policy.training import Trainer  # acting needs no torch
+    from arl_policy.training.trainer import Trainer  # acting needs no torch
 
     run = Run.prepare({name: value for name, value in (("env", env), ("out", out)) if value} | settings)
     train_with_bar(Trainer(run), brief=True)
@@ -41,7 +41,7 @@ def load_policy(run: Run | str | Path) -> Callable[[Any], np.ndarray]:
         actor, space = load_actor(run.policy, rules), gymnasium.spaces.Box(-np.inf, np.inf, (rules.observer.size,))
 
         def scaled(action: np.ndarray) -> np.ndarray:
-            return action / rules.step
+            return action / rules.max_delta
 
     def policy(observation: Any) -> np.ndarray:
         flat = flat_observation(space, observation)

@@ -9,22 +9,30 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from arl_policy.arguments import Argument, training_arguments
-from arl_policy.arm_limits import TrainingLimits, check_resumed
+from arl_common.errors import InputError
+from arl_common.inputs import Checked, user_path
+from arl_common.optional import require
+from arl_common.process import LOOPBACK, ONE_THREAD
+from arl_common.protocol import ROLES
 from arl_policy.bags.opening import read_and_score
-from arl_policy.run import Run
-from arl_policy.settings import Settings
-from iiwa_bringup.backends import NodeSpec, Place, arm_nodes, gazebo_environment, hardware_nodes, simulated_gripper
-from iiwa_bringup.options import GraphOptions, SharedOptions, claim
-from iiwa_bringup.profile import PROFILE_FILE, Profile
-from iiwa_bringup.trial_plan import ResumedTrials, TrialOptions, plan_trials
+from arl_policy.runs.arguments import Argument, training_arguments
+from arl_policy.runs.arm_limits import TrainingLimits, check_resumed
+from arl_policy.runs.folder import Run
+from arl_policy.runs.settings import Settings
+from iiwa_bringup.arm.profile import PROFILE_FILE, Profile
+from iiwa_bringup.launch.options import GraphOptions, SharedOptions, claim
+from iiwa_bringup.launch.processes import (
+    NodeSpec,
+    Place,
+    arm_nodes,
+    gazebo_environment,
+    hardware_nodes,
+    simulated_gripper,
+)
+from iiwa_bringup.trials.plan import ResumedTrials, TrialOptions, plan_trials
 from rade_sim.backends.registry import KINEMATIC
-from rade_sim.inputs import Checked, InputError, user_path
-from rade_sim.installed import require
-from rade_sim.process import LOOPBACK, ONE_THREAD
-from rade_sim.protocol import ROLES
-from rade_sim.scene import Scene
-from rade_sim.settings import FolderSettings, TaskSettings
+from rade_sim.scene.schema import Scene
+from rade_sim.task.settings import FolderSettings, TaskSettings
 
 
 class Graph(NamedTuple):

@@ -10,13 +10,13 @@ import psutil
 import pytest
 
 from benchmarks.mujoco_world import MujocoWorld
-from iiwa_bringup.arm import Arm
-from iiwa_bringup.guards import Guards
-from iiwa_bringup.motion import Motion
-from iiwa_bringup.operator import WAITING, Operator
-from iiwa_bringup.profile import Profile
-from rade_sim.margins import Margins
-from rade_sim.planners import OmplPlanner
+from iiwa_bringup.arm.backend import Arm
+from iiwa_bringup.arm.guards import Guards
+from iiwa_bringup.arm.motion import Motion
+from iiwa_bringup.arm.operator import WAITING, Operator
+from iiwa_bringup.arm.profile import Profile
+from rade_sim.planning.planners import OmplPlanner
+from rade_sim.task.margins import Margins
 
 STAND_IN = runpy.run_path(str(Path(__file__).with_name("stand_in.py")))
 SOURCE = {"topic": "any", "type": "std_msgs/msg/Any", "field": "any"}

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline
 
-from iiwa_bringup.motion import Piece
+from iiwa_bringup.arm.motion import Piece
 
 PERIOD = 0.01
 NAMES = [f"lbr_A{number}" for number in range(1, 8)]
@@ -93,7 +93,7 @@ def serve(namespace, folder, pose, shift="null"):
     from std_msgs.msg import Int32
     from trajectory_msgs.msg import JointTrajectory
 
-    from rade_sim.scene import load_scene
+    from rade_sim.scene.schema import load_scene
 
     ring = Ring(load_scene(), json.loads(shift)) if json.loads(shift) else None
     rclpy.init()

@@ -19,20 +19,21 @@ from mcap.reader import make_reader
 from sensor_msgs.msg import BatteryState
 from std_srvs.srv import Trigger
 
+from arl_common import liveness
+from arl_common.errors import InputError
+from arl_common.inputs import read_yaml, yaml_text
+from arl_common.optional import NEEDS, lacks
+from arl_common.ros.graph_node import GraphNode
 from arl_policy.bags.recording import read_recording
-from arl_policy.storage import read_arrays
+from arl_policy.runs.storage import read_arrays
+from iiwa_bringup.arm.guards import Guards
+from iiwa_bringup.arm.operator import Operator
+from iiwa_bringup.arm.profile import Profile
 from iiwa_bringup.graph import deployment_graph, training_graph
-from iiwa_bringup.guards import Guards
 from iiwa_bringup.nodes.arm import ArmNode
 from iiwa_bringup.nodes.controllers import RosController
-from iiwa_bringup.operator import Operator
-from iiwa_bringup.profile import Profile
-from iiwa_bringup.trial_plan import plan_trials
-from rade_sim import presence
+from iiwa_bringup.trials.plan import plan_trials
 from rade_sim.backends.registry import BACKENDS
-from rade_sim.inputs import InputError, read_yaml, yaml_text
-from rade_sim.installed import NEEDS, lacks
-from rade_sim.nodes.link import Link
 from sake_gripper_driver import simulated
 from sake_gripper_driver.gripper import save_zero
 
@@ -49,10 +50,10 @@ def say(word, namespace):
 
 def call_service(name):
     """Return the reply, or None if DDS has lost a newcomer's first words."""
-    with contextlib.closing(Link("operator")) as link, contextlib.suppress(TimeoutError):
-        client = link.node.create_client(Trigger, name)
-        link.wait(client.service_is_ready, 60, "")
-        link.wait((reply := client.call_async(Trigger.Request())).done, 10, "")
+    with contextlib.closing(GraphNode("operator")) as graph_node, contextlib.suppress(TimeoutError):
+        client = graph_node.node.create_client(Trigger, name)
+        graph_node.wait(client.service_is_ready, 60, "")
+        graph_node.wait((reply := client.call_async(Trigger.Request())).done, 10, "")
         return reply.result()
 
 
@@ -208,30 +209,32 @@ def test_a_frozen_recorder_stops_the_arm_and_a_relaunch_goes_on_with_the_trials(
 
 
 def test_the_confirm_service_refuses_a_request_that_was_sent_before_its_question(until):
-    with contextlib.closing(Link(f"arm_{secrets.token_hex(4)}")) as link:
-        arm, word = mock.Mock(_link=link, _operator=Operator(attended=True)), "confirm"
+    with contextlib.closing(GraphNode(f"arm_{secrets.token_hex(4)}")) as graph_node:
+        arm, word = mock.Mock(_graph_node=graph_node, _operator=Operator(attended=True)), "confirm"
         ArmNode._offer(arm, word)
-        client = link.node.create_client(Trigger, word)
+        client = graph_node.node.create_client(Trigger, word)
         until(client.service_is_ready)
         arm._operator.show("waiting", "confirm to open the fingers")
         replies = []
         for question in ("confirm to close the fingers", "confirm to close the fingers"):
             reply = client.call_async(Trigger.Request())
             arm._operator.show("waiting", question)  # before the node has turned to the request
-            link.wait(reply.done, 60, "")
+            graph_node.wait(reply.done, 60, "")
             replies.append((reply.result().success, reply.result().message))
     assert replies == [(False, "said too early; the arm is now waiting"), (True, f"confirmed: {question}")]
 
 
 def test_a_wait_names_its_topic_and_the_others_of_that_type():
-    link, source = mock.Mock(), {"topic": "state", "type": "std_msgs/msg/Int32", "field": "data"}
-    link.node.resolve_topic_name = lambda name: name
-    link.node.get_topic_names_and_types.return_value = [
+    graph_node, source = mock.Mock(), {"topic": "state", "type": "std_msgs/msg/Int32", "field": "data"}
+    graph_node.node.resolve_topic_name = lambda name: name
+    graph_node.node.get_topic_names_and_types.return_value = [
         ("/lbr/state", ["std_msgs/msg/Int32"]),
         ("/lbr/lbr_state", ["std_msgs/msg/Int32"]),
         ("/lbr/joint_states", ["sensor_msgs/msg/JointState"]),
     ]
-    RosController(link, guards := Guards(Profile(model="iiwa14", namespace="/lbr", session=source)), contacts=False)
+    RosController(
+        graph_node, guards := Guards(Profile(model="iiwa14", namespace="/lbr", session=source)), contacts=False
+    )
     assert guards.awaited() == "joint_states on /lbr/joint_states"
     guards.hear_joints(1.0, guards.profile.joints, [0.0] * 7)
     assert guards.awaited() == "the FRI session's state on /lbr/state (std_msgs/msg/Int32 is also on /lbr/lbr_state)"
@@ -301,15 +304,16 @@ def test_gazebo_control_reports_a_contact_that_the_scene_does_not_foresee(starte
         pytest.skip(line)
     script = """
 import sys
-from iiwa_bringup import backends, starter
-from rade_sim.scene import Scene
+from iiwa_bringup.launch import processes
+from iiwa_bringup.launch import starter
+from rade_sim.scene.schema import Scene
 
-def with_thicker_ring(scene, *arguments, world_sdf=backends.world_sdf, **options):
+def with_thicker_ring(scene, *arguments, world_sdf=processes.world_sdf, **options):
     values = scene.packed()
     values["fixed"]["shapes"][0]["wire"]["radius"] += 0.015
     return world_sdf(Scene.unpack(values, ""), *arguments, **options)
 
-backends.world_sdf, sys.argv[0] = with_thicker_ring, "deploy"
+processes.world_sdf, sys.argv[0] = with_thicker_ring, "deploy"
 sys.exit(starter.main())
 """
     given = {"backend": "gazebo_control", "attended": "false", "speed": 0.3, "planner": "ompl"}
@@ -320,10 +324,10 @@ sys.exit(starter.main())
 
 def test_one_message_may_hold_both_the_session_and_the_torques():
     """As lbr_fri_ros2_stack's does. This type only stands in for that one, with an integer and an array."""
-    source, link = {"topic": "state", "type": "sensor_msgs/msg/BatteryState"}, mock.Mock()
+    source, graph_node = {"topic": "state", "type": "sensor_msgs/msg/BatteryState"}, mock.Mock()
     sources = {"session": source | {"field": "power_supply_status"}, "torque": source | {"field": "cell_voltage"}}
-    RosController(link, guards := Guards(Profile(model="iiwa14", **sources)), contacts=False)
-    [hear] = [call.args[2] for call in link.node.create_subscription.call_args_list if call.args[1] == "state"]
+    RosController(graph_node, guards := Guards(Profile(model="iiwa14", **sources)), contacts=False)
+    [hear] = [call.args[2] for call in graph_node.node.create_subscription.call_args_list if call.args[1] == "state"]
     hear(BatteryState(power_supply_status=2, cell_voltage=[3.0] * 7))
     assert (guards.trouble(), *guards.torques) == ("the FRI session is in state 2, not commanding (4)", *[3] * 7)
 
@@ -378,7 +382,7 @@ def test_what_cannot_run_is_refused_before_anything_is_made(tmp_path, trained, m
 
 def test_the_default_is_shielded_slow_recorded_and_starts_the_profiles_driver(tmp_path, trained, monkeypatch):
     """Only the description is made. Nothing is started."""
-    monkeypatch.setattr("iiwa_bringup.options.require_driver", lambda profile: None)
+    monkeypatch.setattr("iiwa_bringup.launch.options.require_driver", lambda profile: None)
     arguments = {"model": "{model}", "ctrl": "{controller}"}
     launch = {"package": "lbr_bringup", "file": "hardware.launch.py", "arguments": arguments}
     (tmp_path / "robot.yaml").write_text(yaml_text({"measured": MEASURED, "launch": launch}))
@@ -420,7 +424,7 @@ def test_the_driver_is_told_to_end_only_after_the_arm_node_has(tmp_path, started
         "from iiwa_bringup import outlive as o; o.ARM_SECONDS = o.DRIVER_SECONDS = 600\n"
         "o.main(o.Path(o.sys.argv[1]), o.sys.argv[2:])"
     )
-    with presence.announce(tmp_path / "arm"):
+    with liveness.announce(tmp_path / "arm"):
         driver = started([sys.executable, "-c", wrapper, tmp_path / "arm", sys.executable, "-c", script])
         until(lambda: "up" in driver.text())
         os.killpg(driver.process.pid, signal.SIGINT)  # as Ctrl-C does
@@ -432,6 +436,14 @@ def test_the_driver_is_told_to_end_only_after_the_arm_node_has(tmp_path, started
 
 
 def test_a_driver_that_ends_by_itself_leaves_no_child(tmp_path):
-    command = [sys.executable, "-m", "iiwa_bringup.outlive", tmp_path / "arm", "bash", "-c", "sleep 600 & exit 3"]
+    command = [
+        sys.executable,
+        "-m",
+        "iiwa_bringup.launch.driver_supervisor",
+        tmp_path / "arm",
+        "bash",
+        "-c",
+        "sleep 600 & exit 3",
+    ]
     # The pipe stays open for as long as the child lives.
     assert subprocess.run(command, stdout=subprocess.PIPE, timeout=300).returncode == 3

@@ -20,11 +20,11 @@ import pytest
 from ament_index_python import get_package_prefix, get_package_share_path
 from rosbags.highlevel import AnyReader
 
-from arl_policy.storage import read_arrays, write_arrays
-from iiwa_bringup.trial_plan import plan_trials
-from rade_sim.geometry import Geometry
-from rade_sim.inputs import read_yaml, yaml_text
-from rade_sim.installed import has_package
+from arl_common.inputs import read_yaml, yaml_text
+from arl_common.optional import has_package
+from arl_policy.runs.storage import read_arrays, write_arrays
+from iiwa_bringup.trials.plan import plan_trials
+from rade_sim.collision.geometry import Geometry
 from sake_gripper_driver import simulated
 from sake_gripper_driver.gripper import save_zero
 

@@ -13,12 +13,12 @@ import psutil
 import pytest
 from ament_index_python import get_package_prefix
 
-from arl_policy.run import Run
-from arl_policy.training import Trainer
+from arl_common.errors import InputError
+from arl_common.ros.graph_node import GraphNode
+from arl_policy.runs.folder import Run
+from arl_policy.training.trainer import Trainer
 from iiwa_bringup.graph import LAUNCHES, training_graph
 from rade_sim.backends.registry import BACKENDS
-from rade_sim.inputs import InputError
-from rade_sim.nodes.link import Link
 
 NODES = {"trainer", "monitor", "simulator", "protagonist", "adversary"}
 SMALL = {"steps": "none", "worlds": 10, "k": 30, "k_adversary": 10, "warmup": 50}
@@ -142,10 +142,10 @@ def test_idle_nodes_sleep_and_follow_no_clock(launch, tmp_path, until):
     """Counted in wake-ups, which a busy machine cannot raise."""
     graph = launch(out=tmp_path / "run", deadline=600, namespace=(namespace := f"/t{secrets.token_hex(4)}"), **ENDLESS)
     until(lambda: graph.says(" updates"))
-    with contextlib.closing(Link("watcher")) as link:
-        until(lambda: {(name, namespace) for name in NODES} <= set(link.node.get_node_names_and_namespaces()))
+    with contextlib.closing(GraphNode("watcher")) as graph_node:
+        until(lambda: {(name, namespace) for name in NODES} <= set(graph_node.node.get_node_names_and_namespaces()))
         for name in NODES:
-            topics = until(lambda name=name: link.node.get_subscriber_names_and_types_by_node(name, namespace))
+            topics = until(lambda name=name: graph_node.node.get_subscriber_names_and_types_by_node(name, namespace))
             assert not [topic for topic, _ in topics if topic.endswith("/clock")]
     graph.nodes.pop("trainer").suspend()
     until(lambda: all(node.status() == psutil.STATUS_SLEEPING for node in graph.nodes.values()))
@@ -157,7 +157,7 @@ def test_idle_nodes_sleep_and_follow_no_clock(launch, tmp_path, until):
 
 def test_the_nodes_python_can_import_torch_and_training_needs_no_servo_library():
     python = Path(get_package_prefix("arl_policy"), "lib/arl_policy/trainer").read_text().splitlines()[0][2:]
-    script = "import importlib.util, sys, iiwa_bringup.starter\n"
+    script = "import importlib.util, sys, iiwa_bringup.launch.starter\n"
     script += "print(bool(importlib.util.find_spec('torch')), 'dynamixel_sdk' in sys.modules)"
     assert subprocess.check_output([*python.split(), "-c", script], text=True) == "True False\n"
 
@@ -167,14 +167,14 @@ def test_standard_tools_can_watch(launch, tmp_path, scene):
     from sensor_msgs.msg import JointState
     from visualization_msgs.msg import MarkerArray
 
-    namespace, heard, link = f"/test_{secrets.token_hex(4)}", {}, Link("watcher")
+    namespace, heard, graph_node = f"/test_{secrets.token_hex(4)}", {}, GraphNode("watcher")
     graph = launch(out=tmp_path / "run", namespace=namespace, **ENDLESS)
-    with contextlib.closing(link):
+    with contextlib.closing(graph_node):
         for kind, topic in ((JointState, "joint_states"), (MarkerArray, "markers"), (DiagnosticArray, "diagnostics")):
-            link.node.create_subscription(
+            graph_node.node.create_subscription(
                 kind, f"{namespace}/{topic}", lambda message: heard.update({type(message): message}), 1
             )
-        link.wait(lambda: len(heard) == 3 or graph.process.poll() is not None, 600, "a topic has been silent")
+        graph_node.wait(lambda: len(heard) == 3 or graph.process.poll() is not None, 600, "a topic has been silent")
     assert graph.process.poll() is None, graph.text()
     graph.process.terminate()
     graph.finish()

@@ -13,15 +13,15 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from arl_common.errors import InputError
 from rade_sim.backends.registry import KINEMATIC
-from rade_sim.geometry import CLEAR
-from rade_sim.inputs import InputError
-from rade_sim.messages import RUNNING, SUCCESS, TIMEOUT, Outcome, is_terminal
-from rade_sim.monitor import Monitor
-from rade_sim.scene import Scene, load_scene
-from rade_sim.settings import TaskSettings, refuse_metres
-from rade_sim.state import WorldState
-from rade_sim.task import Rules
+from rade_sim.collision.geometry import CLEAR
+from rade_sim.scene.schema import Scene, load_scene
+from rade_sim.task.messages import RUNNING, SUCCESS, TIMEOUT, Outcome, is_terminal
+from rade_sim.task.monitor import Monitor
+from rade_sim.task.rules import Rules
+from rade_sim.task.settings import TaskSettings, refuse_metres
+from rade_sim.task.state import WorldState
 
 Info = dict[str, Any]
 
@@ -75,7 +75,7 @@ class RadeVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         if np.shape(actions) != (self.num_envs, 7):
             raise ValueError(f"actions must have the shape {(self.num_envs, 7)}, but have {np.shape(actions)}")
         going = np.flatnonzero(~self._ended)
-        deltas = np.asarray(actions, float) * self.rules.step
+        deltas = np.asarray(actions, float) * self.rules.max_delta
         moved = self.monitor.step_protagonist(going, lambda worlds, _: deltas[worlds])
         if len(going) < self.num_envs:
             self._begin(np.flatnonzero(self._ended))

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from rade_sim.inputs import InputError
+from arl_common.errors import InputError
 
 
 @pytest.mark.filterwarnings("error")

@@ -275,7 +275,7 @@ def test_a_second_driver_is_refused_and_a_damaged_calibration_is_named(bench):
 @pytest.fixture
 def ros(tmp_path):
     """The node and the servo as processes, with an object held; and a node of the test's own."""
-    from rade_sim.nodes.link import Link
+    from arl_common.ros.graph_node import GraphNode
 
     programs, namespace = (
         f"{get_package_prefix('sake_gripper_driver')}/lib/sake_gripper_driver",
@@ -290,18 +290,18 @@ def ros(tmp_path):
     )
     processes = [subprocess.Popen(command) for command in commands]
     try:
-        with contextlib.closing(Link("test")) as link:
-            yield link, namespace
+        with contextlib.closing(GraphNode("test")) as graph_node:
+            yield graph_node, namespace
     finally:
         for process in processes:
             process.terminate()
         assert [process.wait(60) for process in processes] == [0, 0]
 
 
-def heard(link, kind, topic, wanted=lambda message: True):
+def heard(graph_node, kind, topic, wanted=lambda message: True):
     messages = []
-    link.node.create_subscription(kind, topic, lambda message: messages.append(message), 1)
-    link.wait(lambda: messages and wanted(messages[-1]), 120, f"{topic} has not said so")
+    graph_node.node.create_subscription(kind, topic, lambda message: messages.append(message), 1)
+    graph_node.wait(lambda: messages and wanted(messages[-1]), 120, f"{topic} has not said so")
     return messages[-1]
 
 
@@ -311,27 +311,29 @@ def test_the_node_serves_and_reports(ros):
     from std_msgs.msg import String
     from std_srvs.srv import Trigger
 
-    link, namespace = ros
+    graph_node, namespace = ros
 
     clients = {
-        name: link.node.create_client(Trigger, f"{namespace}/gripper/{name}")
+        name: graph_node.node.create_client(Trigger, f"{namespace}/gripper/{name}")
         for name in ("calibrate", "grip", "release", "stop")
     }
-    link.wait(lambda: all(client.service_is_ready() for client in clients.values()), 120, "no service")
+    graph_node.wait(lambda: all(client.service_is_ready() for client in clients.values()), 120, "no service")
 
     def answer(reply):
-        link.wait(reply.done, 120, "no reply")
+        graph_node.wait(reply.done, 120, "no reply")
         return reply.result().success, reply.result().message
 
     def call(name):
         return answer(clients[name].call_async(Trigger.Request()))
 
-    heard(link, String, f"{namespace}/gripper/state", lambda state: state.data == "holding")
-    assert heard(link, JointState, f"{namespace}/gripper/joint_states").position[0] == pytest.approx(0.012, abs=1e-4)
+    heard(graph_node, String, f"{namespace}/gripper/state", lambda state: state.data == "holding")
+    assert heard(graph_node, JointState, f"{namespace}/gripper/joint_states").position[0] == pytest.approx(
+        0.012, abs=1e-4
+    )
     assert call("stop") == (True, "holding")
     assert call("calibrate") == (False, "the fingers may hold something; release it first")
     assert [call("release"), call("grip")] == [(True, "empty"), (True, "holding")]
-    [status] = heard(link, DiagnosticArray, f"{namespace}/diagnostics").status
+    [status] = heard(graph_node, DiagnosticArray, f"{namespace}/diagnostics").status
     assert (status.level, status.values[0].key) == (status.OK, "temperature (C)")
     assert 35 <= int(status.values[0].value) <= 42  # from the room's to that of holding for ever
 
@@ -349,8 +351,8 @@ def test_the_standard_action(ros):
     from rclpy.action import ActionClient
     from std_msgs.msg import String
 
-    link, namespace = ros
-    heard(link, String, f"{namespace}/gripper/state", lambda state: state.data == "holding")
+    graph_node, namespace = ros
+    heard(graph_node, String, f"{namespace}/gripper/state", lambda state: state.data == "holding")
     node = rclpy.create_node("client")
     client = ActionClient(node, GripperCommand, f"{namespace}/gripper/gripper_cmd")
     assert client.wait_for_server(120)

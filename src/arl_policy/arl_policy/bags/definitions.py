@@ -9,7 +9,7 @@ from rosbags.interfaces import Nodetype
 from rosbags.typesys import Stores, get_types_from_idl, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
-from arl_policy.settings import DATA
+from arl_policy.runs.settings import DATA
 
 JOINT_STATE, STRING = "sensor_msgs/msg/JointState", "std_msgs/msg/String"
 # The same bytes as a JointState. With its header's fields in line it is decoded sooner, and a bag has millions.

@@ -15,8 +15,9 @@ from mcap import records
 from mcap.exceptions import McapError
 from mcap.stream_reader import StreamReader
 
+from arl_common.errors import InputError
+from arl_common.inputs import read_yaml
 from arl_policy.bags.names import SUFFIXES, is_bag_file
-from rade_sim.inputs import InputError, read_yaml
 
 SQLITE_PAGE = 4096
 _DAMAGE = (

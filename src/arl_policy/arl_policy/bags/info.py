@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from arl_policy.policy import POLICY_FILE
-from arl_policy.storage import FORMAT, checked_format
-from rade_sim.inputs import InputError, read_yaml
-from rade_sim.scene import Scene, load_scene
-from rade_sim.settings import FolderSettings, TaskSettings
+from arl_common.errors import InputError
+from arl_common.inputs import read_yaml
+from arl_policy.runs.policy_file import POLICY_FILE
+from arl_policy.runs.storage import FORMAT, checked_format
+from rade_sim.scene.schema import Scene, load_scene
+from rade_sim.task.settings import FolderSettings, TaskSettings
 
 INFO_TOPIC = "run_info"
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from arl_common.errors import InputError
 from arl_policy.bags.clocks import RESTART, gaps, goes_back, recorder_times, stamped_times, usual_period
 from arl_policy.bags.files import BagFiles
 from arl_policy.bags.jumps import SAME_POSE, Stream, find_jumps, left_out, without_strays
-from rade_sim.arms import joint_columns
-from rade_sim.inputs import InputError
+from rade_sim.robot.model import joint_columns
 
 TOPICS_LISTED, JOINTS_LISTED = 30, 30
 UNMOVED = 0.002  # radians across a gap that hides nothing

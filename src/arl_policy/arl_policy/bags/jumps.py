@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from arl_policy.bags.clocks import DRIVER_PERIOD, usual_period
-from rade_sim.arms import arms
+from rade_sim.robot.model import arms
 
 SPEED_ALLOWANCE = 2.0  # times the fastest arm's limits, for late stamps and noise
 BRIEF = 0.25  # seconds; what jumps away again sooner is no reset of a simulation

@@ -13,9 +13,9 @@ from rosbags.serde import SerdeError
 from rosbags.typesys.store import Typestore
 
 from arl_policy.bags.definitions import typestore, with_messages
-from arl_policy.settings import DATA
-from rade_sim.messages import MOVE, RESET
-from rade_sim.state import WorldState
+from arl_policy.runs.settings import DATA
+from rade_sim.task.messages import MOVE, RESET
+from rade_sim.task.state import WorldState
 
 
 @functools.cache

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from arl_policy.terminal import progress_bar
-from rade_sim.installed import require
-from rade_sim.scene import load_scene
+from arl_common.optional import require
+from arl_common.terminal import progress_bar
+from rade_sim.scene.schema import load_scene
 
 if TYPE_CHECKING:
     from arl_policy.bags.scoring import Scored

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from rosbags.serde import SerdeError
 
+from arl_common.errors import InputError
+from arl_common.inputs import user_path
 from arl_policy.bags.definitions import FLAT_JOINT_STATE, JOINT_STATE, STRING, typestore
 from arl_policy.bags.files import BagFiles
 from arl_policy.bags.info import INFO_TOPIC, Info, parse_info
 from arl_policy.bags.joint_states import JointStates, same_topic
 from arl_policy.bags.migration import Decoder
-from rade_sim.inputs import InputError, user_path
 
 _OURS = {f"arl_interfaces/msg/{name}": name for name in ("Moves", "MoveResults", "Transitions", "ArmStatus")}
 

@@ -7,23 +7,23 @@ from typing import Any
 
 import numpy as np
 
+from arl_common.errors import InputError
+from arl_common.protocol import Observations
 from arl_policy.bags.clocks import gaps
 from arl_policy.bags.jumps import BRIEF, describe_jumps, find_jumps, outruns_the_clock
 from arl_policy.bags.recording import Recording
 from arl_policy.bags.rests import find_rests, sensor_noise, smoothed
 from arl_policy.bags.turns import Turn, by_messages, by_rests, cut_at_breaks
-from arl_policy.evaluation import ABORTED, CUT, Episode
-from arl_policy.policy import load_actor
-from arl_policy.run import Run
-from arl_policy.trial_table import start_labels
-from rade_sim.geometry import CLEAR, CLEARANCE_ACCURACY
-from rade_sim.inputs import InputError
-from rade_sim.messages import RUNNING, Outcome
-from rade_sim.protocol import Observations
-from rade_sim.scene import Scene
-from rade_sim.settings import TaskSettings
-from rade_sim.task import Rules
-from rade_sim.trajectory import nearest_on_line
+from arl_policy.evaluation.episodes import ABORTED, CUT, Episode
+from arl_policy.evaluation.trial_table import start_labels
+from arl_policy.runs.folder import Run
+from arl_policy.runs.policy_file import load_actor
+from rade_sim.collision.geometry import CLEAR, CLEARANCE_ACCURACY
+from rade_sim.robot.trajectory import nearest_on_line
+from rade_sim.scene.schema import Scene
+from rade_sim.task.messages import RUNNING, Outcome
+from rade_sim.task.rules import Rules
+from rade_sim.task.settings import TaskSettings
 
 UNFINISHED = "unfinished"
 ANGLE_TOLERANCE, RETURN_TOLERANCE, MOVE_TOLERANCE = 0.001, 0.001, 0.005
@@ -103,7 +103,7 @@ def _episode(recording: Recording, rules: Rules, turn: Turn, label: str | None) 
     turn.marks = turn.marks[: rules.horizon + 1]
     first, marks = turn.marks[0], np.array(turn.marks) - turn.marks[0]
     measured = np.ascontiguousarray(recording.joints[first : max(turn.marks[-1], turn.rest, first + 1) + 1])
-    swept, poses = rules.geometry.sweep(measured[:-1], measured[1:], accuracy=CLEARANCE_ACCURACY), measured[marks]
+    swept, poses = rules.geometry.swept_check(measured[:-1], measured[1:], accuracy=CLEARANCE_ACCURACY), measured[marks]
     touches = [swept.contacts[a:b][swept.contacts[a:b] != CLEAR] for a, b in itertools.pairwise(marks)]
     contacts = np.array([touch[0] if len(touch) else CLEAR for touch in touches], np.int64)
     deltas, refused, errors = np.diff(poses, axis=0), np.zeros(len(contacts), bool), []
@@ -112,9 +112,9 @@ def _episode(recording: Recording, rules: Rules, turn: Turn, label: str | None) 
         errors.append(np.abs(window - nearest_on_line(window, before.move.targets, step.move.targets)).max())
         refused[k] = step.move.refused[0]
         if step.judged:  # an action costs what was asked for, even where a joint's limit cuts it short
-            deltas[k] = step.judged.actions[:7].astype(float) * rules.step
+            deltas[k] = step.judged.actions[:7].astype(float) * rules.max_delta
     # The reward's clearance is that of the straight line between a move's measured ends, as it is live.
-    clearances = rules.geometry.sweep(poses[:-1], poses[1:]).clearances
+    clearances = rules.geometry.swept_check(poses[:-1], poses[1:]).clearances
     verdict, count, total, contact = rules.score_path(poses, contacts, clearances, deltas=deltas, refused=refused)
 
     if verdict != RUNNING:
@@ -132,7 +132,7 @@ def _episode(recording: Recording, rules: Rules, turn: Turn, label: str | None) 
     }
     if turn.travel is not None:
         way = recording.joints[[*range(turn.travel, turn.origin, TRAVEL_STRIDE), turn.origin, turn.origin]]
-        travelled = rules.geometry.sweep(way[:-1], way[1:], accuracy=CLEARANCE_ACCURACY).clearances.min()
+        travelled = rules.geometry.swept_check(way[:-1], way[1:], accuracy=CLEARANCE_ACCURACY).clearances.min()
         notes["travel_clearance"] = max(0.0, float(travelled))
     least = swept.clearances[: max(marks[count], turn.rest - first, 1)].min(initial=np.inf)
     return Episode(
@@ -171,7 +171,7 @@ def compare_policy(scored: Scored, run: Run) -> dict[str, Any]:
     deltas = load_actor(run.policy, rules)(Observations(rules.observer(before)))
     targets = np.clip(before + deltas, -rules.limits, rules.limits)
     swept, differences = (
-        rules.geometry.sweep(before, targets, accuracy=CLEARANCE_ACCURACY),
+        rules.geometry.swept_check(before, targets, accuracy=CLEARANCE_ACCURACY),
         np.abs(targets - after).max(1),
     )
     return {

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from arl_common.protocol import PROTAGONIST
 from arl_policy.bags.joint_states import UNMOVED
 from arl_policy.bags.recording import Recording, Step
 from arl_policy.bags.rests import distinct
-from arl_policy.trial_table import AT_A_START, start_labels
-from rade_sim.geometry import CLEAR
-from rade_sim.messages import RESET, RUNNING
-from rade_sim.protocol import PROTAGONIST
-from rade_sim.task import Rules
+from arl_policy.evaluation.trial_table import AT_A_START, start_labels
+from rade_sim.collision.geometry import CLEAR
+from rade_sim.task.messages import RESET, RUNNING
+from rade_sim.task.rules import Rules
 
 
 @dataclass

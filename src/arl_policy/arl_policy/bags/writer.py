@@ -6,8 +6,8 @@ from typing import Any
 from mcap.writer import Writer
 from rosbags.typesys.store import Typestore
 
-from rade_sim.files import write_atomically
-from rade_sim.inputs import yaml_text
+from arl_common.files import write_atomically
+from arl_common.inputs import yaml_text
 
 _FOREVER = {"sec": 9223372036, "nsec": 854775807}
 

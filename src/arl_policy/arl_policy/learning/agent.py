@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from arl_common.seeding import generator
 from arl_policy.learning.compiler import compiled
 from arl_policy.learning.networks import Layers
 from arl_policy.learning.settings import LearningSettings
 from arl_policy.learning.state import Stored
-from rade_sim.seeding import generator
 
 State = Any  # a NamedTuple of tensors: all that a learner's updates change
 

@@ -1,10 +1,14 @@
 """Start selection: where an episode sets out, and what the adversary is paid for moving on from there."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from arl_policy.learning.agent import Agent
-from arl_policy.learning.archive import Archive
 from arl_policy.learning.worlds import Problem
+
+if TYPE_CHECKING:
+    from arl_policy.curriculum.archive import Archive
 
 
 class Chooser:
@@ -14,7 +18,7 @@ class Chooser:
     learns = False  # whether it is an agent, paid by `reward`; if not, it moves uniformly at random
     pushes = False  # whether it is an agent that disturbs each of the protagonist's moves, and is paid the opposite
 
-    def __init__(self, problem: Problem, protagonist: Agent, archive: Archive | None) -> None:
+    def __init__(self, problem: Problem, protagonist: Agent, archive: "Archive | None") -> None:
         self.problem, self.protagonist, self.archive = problem, protagonist, archive
 
     def origins(self, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -27,10 +27,10 @@ import torch
 from filelock import FileLock
 from torch import Tensor
 
+from arl_common.cache import CACHE, read_entry, write_entry
+from arl_common.fingerprint import fingerprint
+from arl_common.optional import lacks
 from arl_policy.learning import inductor_patches, update_check
-from rade_sim.cache import CACHE, read_entry, write_entry
-from rade_sim.fingerprint import fingerprint
-from rade_sim.installed import lacks
 
 logger = logging.getLogger(__name__)
 

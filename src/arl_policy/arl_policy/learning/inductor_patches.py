@@ -11,7 +11,7 @@ import os
 import re
 import shlex
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +51,7 @@ def build(program: Any, examples: tuple[Tensor, ...], scratch: Path) -> Path:
     return library
 
 
-def load(library: Path) -> Callable[[Sequence[Tensor]], object]:
+def load(library: Path) -> Callable[..., object]:
     """Return the function in a shared library, without importing Inductor. It takes a list of tensors."""
     return torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1).run
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rade_sim.jit import kernel
+from arl_common.jit import kernel
 
 Array = Any  # a numpy array or a torch tensor
 Layers = list[tuple[Array, Array]]

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from arl_common.jit import kernel
 from arl_policy.learning.agent import Agent, Learner
 from arl_policy.learning.gradients import TORCH, adam, adam_clock, flat_gradient, with_moments
 from arl_policy.learning.networks import NUMPY, Layers, Mlp, forward, with_spread
 from arl_policy.learning.settings import LearningSettings
 from arl_policy.learning.state import Stored
-from rade_sim.jit import kernel
 
 _EDGE = 1 - 1e-6  # of actions, whose inverse tanh must be finite
 

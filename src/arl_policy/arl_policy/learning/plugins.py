@@ -3,7 +3,7 @@
 import pkgutil
 from typing import Any
 
-from rade_sim.inputs import InputError
+from arl_common.errors import InputError
 
 
 def find(setting: str, place: str, kind: type) -> Any:

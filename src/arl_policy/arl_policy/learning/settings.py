@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from rade_sim.declaration import SHAPES_NETWORKS, SHAPES_REWARDS, SHAPES_UPDATE, Condition, Discount, Group, setting
+from arl_common.declaration import SHAPES_NETWORKS, SHAPES_REWARDS, SHAPES_UPDATE, Condition, Discount, Group, setting
 
 OFF_POLICY, ON_POLICY = ("sac", "td3", "ddpg"), ("ppo", "trpo", "npg")
 LEARNERS = (*OFF_POLICY, *ON_POLICY)

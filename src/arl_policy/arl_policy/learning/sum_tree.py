@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rade_sim.jit import kernel
+from arl_common.jit import kernel
 
 
 @kernel

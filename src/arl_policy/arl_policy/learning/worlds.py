@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from gymnasium.spaces import Box
 
-from rade_sim.protocol import EpisodeRequest
+from arl_common.protocol import EpisodeRequest
 
 
 class Problem(NamedTuple):

@@ -2,31 +2,33 @@
 
 import math
 
-from arl_policy.actor import training_actor
-from arl_policy.policy import POLICY_FILE, load_actor
-from arl_policy.settings import stored_settings
-from rade_sim.messages import JointDeltas
-from rade_sim.nodes.link import IDLE_PATIENCE, Inbox, Link, Outbox, run_node
+from arl_common.protocol import ROLES, Observations, Weights
+from arl_common.ros.graph_node import IDLE_PATIENCE, GraphNode, Inbox, Outbox, run_node
+from arl_policy.runs.policy_file import POLICY_FILE, load_actor
+from arl_policy.runs.settings import stored_settings
+from arl_policy.worlds.scene import training_actor
 from rade_sim.nodes.world import read_world
-from rade_sim.protocol import ROLES, Observations, Weights
+from rade_sim.task.messages import JointDeltas, field_widths
 
 
-def _serve(link: Link) -> None:
-    (rules, settings), role = read_world(link.run), link.node.get_name()
-    link.observation_size = rules.observer.size
+def _serve(graph_node: GraphNode) -> None:
+    (rules, settings), role = read_world(graph_node.run), graph_node.node.get_name()
+    graph_node.widths = field_widths(rules.observer.size)
     version: int | None  # of the weights that the actor has
     if settings.kind == "trials":
-        actor, version, unused = load_actor(link.run / POLICY_FILE, rules, settings.seed), 0, False
+        actor, version, unused = load_actor(graph_node.run / POLICY_FILE, rules, settings.seed), 0, False
     else:
-        training = stored_settings(link.run)
+        training = stored_settings(graph_node.run)
         actor, version = training_actor(ROLES.index(role), rules, training), None
         # An adversary that the run never uses has nothing to wait for but the end.
         unused = role == "adversary" and training.adversary == "none"
-    observations = Inbox(link, Observations, f"{role}/observations", "monitor", math.inf if unused else IDLE_PATIENCE)
-    weights = Inbox(link, Weights, f"{role}/weights", "trainer")
-    deltas = Outbox(link, JointDeltas, f"{role}/joint_deltas", "monitor")
-    link.follow_trainer()
-    link.announce()
+    observations = Inbox(
+        graph_node, Observations, f"{role}/observations", "monitor", math.inf if unused else IDLE_PATIENCE
+    )
+    weights = Inbox(graph_node, Weights, f"{role}/weights", "trainer")
+    deltas = Outbox(graph_node, JointDeltas, f"{role}/joint_deltas", "monitor")
+    graph_node.follow_trainer()
+    graph_node.announce()
     while True:
         asked = observations.receive()
         while not asked.at_random and version != asked.weights_version:

@@ -2,25 +2,25 @@
 
 import numpy as np
 
+from arl_common.process import StopRequest
+from arl_common.protocol import ROLES, EpisodeRequest, Weights
+from arl_common.ros.graph_node import GraphNode, Inbox, Outbox, run_node
 from arl_policy.learning.worlds import Experience
-from arl_policy.narration import train_aloud
-from arl_policy.run import Run
-from arl_policy.wiring import experience_of
-from rade_sim.messages import Transitions
-from rade_sim.nodes.link import Inbox, Link, Outbox, run_node
-from rade_sim.process import StopRequest
-from rade_sim.protocol import ROLES, EpisodeRequest, Weights
-from rade_sim.task import Rules
+from arl_policy.runs.folder import Run
+from arl_policy.training.narration import train_aloud
+from arl_policy.worlds.scene import experience_of
+from rade_sim.task.messages import Transitions, field_widths
+from rade_sim.task.rules import Rules
 
 
 class GraphWorlds:
     """`Worlds` on the other side of the graph's topics."""
 
-    def __init__(self, link: Link) -> None:
-        self._weights = [Outbox(link, Weights, f"{role}/weights", role) for role in ROLES]
-        self._requests = Outbox(link, EpisodeRequest, "episode_requests", "monitor")
+    def __init__(self, graph_node: GraphNode) -> None:
+        self._weights = [Outbox(graph_node, Weights, f"{role}/weights", role) for role in ROLES]
+        self._requests = Outbox(graph_node, EpisodeRequest, "episode_requests", "monitor")
         # The monitor may itself be waiting for another node, and should be the first to name it.
-        self._transitions = Inbox(link, Transitions, "transitions", "monitor", patience=2)
+        self._transitions = Inbox(graph_node, Transitions, "transitions", "monitor", patience=2)
 
     def connect(self) -> None:
         """Wait until the monitor and both policies are listening."""
@@ -40,19 +40,19 @@ class GraphWorlds:
         return experience_of(self._transitions.receive())
 
 
-def _serve(link: Link) -> None:
-    run, worlds = Run(link.run), GraphWorlds(link)
-    link.observation_size = Rules(run.scene, run.settings).observer.size
-    with link.leading():
+def _serve(graph_node: GraphNode) -> None:
+    run, worlds = Run(graph_node.run), GraphWorlds(graph_node)
+    graph_node.widths = field_widths(Rules(run.scene, run.settings).observer.size)
+    with graph_node.leading():
         print("Loading the learner.", flush=True)
-        from arl_policy.training import Trainer
+        from arl_policy.training.trainer import Trainer
 
         trainer = Trainer(run, worlds)
         print("Waiting for the monitor, the protagonist and the adversary.", flush=True)
         worlds.connect()
-        link.stop = StopRequest()
-        link.announce()
-        if not train_aloud(trainer, link.stop, "resume:="):
+        graph_node.stop = StopRequest()
+        graph_node.announce()
+        if not train_aloud(trainer, graph_node.stop, "resume:="):
             raise KeyboardInterrupt
 
 

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from arl_policy.run import Run
-from arl_policy.settings import EXECUTION, as_typed
-from arl_policy.storage import read_json
-from rade_sim.inputs import InputError, user_path
+from arl_common.errors import InputError
+from arl_common.inputs import user_path
+from arl_policy.runs.folder import Run
+from arl_policy.runs.settings import EXECUTION, as_typed
+from arl_policy.runs.storage import read_json
 
 _NOT_A_DIFFERENCE = {"seed", "scene", *EXECUTION}
 

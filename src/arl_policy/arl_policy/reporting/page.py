@@ -7,14 +7,14 @@ from pathlib import Path
 
 import jinja2
 
+from arl_common.errors import InputError
+from arl_common.files import write_atomically
+from arl_common.tables import Table, csv_text, markdown_text
 from arl_policy.reporting.figures import curves
 from arl_policy.reporting.gather import Section
 from arl_policy.reporting.maps import maps
 from arl_policy.reporting.tables import runs_csv, summary_csv, tables
-from arl_policy.settings import DATA
-from arl_policy.tables import Table, csv_text, markdown_text
-from rade_sim.files import write_atomically
-from rade_sim.inputs import InputError
+from arl_policy.runs.settings import DATA
 
 TEMPLATE = DATA / "report.html"
 _OPTIONAL = re.compile(r"(curves|maps)-\d+\.pdf|trials\.csv")

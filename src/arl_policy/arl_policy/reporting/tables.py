@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import stats
 
+from arl_common.tables import Table, csv_text
 from arl_policy.reporting.gather import Finished, Row, Section
-from arl_policy.tables import Table, csv_text
 
 ABSENT = "n/a"
 RESAMPLES = 2000

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from arl_common.errors import InputError
+from arl_common.inputs import user_path
+from arl_common.tables import Table
 from arl_policy.bags.names import is_bag_file
 from arl_policy.bags.opening import read_and_score
+from arl_policy.evaluation.trial_table import by_set, trial_table
 from arl_policy.reporting.tables import mean_and_error, plus_minus
-from arl_policy.tables import Table
-from arl_policy.trial_table import by_set, trial_table
-from rade_sim.inputs import InputError, user_path
 
 # Table 4.4: three trials from each start, and five seeds.
 PUBLISHED = {

@@ -13,14 +13,14 @@ from pathlib import Path
 import dask
 from distributed import Client, Event, Future, LocalCluster, SpecCluster, fire_and_forget, wait
 
-from arl_policy.run import Run
-from arl_policy.settings import Settings
+from arl_common.declaration import SHAPES_UPDATE, tagged
+from arl_common.errors import InputError
+from arl_common.process import ONE_THREAD
+from arl_common.terminal import progress_bar, working
+from arl_policy.runs.folder import Run
+from arl_policy.runs.settings import Settings
 from arl_policy.sweeping import worker
-from arl_policy.tasks import task_of
-from arl_policy.terminal import progress_bar, working
-from rade_sim.declaration import SHAPES_UPDATE, tagged
-from rade_sim.inputs import InputError
-from rade_sim.process import ONE_THREAD
+from arl_policy.training.tasks import task_of
 
 CONNECT_SECONDS = 10
 WORKERLESS_SECONDS = 120

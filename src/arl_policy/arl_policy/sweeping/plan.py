@@ -9,13 +9,14 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
-from arl_policy.prerequisites import check_device, check_task
-from arl_policy.run import Run, check_init
-from arl_policy.settings import EXECUTION, SWEEPS, Settings, as_typed, beside, over, resolve
-from arl_policy.storage import write_json
-from rade_sim.declaration import inapplicable
-from rade_sim.inputs import Checked, InputError, read_yaml, user_path
-from rade_sim.scene import Scene
+from arl_common.declaration import inapplicable
+from arl_common.errors import InputError
+from arl_common.inputs import Checked, read_yaml, user_path
+from arl_policy.runs.folder import Run, check_init
+from arl_policy.runs.prerequisites import check_device, check_task
+from arl_policy.runs.settings import EXECUTION, SWEEPS, Settings, as_typed, beside, over, resolve
+from arl_policy.runs.storage import write_json
+from rade_sim.scene.schema import Scene
 
 MAX_RUNS = 10_000
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from distributed import Event, get_worker
 
-from arl_policy.run import Run
-from arl_policy.tasks import task_of
+from arl_policy.runs.folder import Run
+from arl_policy.training.tasks import task_of
 
 NEWS_SECONDS = 2.0
 _TIMED_SECONDS, _TIMED_WORLDS = 0.1, 64
@@ -17,12 +17,12 @@ _STEP_SECONDS, _WORLD_SECONDS = 1.5e-4, 2e-5  # rough costs of a step and of eac
 
 def load() -> None:
     """Import what training needs."""
-    importlib.import_module("arl_policy.training")
+    importlib.import_module("arl_policy.training.trainer")
 
 
 def seconds_per_update(path: Path) -> float:
     """Compile a run's update if nobody has yet, and time what one stored transition costs for each update it earns."""
-    from arl_policy.learning.schedule import learner_of
+    from arl_policy.curriculum.schedule import learner_of
 
     run = Run(path)
     problem, worlds = task_of(run).problem, np.arange(_TIMED_WORLDS)
@@ -55,7 +55,7 @@ def longest_seconds(run: Run, horizon: int, update_seconds: float) -> float:
 
 def train(path: Path, topic: str) -> None:
     """Train a run from its last checkpoint. Report progress on `topic`, and stop when the event of that name is set."""
-    from arl_policy.training import Trainer
+    from arl_policy.training.trainer import Trainer
 
     told, stopped = time.monotonic(), False
 

@@ -4,21 +4,21 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from arl_policy.actor import training_actor
-from arl_policy.evaluation import Episode
-from arl_policy.run import Run
-from arl_policy.storage import read_arrays
+from arl_common.protocol import ADVERSARY
+from arl_common.rollout import rollout
+from arl_policy.evaluation.episodes import Episode
+from arl_policy.runs.folder import Run
+from arl_policy.runs.storage import read_arrays
+from arl_policy.worlds.scene import training_actor
 from rade_sim.backends.registry import KINEMATIC
-from rade_sim.geometry import NOMINAL
-from rade_sim.monitor import Monitor
-from rade_sim.planning import subdivided
-from rade_sim.pose_error import displacements
-from rade_sim.protocol import ADVERSARY
-from rade_sim.rollout import rollout
-from rade_sim.scene import Scene
-from rade_sim.settings import TaskSettings
-from rade_sim.task import Rules
-from rade_sim.turns import Turns
+from rade_sim.collision.geometry import NOMINAL
+from rade_sim.planning.free_space import subdivided
+from rade_sim.scene.schema import Scene
+from rade_sim.task.monitor import Monitor
+from rade_sim.task.pose_error import displacements
+from rade_sim.task.rules import Rules
+from rade_sim.task.settings import TaskSettings
+from rade_sim.task.turns import Turns
 
 if TYPE_CHECKING:
     from arl_policy.bags.turns import Turn

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from arl_common.jit import kernel
+from arl_common.process import printable
 from arl_policy.viewing.clips import Clip
 from arl_policy.viewing.stage import NEAREST_COLOUR, Stage
-from rade_sim.jit import kernel
-from rade_sim.kernels.kinematics import FLANGE
-from rade_sim.process import printable
+from rade_sim.collision.kernels.kinematics import FLANGE
 
 WIDTH, HEIGHT, OVERSAMPLING = 480, 360, 2
 FRAME_MILLISECONDS, LAST_MILLISECONDS = 60, 700

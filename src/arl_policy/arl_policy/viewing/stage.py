@@ -6,12 +6,12 @@ import numpy as np
 import trimesh
 
 from arl_policy.viewing.clips import Clip
-from rade_sim import shapes
-from rade_sim.geometry import Geometry
-from rade_sim.kernels.kinematics import BASE, FIXED
-from rade_sim.parts import FIXED_OBJECT, HELD_OBJECT, robot_parts, world_parts
-from rade_sim.scene import Scene
-from rade_sim.surfaces import triangles
+from rade_sim.collision.geometry import Geometry
+from rade_sim.collision.kernels.kinematics import BASE, FIXED
+from rade_sim.scene import shapes
+from rade_sim.scene.parts import FIXED_OBJECT, HELD_OBJECT, robot_parts, world_parts
+from rade_sim.scene.schema import Scene
+from rade_sim.scene.surfaces import triangles
 
 Colour = tuple[int, int, int]
 COLOURS: dict[str, Colour] = {FIXED_OBJECT: (50, 170, 80), HELD_OBJECT: (40, 80, 200), "gripper": (60, 60, 66)}

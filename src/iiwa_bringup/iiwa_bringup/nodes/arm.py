@@ -11,26 +11,27 @@ from arl_interfaces.msg import ArmStatus
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
+from arl_common import liveness
+from arl_common.errors import Aborted
+from arl_common.inputs import read_yaml
+from arl_common.liveness import IDLE
+from arl_common.ros.graph_node import LATCHED, GraphNode, Inbox, Outbox, run_node
+from arl_common.terminal import print_over_bar
 from arl_policy.bags.info import INFO_TOPIC, describe_folder
-from arl_policy.policy import POLICY_FILE, load_actor
-from arl_policy.terminal import print_over_bar
-from iiwa_bringup.arm import Arm
-from iiwa_bringup.embedded import EmbeddedArm
-from iiwa_bringup.guards import CONTROLLER, Guards
-from iiwa_bringup.motion import Motion
+from arl_policy.runs.policy_file import POLICY_FILE, load_actor
+from iiwa_bringup.arm.backend import Arm
+from iiwa_bringup.arm.embedded import EmbeddedArm
+from iiwa_bringup.arm.guards import CONTROLLER, Guards
+from iiwa_bringup.arm.motion import Motion
+from iiwa_bringup.arm.operator import MOVING, WAITING, WORDS, Operator
+from iiwa_bringup.arm.operator_commands import listener
+from iiwa_bringup.arm.policy_planner import PolicyPlanner
+from iiwa_bringup.arm.profile import PROFILE_FILE, Profile
 from iiwa_bringup.nodes.controllers import EmbeddedController, RosController
-from iiwa_bringup.operator import MOVING, WAITING, WORDS, Operator
-from iiwa_bringup.policy_planner import PolicyPlanner
-from iiwa_bringup.profile import PROFILE_FILE, Profile
-from iiwa_bringup.words import listener
-from rade_sim import presence
-from rade_sim.inputs import read_yaml
-from rade_sim.messages import MoveResults, Moves
-from rade_sim.nodes.link import LATCHED, Inbox, Link, Outbox, run_node
 from rade_sim.nodes.world import read_world
-from rade_sim.planners import PlannerProcess
-from rade_sim.planning import Planner
-from rade_sim.protocol import IDLE, Aborted
+from rade_sim.planning.free_space import Planner
+from rade_sim.planning.planners import PlannerProcess
+from rade_sim.task.messages import MoveResults, Moves, field_widths
 
 STATUS_SECONDS = 0.5
 BIAS_FILE = "torque_bias.json"
@@ -39,22 +40,23 @@ BIAS_FILE = "torque_bias.json"
 class ArmNode:
     """Puts the arm's parts together, and connects its operator to ROS."""
 
-    def __init__(self, link: Link, resources: contextlib.ExitStack) -> None:
-        self._link, node = link, link.node
-        rules, settings = read_world(link.run)
-        profile = Profile.parse(read_yaml(link.run / PROFILE_FILE), link.run / PROFILE_FILE)
+    def __init__(self, graph_node: GraphNode, resources: contextlib.ExitStack) -> None:
+        self._graph_node, node = graph_node, graph_node.node
+        rules, settings = read_world(graph_node.run)
+        graph_node.widths = field_widths(rules.observer.size)
+        profile = Profile.parse(read_yaml(graph_node.run / PROFILE_FILE), graph_node.run / PROFILE_FILE)
         given = json.loads(node.declare_parameter("options", "").value)
         self._watched = {
-            f"the {name} node": presence.watcher(link.run / presence.FOLDER / name, resources)
+            f"the {name} node": liveness.watcher(graph_node.run / liveness.FOLDER / name, resources)
             for name in given["watched"]
         }
-        link.follow_trainer()
-        assert link.stop
+        graph_node.follow_trainer()
+        assert graph_node.stop
         self._guards = Guards(
             profile,
             self._nodes,
-            link.stop,
-            failure=lambda: presence.first_failure(link.run),
+            graph_node.stop,
+            failure=lambda: liveness.first_failure(graph_node.run),
             recorded="recorder" in given["watched"],
         )
         self._controller: EmbeddedController | RosController
@@ -62,40 +64,42 @@ class ArmNode:
         if backend.simulator:
             embedded = EmbeddedArm(rules.scene, np.array(given["home"]), time.time(), backend.has_physics, given["gui"])
             resources.callback(embedded.close)
-            self._controller = EmbeddedController(link, self._guards, embedded, given["real_time"])
+            self._controller = EmbeddedController(graph_node, self._guards, embedded, given["real_time"])
         else:
-            self._controller = RosController(link, self._guards, contacts=backend.has_physics)
+            self._controller = RosController(graph_node, self._guards, contacts=backend.has_physics)
         self._operator = Operator(given["attended"], self._tell, self._controller.stop_gripper)
         motion = Motion(rules.scene, self._controller, self._guards, self._operator, settings.speed)
         process = PlannerProcess(given["planner"], rules.scene, idle=motion.watch_at_rest)
         resources.callback(process.close)
         planner: Planner = process
         learning = settings.kind == "run"
-        if trained := settings.init if learning else link.run:
+        if trained := settings.init if learning else graph_node.run:
             planner = PolicyPlanner(rules, load_actor(Path(trained) / POLICY_FILE, rules), process)
         remarks = [] if settings.shield else ["with the shield off"]
         if learning:
             remarks.append(f"the adversary keeping {settings.adversary_margin:g} mm")
-        self._arm = Arm(rules.scene, motion, planner, rules.margins, learning, remarks, link.run / BIAS_FILE)
+        self._arm = Arm(rules.scene, motion, planner, rules.margins, learning, remarks, graph_node.run / BIAS_FILE)
         self._arm.home = np.array(given.get("earlier_home", ()))
 
         self._status = node.create_publisher(ArmStatus, "arm_status", LATCHED)
         node.create_timer(STATUS_SECONDS, self._publish)
         for word in WORDS:
             self._offer(word)
-        about = describe_folder(link.run, node.resolve_topic_name(profile.topic(profile.joint_states)), profile.joints)
+        about = describe_folder(
+            graph_node.run, node.resolve_topic_name(profile.topic(profile.joint_states)), profile.joints
+        )
         node.create_publisher(String, INFO_TOPIC, LATCHED).publish(String(data=about))
-        link.after_spin = listener(self._operator, node.get_namespace(), resources)
-        link.announce()
+        graph_node.after_spin = listener(self._operator, node.get_namespace(), resources)
+        graph_node.announce()
         self._tell()
 
     def _nodes(self) -> dict[str, bool]:
-        alive = {name: self._link.over or present() for name, present in self._watched.items()}
+        alive = {name: self._graph_node.over or present() for name, present in self._watched.items()}
         return alive | {CONTROLLER: self._controller.listening()}
 
     def _offer(self, word: str) -> None:
         """Offer a word as a service. rclpy tells when a request was sent only to what sends the response."""
-        service = self._link.node.create_service(Trigger, word, lambda _, reply: reply)
+        service = self._graph_node.node.create_service(Trigger, word, lambda _, reply: reply)
         send = service.send_response
 
         def answer(reply: Trigger.Response, request: Any) -> None:
@@ -120,9 +124,12 @@ class ArmNode:
 
     def serve(self) -> None:
         """Carry out moves until the run is over. Unlike the other nodes, do not serve on through a signal."""
-        link, guards = self._link, self._guards
-        moves, results = Inbox(link, Moves, "moves", "monitor"), Outbox(link, MoveResults, "move_results", "monitor")
-        while not link.over:
+        graph_node, guards = self._graph_node, self._guards
+        moves, results = (
+            Inbox(graph_node, Moves, "moves", "monitor"),
+            Outbox(graph_node, MoveResults, "move_results", "monitor"),
+        )
+        while not graph_node.over:
             asked = moves.has_fresh()
             try:
                 if asked:
@@ -145,9 +152,9 @@ class ArmNode:
             raise
 
 
-def _serve(link: Link) -> None:
+def _serve(graph_node: GraphNode) -> None:
     with contextlib.ExitStack() as resources:
-        ArmNode(link, resources).serve()
+        ArmNode(graph_node, resources).serve()
 
 
 def main() -> int:

@@ -14,12 +14,12 @@ from std_msgs.msg import Empty, String
 from std_srvs.srv import Trigger
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
-from iiwa_bringup.embedded import EmbeddedArm
-from iiwa_bringup.guards import CONTROLLER, JOINTS, SESSION, TORQUE, Guards
-from iiwa_bringup.motion import Piece
-from rade_sim.arms import JOINT_NAMES
+from arl_common.ros.graph_node import GraphNode
+from iiwa_bringup.arm.embedded import EmbeddedArm
+from iiwa_bringup.arm.guards import CONTROLLER, JOINTS, SESSION, TORQUE, Guards
+from iiwa_bringup.arm.motion import Piece
 from rade_sim.backends.gazebo.sdf import part_of
-from rade_sim.nodes.link import Link
+from rade_sim.robot.model import JOINT_NAMES
 
 SPIN_SECONDS, HURRIED_SPIN_SECONDS = 0.01, 0.001
 DOZE_AFTER, DOZING_PERIOD = 1.0, 0.125  # seconds; a simulated arm that has long been at rest reports less often
@@ -54,18 +54,18 @@ def _own_topics(node: Any) -> list[str]:
 class _Connected:
     """What both kinds share: the guards' ears, and the gripper."""
 
-    def __init__(self, link: Link, guards: Guards) -> None:
-        self._link, self._guards, profile = link, guards, guards.profile
+    def __init__(self, graph_node: GraphNode, guards: Guards) -> None:
+        self._graph_node, self._guards, profile = graph_node, guards, guards.profile
         if profile.gripper:
-            link.node.create_subscription(
+            graph_node.node.create_subscription(
                 String, "gripper/state", lambda state: guards.hear_gripper(state.data), RECENT
             )
-            self._gripper_stop = link.node.create_client(Trigger, "gripper/stop")
-        link.node.create_subscription(Empty, HEARTBEAT_TOPIC, lambda _: guards.hear_recorder(), RECENT)
+            self._gripper_stop = graph_node.node.create_client(Trigger, "gripper/stop")
+        graph_node.node.create_subscription(Empty, HEARTBEAT_TOPIC, lambda _: guards.hear_recorder(), RECENT)
         sources = {source.topic: source for source in (profile.session, profile.torque) if source}
         for topic, source in sources.items():
             take = functools.partial(self._take, topic)
-            link.node.create_subscription(source.message_class(), profile.topic(topic), take, RECENT)
+            graph_node.node.create_subscription(source.message_class(), profile.topic(topic), take, RECENT)
 
     def _take(self, topic: str, message: Any) -> None:
         """Hear a message of the driver, which may hold both the session's state and the torques."""
@@ -80,7 +80,7 @@ class _Connected:
 
     def work_gripper(self, command: str, idle: Callable[[], None]) -> str | None:
         """Call one of the gripper's services."""
-        client, reply = self._link.node.create_client(Trigger, f"gripper/{command}"), None
+        client, reply = self._graph_node.node.create_client(Trigger, f"gripper/{command}"), None
         deadline = time.monotonic() + GRIPPER_SECONDS
         try:
             while not (reply and reply.done()):
@@ -96,7 +96,7 @@ class _Connected:
             while reply and not reply.done() and time.monotonic() < deadline:
                 stopped = self._gripper_stop.call_async(Trigger.Request())
                 while not stopped.done() and time.monotonic() < deadline:
-                    self._link.spin(SPIN_SECONDS)
+                    self._graph_node.spin(SPIN_SECONDS)
 
     def stop_gripper(self) -> None:
         """Have the fingers halt, whoever has set them going. A grip that is held is kept."""
@@ -107,9 +107,9 @@ class _Connected:
 class RosController(_Connected):
     """A ros2_control arm. The stamps of its joint states are the clock, so nothing here needs to follow /clock."""
 
-    def __init__(self, link: Link, guards: Guards, contacts: bool) -> None:
-        super().__init__(link, guards)
-        node, profile = link.node, guards.profile
+    def __init__(self, graph_node: GraphNode, guards: Guards, contacts: bool) -> None:
+        super().__init__(graph_node, guards)
+        node, profile = graph_node.node, guards.profile
         self._publisher = node.create_publisher(
             JointTrajectory, profile.topic(f"{profile.controller}/joint_trajectory"), 10
         )
@@ -136,7 +136,7 @@ class RosController(_Connected):
         """Say on which topic a source is awaited, and what else the graph offers that may be meant."""
         if source not in self._expected:
             return ""
-        node, (name, kind) = self._link.node, self._expected[source]
+        node, (name, kind) = self._graph_node.node, self._expected[source]
         if time.monotonic() > self._looked_up + LOOK_UP_SECONDS:
             self._topics, self._looked_up = dict(node.get_topic_names_and_types()), time.monotonic()
         topic, own = node.resolve_topic_name(self._guards.profile.topic(name)), _own_topics(node)
@@ -165,7 +165,7 @@ class RosController(_Connected):
 
     def spin(self) -> None:
         """Handle the next event."""
-        self._link.spin(SPIN_SECONDS)
+        self._graph_node.spin(SPIN_SECONDS)
 
     def send(self, piece: Piece) -> None:
         """Publish a piece."""
@@ -181,12 +181,12 @@ class RosController(_Connected):
 class EmbeddedController(_Connected):
     """A simulator that publishes `joint_states` as a driver would. Unless in `real_time`, it hurries through moves."""
 
-    def __init__(self, link: Link, guards: Guards, arm: EmbeddedArm, real_time: bool) -> None:
-        super().__init__(link, guards)
+    def __init__(self, graph_node: GraphNode, guards: Guards, arm: EmbeddedArm, real_time: bool) -> None:
+        super().__init__(graph_node, guards)
         self._arm, self._real_time, self._due = arm, real_time, time.monotonic()
         self._listened = 0.0  # when it last took an event
         self._skipped = 0.0  # seconds before the next period that are not simulated
-        self._states = link.node.create_publisher(JointState, "joint_states", BACKLOG)
+        self._states = graph_node.node.create_publisher(JointState, "joint_states", BACKLOG)
 
     def send(self, piece: Piece) -> None:
         """Have the arm follow a piece, and wake it if it dozes."""
@@ -201,7 +201,7 @@ class EmbeddedController(_Connected):
         """Handle an event, and let a period pass if one is due."""
         arm, hurry = self._arm, self._arm.moving and not self._real_time
         if not hurry or time.monotonic() - self._listened > HURRIED_SPIN_SECONDS:
-            self._link.spin(0 if hurry else max(0, self._due - time.monotonic()))
+            self._graph_node.spin(0 if hurry else max(0, self._due - time.monotonic()))
             self._listened = time.monotonic()
         if hurry or time.monotonic() >= self._due:
             arm.time += self._skipped

@@ -1,7 +1,7 @@
 """Turning a described graph into `launch_ros` actions.
 
 This runs under the Python of `ros2 launch`, so it may import only the standard library, `launch` and `launch_ros`.
-Everything else is asked of the program in `iiwa_bringup.describer`.
+Everything else is asked of the program in `iiwa_bringup.launch.describer`.
 """
 
 import atexit
@@ -19,7 +19,7 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 from launch_ros.substitutions import ExecutableInPackage
 
-from iiwa_bringup.failure import death, failure
+from iiwa_bringup.launch.failure import death, failure
 
 _ROS2_LAUNCH_ARGUMENTS = ("launch-prefix", "launch-prefix-filter")  # ros2 launch makes these of its own options
 

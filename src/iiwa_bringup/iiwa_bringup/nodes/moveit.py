@@ -1,4 +1,4 @@
-"""MoveIt as a planner. `rade_sim.planners` runs it in a process of its own, and every path is swept before use."""
+"""MoveIt as a planner. It runs in a `PlannerProcess`, and every path is checked before it is used."""
 
 import copy
 import itertools
@@ -19,16 +19,16 @@ from moveit_msgs.msg import AttachedCollisionObject, CollisionObject
 from scipy.spatial.transform import Rotation
 from shape_msgs.msg import Mesh, MeshTriangle, SolidPrimitive
 
-from rade_sim.arms import JOINT_NAMES
-from rade_sim.description import robot_description
-from rade_sim.inputs import read_yaml
-from rade_sim.margins import DISPLACED_MARGIN, Margins, slack
-from rade_sim.parts import FIXED_OBJECT, FLOOR, HELD_OBJECT, robot_parts, world_parts
-from rade_sim.planning import FreeSpace
-from rade_sim.process import LOOPBACK
-from rade_sim.scene import Scene
-from rade_sim.shapes import UNTURNED, Box, Solid, Wire
-from rade_sim.surfaces import triangles
+from arl_common.inputs import read_yaml
+from arl_common.process import LOOPBACK
+from rade_sim.planning.free_space import FreeSpace
+from rade_sim.robot.model import JOINT_NAMES
+from rade_sim.scene.description import robot_description
+from rade_sim.scene.parts import FIXED_OBJECT, FLOOR, HELD_OBJECT, robot_parts, world_parts
+from rade_sim.scene.schema import Scene
+from rade_sim.scene.shapes import UNTURNED, Box, Solid, Wire
+from rade_sim.scene.surfaces import triangles
+from rade_sim.task.margins import DISPLACED_MARGIN, Margins, slack
 
 GROUP = "arm"
 SURPLUS = 0.002  # metres more than is asked for, as MoveIt looks only at some poses of a move

@@ -5,17 +5,17 @@ import time
 import numpy as np
 from sensor_msgs.msg import JointState
 
+from arl_common.errors import InputError
+from arl_common.process import printable
+from arl_common.protocol import ADVERSARY, PROTAGONIST, ROLES, EpisodeRequest, Observations
+from arl_common.rollout import rollout
+from arl_common.ros.graph_node import GraphNode, Inbox, Outbox, run_node
 from arl_policy.bags.opening import read_and_score
-from arl_policy.evaluation import Episode
+from arl_policy.evaluation.episodes import Episode
 from iiwa_bringup.nodes.controllers import joint_state
-from rade_sim.geometry import CLEAR
-from rade_sim.inputs import InputError
-from rade_sim.messages import JointDeltas, MoveResults, Moves, Outcome, Transitions
-from rade_sim.nodes.link import Inbox, Link, Outbox, run_node
-from rade_sim.process import printable
-from rade_sim.protocol import ADVERSARY, PROTAGONIST, ROLES, EpisodeRequest, Observations
-from rade_sim.rollout import rollout
-from rade_sim.state import WorldState
+from rade_sim.collision.geometry import CLEAR
+from rade_sim.task.messages import JointDeltas, MoveResults, Moves, Outcome, Transitions, field_widths
+from rade_sim.task.state import WorldState
 
 FRAME_SECONDS = 0.02
 PAUSE_SECONDS = 1.0  # after each episode
@@ -25,20 +25,20 @@ JUDGED = (Outcome.SUCCESS, Outcome.COLLISION, Outcome.WORKSPACE, Outcome.TIMEOUT
 class Player:
     """Answers the monitor with what was recorded, at the pace of the joint states' stamps."""
 
-    def __init__(self, link: Link) -> None:
-        bag, topic, joints = (link.node.declare_parameter(name, "").value for name in ("bag", "topic", "joints"))
-        self._link, self._rate = link, link.node.declare_parameter("rate", 1.0).value
-        self.scored = read_and_score(bag, str(link.run / "scene.yaml"), topic, joints.split())
-        link.observation_size = self.scored.rules.observer.size
-        self._states = link.node.create_publisher(JointState, "joint_states", 10)
-        self._requests = Outbox(link, EpisodeRequest, "episode_requests", "monitor")
-        self._transitions = Inbox(link, Transitions, "transitions", "monitor")
+    def __init__(self, graph_node: GraphNode) -> None:
+        bag, topic, joints = (graph_node.node.declare_parameter(name, "").value for name in ("bag", "topic", "joints"))
+        self._graph_node, self._rate = graph_node, graph_node.node.declare_parameter("rate", 1.0).value
+        self.scored = read_and_score(bag, str(graph_node.run / "scene.yaml"), topic, joints.split())
+        graph_node.widths = field_widths(self.scored.rules.observer.size)
+        self._states = graph_node.node.create_publisher(JointState, "joint_states", 10)
+        self._requests = Outbox(graph_node, EpisodeRequest, "episode_requests", "monitor")
+        self._transitions = Inbox(graph_node, Transitions, "transitions", "monitor")
         self._moves, self._results = (
-            Inbox(link, Moves, "moves", "monitor"),
-            Outbox(link, MoveResults, "move_results", "monitor"),
+            Inbox(graph_node, Moves, "moves", "monitor"),
+            Outbox(graph_node, MoveResults, "move_results", "monitor"),
         )
-        self._asked = [Inbox(link, Observations, f"{role}/observations", "monitor") for role in ROLES]
-        self._deltas = [Outbox(link, JointDeltas, f"{role}/joint_deltas", "monitor") for role in ROLES]
+        self._asked = [Inbox(graph_node, Observations, f"{role}/observations", "monitor") for role in ROLES]
+        self._deltas = [Outbox(graph_node, JointDeltas, f"{role}/joint_deltas", "monitor") for role in ROLES]
 
     def show(self, first: int, last: int, seconds: float = 0.0) -> None:
         """Publish the joint states from one index to another, and the last for `seconds` more."""
@@ -48,7 +48,7 @@ class Player:
             self._states.publish(joint_state(time.time(), joints[min(int(times.searchsorted(stamp)), last)]))
             if stamp >= times[last] + seconds:
                 return
-            self._link.spin(FRAME_SECONDS)
+            self._graph_node.spin(FRAME_SECONDS)
 
     def play(self, episode: int, role: int, marks: list[int], contact: int = CLEAR, reset: bool = True) -> Outcome:
         """Play one turn, and return the monitor's verdict on it. `contact` is what touched in its last move."""
@@ -60,13 +60,13 @@ class Player:
             self._requests.send(request)
             if request.move == 1:
                 self._moves.receive()
-                self._results.send(MoveResults(before, *geometry.sweep(before, before)))
+                self._results.send(MoveResults(before, *geometry.swept_check(before, before)))
             self._asked[role].receive()
             self._deltas[role].send(JointDeltas(after - before))
             self._moves.receive()
             self.show(first, last)
             contacts = np.array([contact if last == marks[-1] else CLEAR])
-            self._results.send(MoveResults(after, contacts, geometry.sweep(before, after).clearances))
+            self._results.send(MoveResults(after, contacts, geometry.swept_check(before, after).clearances))
             return self._transitions.receive()
 
         if len(marks) < 2:
@@ -86,10 +86,10 @@ def report(number: int, episode: Episode, verdict: Outcome) -> str:
     return f"{name}: {verdict}, says the monitor"
 
 
-def _serve(link: Link) -> None:
-    player, again = Player(link), link.node.declare_parameter("loop", False).value
+def _serve(graph_node: GraphNode) -> None:
+    player, again = Player(graph_node), graph_node.node.declare_parameter("loop", False).value
     scored = player.scored
-    with link.leading():
+    with graph_node.leading():
         while True:
             for number, (turn, episode) in enumerate(zip(scored.turns, scored.episodes, strict=True)):
                 if led := turn.origin < turn.marks[0]:

@@ -15,13 +15,13 @@ from ament_index_python import get_package_share_path
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from std_msgs.msg import Empty
 
+from arl_common import liveness
+from arl_common.inputs import read_yaml
+from arl_common.ros.graph_node import GRACE_SECONDS, GraphNode, run_node
 from arl_policy.bags.definitions import installed_typestore
 from arl_policy.bags.writer import BagWriter
+from iiwa_bringup.arm.profile import PROFILE_FILE, Profile
 from iiwa_bringup.nodes.controllers import BACKLOG, HEARTBEAT_TOPIC
-from iiwa_bringup.profile import PROFILE_FILE, Profile
-from rade_sim import presence
-from rade_sim.inputs import read_yaml
-from rade_sim.nodes.link import GRACE_SECONDS, Link, run_node
 
 OWN_TOPICS = (
     *("run_info", "arm_status", "episode_requests", "protagonist/joint_deltas", "moves", "move_results"),
@@ -34,19 +34,21 @@ TAKE_SECONDS, FLUSH_SECONDS, METADATA_SECONDS, LINGER_SECONDS = 0.1, 0.2, 10.0, 
 class Recorder:
     """Takes messages as bytes, in batches. No executor hands them over both unparsed and quickly."""
 
-    def __init__(self, link: Link, bag: BagWriter) -> None:
+    def __init__(self, graph_node: GraphNode, bag: BagWriter) -> None:
         self._bag = bag
-        self._node = rclpy.create_node("_recorder", namespace=link.node.get_namespace(), use_global_arguments=False)
-        profile = Profile.parse(read_yaml(link.run / PROFILE_FILE), link.run / PROFILE_FILE)
+        self._node = rclpy.create_node(
+            "_recorder", namespace=graph_node.node.get_namespace(), use_global_arguments=False
+        )
+        profile = Profile.parse(read_yaml(graph_node.run / PROFILE_FILE), graph_node.run / PROFILE_FILE)
         names = [*OWN_TOPICS, profile.topic(profile.joint_states)]
         names += [profile.topic(source.topic) for source in (profile.torque, profile.session) if source]
         if profile.gripper:
             names.append("gripper/state")
-        if (link.run / "run.json").exists():
+        if (graph_node.run / "run.json").exists():
             names.append("adversary/joint_deltas")
-        self._wanted = set(map(link.node.resolve_topic_name, names))
+        self._wanted = set(map(graph_node.node.resolve_topic_name, names))
         self._channels: dict[Any, int] = {}
-        self._heartbeat = link.node.create_publisher(Empty, HEARTBEAT_TOPIC, 1)
+        self._heartbeat = graph_node.node.create_publisher(Empty, HEARTBEAT_TOPIC, 1)
         self.next_beat = math.inf  # on the monotonic clock; never, until it is ready
 
     def listening(self) -> bool:
@@ -87,19 +89,19 @@ class Recorder:
             self._beat()
 
 
-def _serve(link: Link) -> None:
-    link.follow_trainer()
-    assert link.stop
+def _serve(graph_node: GraphNode) -> None:
+    graph_node.follow_trainer()
+    assert graph_node.stop
     names = itertools.chain(["bag"], (f"bag-{number}" for number in itertools.count(2)))  # a resumed run has several
     with contextlib.closing(
-        BagWriter(next(link.run / name for name in names if not (link.run / name).exists()))
+        BagWriter(next(graph_node.run / name for name in names if not (graph_node.run / name).exists()))
     ) as bag:
-        recorder, announced, flushed, described, end = Recorder(link, bag), False, 0.0, 0.0, None
+        recorder, announced, flushed, described, end = Recorder(graph_node, bag), False, 0.0, 0.0, None
         while (now := time.monotonic()) < (end or now + 1):
             if not announced and (announced := recorder.listening()):
-                link.announce()
+                graph_node.announce()
                 described = recorder.next_beat = 0.0
-            link.spin(min(TAKE_SECONDS, max(0.0, recorder.next_beat - now)))
+            graph_node.spin(min(TAKE_SECONDS, max(0.0, recorder.next_beat - now)))
             recorder.take()
             if now - flushed > FLUSH_SECONDS:
                 flushed = now
@@ -107,11 +109,11 @@ def _serve(link: Link) -> None:
             if now - described > METADATA_SECONDS:
                 described = now
                 bag.write_metadata()
-            if link.over:
-                link.stop.make()
-            if link.stop.since and not end:  # record the arm until it has come to rest and its node has gone
-                gone = not presence.present(link.run / presence.FOLDER / "arm")
-                end = now + LINGER_SECONDS if gone or now - link.stop.since > GRACE_SECONDS / 2 else None
+            if graph_node.over:
+                graph_node.stop.make()
+            if graph_node.stop.since and not end:  # record the arm until it has come to rest and its node has gone
+                gone = not liveness.present(graph_node.run / liveness.FOLDER / "arm")
+                end = now + LINGER_SECONDS if gone or now - graph_node.stop.since > GRACE_SECONDS / 2 else None
 
 
 def main() -> int:

@@ -2,46 +2,46 @@
 
 import numpy as np
 
-from arl_policy.terminal import progress_bar
-from arl_policy.trial_table import trial_table
-from iiwa_bringup.guards import INTERRUPTED
-from iiwa_bringup.trials import Trials, schedule
-from rade_sim import presence
-from rade_sim.messages import Transitions
-from rade_sim.nodes.link import Inbox, Link, Outbox, caller, run_node
+from arl_common import liveness
+from arl_common.process import StopRequest, printable
+from arl_common.protocol import EpisodeRequest
+from arl_common.ros.graph_node import GraphNode, Inbox, Outbox, caller, run_node
+from arl_common.terminal import progress_bar
+from arl_policy.evaluation.trial_table import trial_table
+from iiwa_bringup.arm.guards import INTERRUPTED
+from iiwa_bringup.trials.runner import Trials, schedule
 from rade_sim.nodes.world import read_world
-from rade_sim.process import StopRequest, printable
-from rade_sim.protocol import EpisodeRequest
+from rade_sim.task.messages import Transitions, field_widths
 
 
-def _serve(link: Link) -> None:
-    rules, settings = read_world(link.run)
-    link.observation_size, stops = rules.observer.size, 0
-    stop = link.stop = StopRequest()
-    replies = Inbox(link, Transitions, "transitions", "monitor", patience=2)
-    call = caller(Outbox(link, EpisodeRequest, "episode_requests", "monitor"), replies)
+def _serve(graph_node: GraphNode) -> None:
+    rules, settings = read_world(graph_node.run)
+    graph_node.widths, stops = field_widths(rules.observer.size), 0
+    stop = graph_node.stop = StopRequest()
+    replies = Inbox(graph_node, Transitions, "transitions", "monitor", patience=2)
+    call = caller(Outbox(graph_node, EpisodeRequest, "episode_requests", "monitor"), replies)
 
     def ask(request: EpisodeRequest) -> Transitions:
         nonlocal stops
         if stop() and request.reset_only:  # in a trial, the arm's answer says why it ends
             raise KeyboardInterrupt
-        stops = link.arm.stops if request.move == 1 else stops
+        stops = graph_node.arm.stops if request.move == 1 else stops
         return call(request)
 
     def explain(error: BaseException) -> str:
         """Prefer what the arm saw: by now, the end of one node has ended others."""
-        if link.arm.stops > stops:
-            return str(link.arm.cause)
-        if failure := presence.first_failure(link.run):
+        if graph_node.arm.stops > stops:
+            return str(graph_node.arm.cause)
+        if failure := liveness.first_failure(graph_node.run):
             return failure
-        if not presence.present(link.run / presence.FOLDER / "arm"):
+        if not liveness.present(graph_node.run / liveness.FOLDER / "arm"):
             return "the arm node has died"
         return str(error) or INTERRUPTED
 
-    trials = Trials(link.run, rules, ask, lambda: list(link.arm.home))
+    trials = Trials(graph_node.run, rules, ask, lambda: list(graph_node.arm.home))
     todo, done = schedule(rules.scene, settings.starts, settings.trials), len(trials.episodes)
-    link.announce()
-    with link.leading():
+    graph_node.announce()
+    with graph_node.leading():
         try:
             with progress_bar("Trials", brief=True) as show:
                 for number, (label, pose) in enumerate(todo[done:], done + 1):
@@ -49,11 +49,11 @@ def _serve(link: Link) -> None:
                     outcome = ": ".join(filter(None, (episode.outcome, episode.notes.get("cause"))))
                     print(printable(f"Trial {number} of {len(todo)}, from {label}: {outcome}"), flush=True)
                     show(number / len(todo))
-                link.wait(lambda: len(link.arm.home), link.deadline, "the arm node has been silent")
-                trials.go_to(np.array(link.arm.home))
+                graph_node.wait(lambda: len(graph_node.arm.home), graph_node.deadline, "the arm node has been silent")
+                trials.go_to(np.array(graph_node.arm.home))
         finally:
             if trials.episodes:
-                print(f"{trial_table(trials.episodes).text()}\nTable: {link.run / 'table.md'}", flush=True)
+                print(f"{trial_table(trials.episodes).text()}\nTable: {graph_node.run / 'table.md'}", flush=True)
 
 
 def main() -> int:

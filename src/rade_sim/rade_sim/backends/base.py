@@ -4,8 +4,8 @@ import abc
 
 import numpy as np
 
-from rade_sim.messages import RESET, MoveResults, Moves
-from rade_sim.state import WorldState
+from rade_sim.task.messages import RESET, MoveResults, Moves
+from rade_sim.task.state import WorldState
 
 
 class Backend(abc.ABC):

@@ -3,11 +3,11 @@
 import numpy as np
 
 from rade_sim.backends.base import Simulator
-from rade_sim.geometry import NOMINAL, Geometry
-from rade_sim.messages import MoveResults
-from rade_sim.pose_error import displacements
-from rade_sim.scene import Scene
-from rade_sim.state import WorldState
+from rade_sim.collision.geometry import NOMINAL, Geometry
+from rade_sim.scene.schema import Scene
+from rade_sim.task.messages import MoveResults
+from rade_sim.task.pose_error import displacements
+from rade_sim.task.state import WorldState
 
 
 class KinematicSimulator(Simulator):
@@ -30,6 +30,6 @@ class KinematicSimulator(Simulator):
 
     def _sweep(self, worlds: np.ndarray, starts: np.ndarray, targets: np.ndarray) -> MoveResults:
         placed, grasps = self._displacements.take(worlds, 0), self._grasps.take(worlds, 0)
-        swept = self._geometry.sweep(starts, targets, placed, grasps=grasps)
+        swept = self._geometry.swept_check(starts, targets, placed, grasps=grasps)
         self.joints[worlds] = targets
         return MoveResults(targets, swept.contacts, swept.clearances)

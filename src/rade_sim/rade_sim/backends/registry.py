@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator
 
-from rade_sim.inputs import InputError
-from rade_sim.installed import GRAPH, XACRO, Need, extra, has_module, has_package, ros_packages, unmet
+from arl_common.errors import InputError
+from arl_common.optional import GRAPH, XACRO, Need, extra, has_module, has_package, ros_packages, unmet
 
 if TYPE_CHECKING:
     from rade_sim.backends.base import Simulator
-    from rade_sim.scene import Scene
+    from rade_sim.scene.schema import Scene
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,12 +12,12 @@ from rclpy.node import Node
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
-from rade_sim.geometry import CLEAR
-from rade_sim.messages import Outcome, Transitions
-from rade_sim.protocol import ADVERSARY, PROTAGONIST, RIVALS, ROLES, EpisodeRequest
-from rade_sim.shapes import UNTURNED, Shape
-from rade_sim.surfaces import surface_file
-from rade_sim.task import Rules
+from arl_common.protocol import ADVERSARY, PROTAGONIST, RIVALS, ROLES, EpisodeRequest
+from rade_sim.collision.geometry import CLEAR
+from rade_sim.scene.shapes import UNTURNED, Shape
+from rade_sim.scene.surfaces import surface_file
+from rade_sim.task.messages import Outcome, Transitions
+from rade_sim.task.rules import Rules
 
 FRAME = "world"
 PERIOD_SECONDS = 0.1

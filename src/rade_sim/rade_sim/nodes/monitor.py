@@ -1,32 +1,33 @@
 """The monitor node: the only way from a policy to the arm."""
 
-from rade_sim.messages import JointDeltas, MoveResults, Moves, Transitions
-from rade_sim.monitor import Monitor
+from arl_common.errors import Aborted
+from arl_common.protocol import ROLES, EpisodeRequest, Observations
+from arl_common.rollout import Policy
+from arl_common.ros.graph_node import IDLE_PATIENCE, GraphNode, Inbox, Outbox, caller, run_node
 from rade_sim.nodes.display import Display
-from rade_sim.nodes.link import IDLE_PATIENCE, Inbox, Link, Outbox, caller, run_node
 from rade_sim.nodes.world import read_world
-from rade_sim.protocol import ROLES, Aborted, EpisodeRequest, Observations
-from rade_sim.rollout import Policy
-from rade_sim.turns import Turns
+from rade_sim.task.messages import JointDeltas, MoveResults, Moves, Transitions, field_widths
+from rade_sim.task.monitor import Monitor
+from rade_sim.task.turns import Turns
 
 
-def _policy(link: Link, role: str, node: str) -> Policy:
+def _policy(graph_node: GraphNode, role: str, node: str) -> Policy:
     """Return a call of the policy of `role`, which `node` holds."""
-    observations = Outbox(link, Observations, f"{role}/observations", node)
-    call = caller(observations, Inbox(link, JointDeltas, f"{role}/joint_deltas", node))
+    observations = Outbox(graph_node, Observations, f"{role}/observations", node)
+    call = caller(observations, Inbox(graph_node, JointDeltas, f"{role}/joint_deltas", node))
     return lambda asked: call(asked).deltas
 
 
-def _serve(link: Link) -> None:
-    rules, settings = read_world(link.run)
-    link.observation_size = rules.observer.size
+def _serve(graph_node: GraphNode) -> None:
+    rules, settings = read_world(graph_node.run)
+    graph_node.widths = field_widths(rules.observer.size)
     # When a bag is replayed, one node plays all the others' parts.
-    player = link.node.declare_parameter("player", "").value
+    player = graph_node.node.declare_parameter("player", "").value
     can_teleport = settings.capabilities.can_teleport
     mover = player or ("simulator" if can_teleport else "arm")
     leader = player or ("trials" if settings.kind == "trials" else "trainer")
-    moves, results = Outbox(link, Moves, "moves", mover), Inbox(link, MoveResults, "move_results", mover)
-    policies = [_policy(link, role, player or role) for role in ROLES]
+    moves, results = Outbox(graph_node, Moves, "moves", mover), Inbox(graph_node, MoveResults, "move_results", mover)
+    policies = [_policy(graph_node, role, player or role) for role in ROLES]
 
     def halt(cause: str) -> None:
         moves.fail(cause)
@@ -35,10 +36,10 @@ def _serve(link: Link) -> None:
     monitor = Monitor(rules, caller(moves, results), settings.worlds, None if can_teleport else halt)
     turns = Turns(monitor, policies, settings.seed)
     # The monitor gives up on the trainer before the other nodes give up on the monitor, so the right one is named.
-    requests = Inbox(link, EpisodeRequest, "episode_requests", leader, IDLE_PATIENCE / 2)
-    replies, display = Outbox(link, Transitions, "transitions", leader), Display(link.node, rules)
-    link.follow_trainer()
-    link.announce()
+    requests = Inbox(graph_node, EpisodeRequest, "episode_requests", leader, IDLE_PATIENCE / 2)
+    replies, display = Outbox(graph_node, Transitions, "transitions", leader), Display(graph_node.node, rules)
+    graph_node.follow_trainer()
+    graph_node.announce()
     while True:
         request = requests.receive()
         try:

@@ -11,7 +11,7 @@ import time
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import JointState
 
-from rade_sim.nodes.link import Link
+from arl_common.ros.graph_node import GraphNode
 
 DISCOVERY_SECONDS, LISTENING_SECONDS, LONGEST_SECONDS = 4.0, 0.5, 30.0  # participants announce themselves every 3 s
 
@@ -23,17 +23,21 @@ def listen(topic: str | None) -> dict[str, list[tuple[list[str], list[float]]]]:
     def note(name: str, state: JointState) -> None:
         heard[name].append((list(state.name), list(state.position)))
 
-    with contextlib.closing(Link("snapshot")) as link:
+    with contextlib.closing(GraphNode("snapshot")) as graph_node:
         began = time.monotonic()
         end = began + LONGEST_SECONDS
         while (now := time.monotonic()) < end:
             known = [
-                name for name, kinds in link.node.get_topic_names_and_types() if "sensor_msgs/msg/JointState" in kinds
+                name
+                for name, kinds in graph_node.node.get_topic_names_and_types()
+                if "sensor_msgs/msg/JointState" in kinds
             ]
             for name in set([topic] if topic else known) - topics:
-                link.node.create_subscription(JointState, name, functools.partial(note, name), qos_profile_sensor_data)
+                graph_node.node.create_subscription(
+                    JointState, name, functools.partial(note, name), qos_profile_sensor_data
+                )
                 topics.add(name)
-            link.spin(0.05)
+            graph_node.spin(0.05)
             if heard:
                 end = min(end, max(now + LISTENING_SECONDS, began + DISCOVERY_SECONDS * (not topic)))
     return heard

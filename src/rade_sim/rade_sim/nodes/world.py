@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from rade_sim.inputs import read_yaml
-from rade_sim.scene import load_scene
-from rade_sim.settings import FolderSettings
-from rade_sim.task import Rules
+from arl_common.inputs import read_yaml
+from rade_sim.scene.schema import load_scene
+from rade_sim.task.rules import Rules
+from rade_sim.task.settings import FolderSettings
 
 
 def read_world(run: Path) -> tuple[Rules, FolderSettings]:

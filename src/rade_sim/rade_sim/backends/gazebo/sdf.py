@@ -12,11 +12,11 @@ from xml.sax.saxutils import escape
 
 import numpy as np
 
-from rade_sim.inputs import InputError
-from rade_sim.parts import FIXED_OBJECT, FLOOR, KEPT_APART, SURROUNDINGS, robot_parts, world_parts
-from rade_sim.scene import Scene
-from rade_sim.shapes import Box, Solid, Wire
-from rade_sim.surfaces import surface_file
+from arl_common.errors import InputError
+from rade_sim.scene.parts import FIXED_OBJECT, FLOOR, KEPT_APART, SURROUNDINGS, robot_parts, world_parts
+from rade_sim.scene.schema import Scene
+from rade_sim.scene.shapes import Box, Solid, Wire
+from rade_sim.scene.surfaces import surface_file
 
 STEP_SECONDS = 0.004
 ROBOT, FIXED_MODEL = "iiwa", "fixed"

@@ -13,17 +13,17 @@ import numpy as np
 from gz import math7, sim8
 from scipy.spatial.transform import Rotation
 
-from rade_sim.arms import JOINT_NAMES
 from rade_sim.backends.base import Simulator
 from rade_sim.backends.gazebo.contacts import ContactListener
 from rade_sim.backends.gazebo.sdf import FIXED_MODEL, ROBOT, STEP_SECONDS, robot_sdf, world_sdf
-from rade_sim.description import robot_description
-from rade_sim.geometry import CLEAR, NOMINAL, Geometry
-from rade_sim.messages import MoveResults
-from rade_sim.pose_error import displacements
-from rade_sim.scene import Scene
-from rade_sim.state import WorldState
-from rade_sim.trajectory import Trajectory
+from rade_sim.collision.geometry import CLEAR, NOMINAL, Geometry
+from rade_sim.robot.model import JOINT_NAMES
+from rade_sim.robot.trajectory import Trajectory
+from rade_sim.scene.description import robot_description
+from rade_sim.scene.schema import Scene
+from rade_sim.task.messages import MoveResults
+from rade_sim.task.pose_error import displacements
+from rade_sim.task.state import WorldState
 
 CHUNK_STEPS = 25  # between looks at the contacts
 SETTLING_STEPS = 3
@@ -77,7 +77,7 @@ class GazeboSimulator(Simulator):
         if not touched and (error := np.abs(self.joints[0] - target)).max() > ARRIVED:
             raise OSError(f"Gazebo's {JOINT_NAMES[error.argmax()]} ended {error.max():.4f} rad from its target")
         contact = self._geometry.pair_named(*touched) if touched else CLEAR
-        clearances = self._geometry.sweep(before, self.joints, self._displacement).clearances
+        clearances = self._geometry.swept_check(before, self.joints, self._displacement).clearances
         return MoveResults(self.joints.copy(), np.array([contact]), clearances)
 
     def _reset(self, joints: np.ndarray) -> tuple[str, str] | None:

@@ -1,0 +1,1 @@
+"""The `arl` command: `main`, and a module for each subcommand."""

@@ -1,0 +1,156 @@
+"""`arl eval`."""
+
+import argparse
+import json
+import math
+import statistics
+import sys
+import time
+from typing import TYPE_CHECKING, Any
+
+from arl_common.errors import InputError
+from arl_common.process import printable
+
+if TYPE_CHECKING:
+    from arl_policy.evaluation.episodes import Episode
+    from arl_policy.runs.folder import Run
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the flags."""
+    add = parser.add_argument
+    add("run", metavar="RUN", help="a run folder")
+    add(
+        "--starts", metavar="NAME|FILE", help="the scene's starts of that name, or a starts file (default: unseen ones)"
+    )
+    add("--scene", metavar="FILE", help="use this scene, which may differ from the run's by its trained pose error")
+    add("--backend", metavar="B", help="kinematic (default) or gazebo")
+    add("--pose-error", metavar="MM", help="displace the fixed object by up to MM per axis and 0.4 degrees per mm")
+    add(
+        "--shield",
+        action="store_true",
+        help="make no move that comes nearer than the margin, or that the pose error could block",
+    )
+    add("--shield-margin", metavar="MM", help="the shield's margin (default: the run's setting, 3 unless changed)")
+    add("--sampled", action="store_true", help="sample actions, instead of taking the policy's mean")
+    add("--seed", metavar="N", help="seeds the pose error and any sampling (default 0)")
+    add(
+        "--planner",
+        nargs="?",
+        const="auto",
+        metavar="P",
+        help="add a planning baseline: ompl, moveit or auto (default)",
+    )
+    add("--json", action="store_true", help="print every episode's outcome and path, and the summary, as JSON")
+
+
+def main(given: dict[str, Any]) -> None:
+    """Evaluate, and print the result."""
+    from arl_common.terminal import progress_bar
+    from arl_policy.evaluation.episodes import evaluate, results
+    from arl_policy.evaluation.planner_baseline import comparison, plan_episodes
+    from arl_policy.runs.folder import Run
+    from arl_policy.runs.settings import resolve
+    from rade_sim.backends.registry import KINEMATIC
+    from rade_sim.planning.planners import choose_planner
+    from rade_sim.scene.schema import load_scene
+    from rade_sim.task.rules import Rules
+
+    run, as_json = Run(given.pop("run")), given.pop("json", False)
+    if unfinished := run.unfinished():
+        print(printable(unfinished), file=sys.stderr)
+    if run.settings.env:
+        print(_of_environment(run, given, as_json))
+        return
+    scene = load_scene(given.pop("scene")) if "scene" in given else run.scene
+    name = given.pop("starts", scene.unseen)
+    seed = resolve({"seed": given.pop("seed", 0)}).seed
+    planner = choose_planner(given.pop("planner")) if "planner" in given else None
+    if planner and given.get("backend", KINEMATIC.name) != KINEMATIC.name:
+        raise InputError("planner: the baseline is judged on the kinematic simulator only")
+    with progress_bar("Evaluating", brief=True) as show:
+        starts = scene.find_starts(name)
+        episodes = evaluate(run, starts, scene=scene, seed=seed, progress=show, **given)
+    result = {"starts": name, **results(episodes)}
+    if planner:
+        began = time.perf_counter()
+        evaluate(run, starts, scene=scene, seed=seed, **given)  # again, now that all is loaded
+        result["summary"] = comparison(episodes, (time.perf_counter() - began) / len(starts))
+        with progress_bar("Planning") as show:
+            plans = plan_episodes(Rules(scene, run.settings), planner, episodes, show)
+        summary = comparison(plans, statistics.fmean(plan.notes["seconds"] for plan in plans))
+        result["planner"] = {"name": planner, **results(plans), "summary": summary}
+    if as_json:
+        print(json.dumps(result))
+    else:
+        print(_text(printable(name), result["summary"], episodes, float(given.get("pose_error", 0)) > 0))
+        if planner:
+            print(f"\n{_beside(result)}")
+
+
+def _of_environment(run: "Run", given: dict[str, Any], as_json: bool) -> str:
+    from arl_policy.runs.settings import resolve
+    from arl_policy.training.gym_task import GymTask
+    from arl_policy.training.narration import summary_line
+
+    for name in given.keys() - {"starts", "seed", "sampled"}:
+        raise InputError(f"--{name.replace('_', '-')}: concerns scenes, but this run was trained on {run.settings.env}")
+    starts = (task := GymTask(run)).starts()
+    if (name := given.get("starts", list(starts)[-1])) not in starts:
+        raise InputError(f"starts: should be one of {', '.join(starts)}, but is {name!r}")
+    summary = task.summary(starts[name], resolve({"seed": given.get("seed", 0)}).seed, given.get("sampled", False))
+    return json.dumps({"starts": name, "summary": summary}) if as_json else summary_line(name, summary)
+
+
+def _beside(result: dict[str, Any]) -> str:
+    from arl_common.tables import Table
+
+    def row(label: str, summary: dict[str, Any]) -> list[str]:
+        length, failures = summary["mean_path_length"], summary["failures"].items()
+        return [
+            label,
+            f"{summary['success']:.1%}",
+            ", ".join(f"{count} {kind}" for kind, count in failures) or "none",
+            "n/a" if length is None else f"{length:.2f}",
+            f"{summary['mean_seconds']:.2g}",
+        ]
+
+    rows = [row("policy", result["summary"]), row(result["planner"]["name"], result["planner"]["summary"])]
+    return Table("", ["", "Success", "Failures", "Path length (rad)", "Seconds a start"], rows).text()
+
+
+def _applied_error(applied: dict[str, float] | None) -> str:
+    if not applied:
+        return "none could be applied, as no start has room for it"
+    text = (
+        f"shifts of median {applied['median_shift'] * 1000:.1f} mm, at most {applied['largest_shift'] * 1000:.1f};"
+        f" turns of median {math.degrees(applied['median_turn']):.1f} degrees,"
+        f" at most {math.degrees(applied['largest_turn']):.1f}"
+    )
+    if applied["undisplaced"]:
+        text += f"; {applied['undisplaced']} starts had no room for any"
+    return text
+
+
+def _text(name: str, summary: dict[str, Any], episodes: list["Episode"], displaced: bool) -> str:
+    low, high = summary["interval"]
+    lines = [
+        f"Starts:     {name}",
+        f"Success:    {summary['success']:.1%} ({summary['successes']} of {summary['count']};"
+        f" 95% interval {low:.1%} to {high:.1%})",
+        f"Failures:   {', '.join(f'{count} {kind}' for kind, count in summary['failures'].items()) or 'none'}",
+    ]
+    if summary["successes"]:
+        lines += [
+            f"Moves:      {summary['mean_moves']:.1f} on average, when it succeeds",
+            f"Clearance:  least {summary['least_clearance'] * 1000:.1f} mm,"
+            f" median {summary['median_clearance'] * 1000:.1f} mm, when it succeeds",
+        ]
+    if displaced:
+        lines.append(f"Pose error: {_applied_error(summary.get('pose_error'))}")
+    lines.append("Worst starts, counted from 0:")
+    for index in summary["worst_starts"]:
+        episode = episodes[index]
+        detail = " on ".join(episode.contact) if episode.contact else f"{episode.clearance * 1000:.1f} mm clear"
+        lines.append(f"  {index:>5}  {episode.outcome:<10} moves: {len(episode.path) - 1:<3} {detail}")
+    return "\n".join(lines)

@@ -1,0 +1,66 @@
+"""Writing to files that users also write by hand."""
+
+import io
+import os
+import stat
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedSeq
+
+from arl_common.errors import InputError
+from arl_common.files import write_atomically
+from arl_common.inputs import user_path, yaml_text
+from rade_sim.scene.schema import PACKAGED, Scene
+
+
+def own_scene_file(name: str) -> Path:
+    """Return the path of a scene that may be changed."""
+    if name in PACKAGED:
+        raise InputError(f"{name} is packaged, and is not to be changed; copy {PACKAGED[name]}")
+    return user_path(name).resolve()
+
+
+def add_poses(path: Path, additions: dict[str, np.ndarray], under: str | None = None) -> None:
+    """Append to lists of poses, at the top of a file or `under` a key. Its comments and its other values stay."""
+    if path.exists() and not path.stat().st_mode & stat.S_IWUSR:
+        raise InputError(f"{path}: is read-only")
+    yaml = YAML()
+    yaml.width = 200
+    yaml.indent(sequence=4, offset=2)
+    document = (yaml.load(path.read_bytes()) if path.exists() else None) or {}
+    if under and not document.get(under):
+        document[under] = {}
+    lists = document[under] if under else document
+    for name, poses in additions.items():
+        if name in lists and sum(lists[name] is other for other in lists.values()) > 1:
+            raise InputError(f"{path}: {name}: is an alias of another list, or has one; write each out")
+        for pose in poses.round(4).tolist():
+            lists.setdefault(name, []).append(row := CommentedSeq(pose))
+            row.fa.set_flow_style()
+    yaml.dump(document, text := io.StringIO())
+    write_atomically(path, text.getvalue())
+
+
+def write_new_scene(path: Path, scene: Scene, *comments: str) -> None:
+    """Write a scene that names the user's own mesh files, by their paths from it. An existing file is left alone."""
+
+    def relative(values: Any) -> Any:
+        if isinstance(values, dict):
+            return {
+                k: os.path.relpath(v, path.absolute().parent) if k == "file" else relative(v) for k, v in values.items()
+            }
+        return list(map(relative, values)) if isinstance(values, list) else values
+
+    values = scene.model_dump(mode="json", exclude_none=True)
+    values |= {name: relative(values[name]) for name in ("robot", "held", "fixed", "obstacles")}
+    for name in ("held", "fixed"):
+        if "centre" not in getattr(scene, name).model_fields_set:  # so that it follows when the user moves the shapes
+            del values[name]["centre"]
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write("".join(f"# {comment}\n" for comment in comments) + yaml_text(values))
+    except FileExistsError:
+        raise InputError(f"{path}: exists; choose another name") from None

@@ -1,0 +1,50 @@
+"""`arl scene new`: a first scene from two mesh files."""
+
+import shlex
+from typing import Any
+
+import numpy as np
+
+from arl_common.inputs import user_path
+from arl_common.process import printable
+from arl_policy.cli.scenes.editing import write_new_scene
+from rade_sim.scene.schema import Scene, load_scene
+from rade_sim.scene.shapes import Mesh
+from rade_sim.scene.surfaces import corners
+
+IN_THE_FINGERS = (0.0, 0.0, 0.17)
+TABLE_TOP, TABLE_MARGIN = (0.55, 0.0, 0.15), 0.1
+FREE_MARGIN, LEAST_SUCCESS_DISTANCE = 0.15, 0.3  # metres; they are apart this margin beyond their own reach
+
+
+def _standing(flag: str, file: str, units: str | None, foot: tuple[float, ...]) -> tuple[dict[str, Any], np.ndarray]:
+    """Return an object, as its file orients it, with the middle of its lowest side at `foot`; and its size."""
+    mesh = Mesh.parse({"file": file, "units": units}, flag)
+    low, high = (points := corners(mesh)).min(0), points.max(0)
+    shift = np.subtract(foot, [*(low + high)[:2] / 2, low[2]])
+    values = mesh.model_dump() | {"units": units or "m", "position": shift.round(5).tolist()}
+    return {"shapes": [{"mesh": values}]}, high - low
+
+
+def main(given: dict[str, Any]) -> None:
+    """Write the scene."""
+    path = user_path(given["name"] if given["name"].lower().endswith((".yaml", ".yml")) else f"{given['name']}.yaml")
+    held, held_size = _standing("--held", given["held"], given.get("units"), IN_THE_FINGERS)
+    fixed, size = _standing("--fixed", given["fixed"], given.get("units"), TABLE_TOP)
+    reference, (x, y, top) = load_scene(), TABLE_TOP
+    table = {"centre": [x, y, top / 2], "size": [*(size[:2] + TABLE_MARGIN).round(3).tolist(), top]}
+    apart = round(float(np.linalg.norm(size) + np.linalg.norm(held_size)) / 2 + FREE_MARGIN, 2)
+    values = {
+        "format": 1,
+        "name": path.stem,
+        "robot": dict(reference.robot) | {"model": given["model"]},
+        "held": held,
+        "fixed": fixed,
+        "obstacles": [{"box": table}],
+        "task": dict(reference.task) | {"success_distance": max(apart, LEAST_SUCCESS_DISTANCE), "max_moves": 30},
+    }
+    heading = "Metres and radians. Set the flange, the gripper, the two poses and the obstacles to your lab's."
+    write_new_scene(path, Scene.parse(values, path), heading)
+    for name, across in (("held", held_size), ("fixed", size)):
+        print(f"The {name} object is {' x '.join(f'{side * 1000:.0f}' for side in across)} mm.")
+    print(printable(f"Wrote {path}. Next: arl scene starts {shlex.quote(str(path))}"))

@@ -1,1 +1,0 @@
-"""The subcommands of `arl`. Each module has `add_arguments(parser)` and `main(given)`."""

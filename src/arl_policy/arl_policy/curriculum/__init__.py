@@ -1,0 +1,1 @@
+"""Who plays when, and from where: the schedule, the archive of starts, and exploration."""

@@ -1,0 +1,1 @@
+"""Judging a policy: its episodes, a planner's beside them, and the table of trials."""

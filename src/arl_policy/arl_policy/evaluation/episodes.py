@@ -1,0 +1,172 @@
+"""Evaluating a run's policy: one episode a start, and what they add up to."""
+
+import contextlib
+import itertools
+import math
+import statistics
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from arl_common.protocol import PROTAGONIST
+from arl_common.rollout import rollout
+from arl_policy.runs.folder import Run
+from arl_policy.runs.policy_file import load_actor
+from rade_sim.backends.registry import KINEMATIC
+from rade_sim.collision.geometry import CLEAR, CLEARANCE_ACCURACY
+from rade_sim.scene.schema import Scene
+from rade_sim.task.messages import Outcome, Transitions
+from rade_sim.task.monitor import Monitor
+from rade_sim.task.pose_error import displacements
+from rade_sim.task.rules import Rules
+from rade_sim.task.settings import TaskSettings, refuse_metres
+from rade_sim.task.state import WorldState
+from rade_sim.task.turns import Turns
+
+SIDE_BY_SIDE = 1000  # episodes on the kinematic simulator
+WORST_SHOWN = 5
+TEST_EPISODES = 100  # as the thesis has it
+ABORTED, CUT = "aborted", "cut"  # outcomes that no move has: the arm was stopped, or a bag lacks the rest
+
+
+@dataclass(frozen=True)
+class Episode:
+    """How one start went."""
+
+    outcome: str
+    path: np.ndarray  # (moves + 1, 7), from the start; a colliding move is included, a blocked one is not
+    total_reward: float
+    clearance: float  # the least along the whole path, in metres
+    contact: tuple[str, str] | None = None
+    fixed_offset: np.ndarray = field(default_factory=lambda: np.zeros(6))
+    notes: dict[str, Any] = field(default_factory=dict)  # what trials, bags and planners add to its JSON
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the episode as `arl eval --json` prints it."""
+        return {
+            "outcome": self.outcome,
+            "path": self.path.tolist(),
+            "return": self.total_reward,
+            "clearance": self.clearance,
+            "contact": self.contact,
+            **({"fixed_offset": self.fixed_offset.tolist()} if self.fixed_offset.any() else {}),
+            **self.notes,
+        }
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> "Episode":
+        """Return the episode of which `as_json` gave these values."""
+        notes = dict(values)
+        return cls(
+            outcome=notes.pop("outcome"),
+            path=np.array(notes.pop("path"), float),
+            total_reward=notes.pop("return"),
+            clearance=notes.pop("clearance"),
+            contact=tuple(contact) if (contact := notes.pop("contact")) else None,
+            fixed_offset=np.array(notes.pop("fixed_offset", np.zeros(6))),
+            notes=notes,
+        )
+
+
+def evaluate(
+    run: Run,
+    starts: np.ndarray,
+    *,
+    scene: Scene | None = None,
+    seed: int = 0,
+    sampled: bool = False,
+    progress: Callable[[float], None] = lambda share: None,
+    **conditions: Any,
+) -> list[Episode]:
+    """Play one episode from each start. `conditions` may be `backend`, `pose_error`, `shield` and `shield_margin`."""
+    refuse_metres(conditions)
+    trained = run.settings.task_values()
+    settings = TaskSettings.parse(
+        trained | {"backend": KINEMATIC.name, "pose_error": 0, "shield": False} | conditions, ""
+    )
+    rules = Rules(scene or run.scene, settings)
+    actor = load_actor(run.policy, rules, seed, sampled)
+    rules.check_starts(starts, "starts")
+    worlds, episodes = min(len(starts), SIDE_BY_SIDE) if settings.capabilities.is_batched else 1, list[Episode]()
+    with contextlib.closing(settings.capabilities.open(rules.scene, worlds, settings.speed)) as simulator:
+        turns = Turns(Monitor(rules, simulator, worlds), [actor], seed)
+        for episode, batch in enumerate(np.split(starts, range(worlds, len(starts), worlds))):
+            progress(len(episodes) / len(starts))
+            episodes += episodes_of(rules, batch, list(rollout(turns, episode, PROTAGONIST, batch)))
+    return episodes
+
+
+def episodes_of(rules: Rules, starts: np.ndarray, steps: list[Transitions]) -> list[Episode]:
+    """Return the episode of each world, given all the steps of their turn."""
+    moves = Transitions(*map(np.concatenate, zip(*steps, strict=True)))
+    by_world = moves.worlds.argsort(kind="stable")
+    moves = Transitions(*(values[by_world] if len(values) else values for values in moves))  # there is no rival
+    bounds = moves.worlds.searchsorted(np.arange(len(starts) + 1))
+    states = WorldState.from_rows(moves.world_states)
+    before = np.roll(states.joints, 1, axis=0)
+    before[bounds[:-1]] = starts
+    placed, grasps = displacements(states.true_offset, rules.fixed_centre[0]), rules.grasps(states)
+    swept = rules.geometry.swept_check(before, states.joints, placed, accuracy=CLEARANCE_ACCURACY, grasps=grasps)
+    episodes = []
+    for start, (first, end) in zip(starts, itertools.pairwise(bounds), strict=True):
+        outcome, contact = Outcome(moves.outcomes[end - 1]), moves.contacts[end - 1]
+        made = end - 1 if outcome == Outcome.BLOCKED else end
+        episodes.append(
+            Episode(
+                outcome=str(outcome),
+                path=np.vstack([start, states.joints[first:made]]),
+                total_reward=float(moves.rewards[first:end].sum()),
+                clearance=float(swept.clearances[first:end].min()) if contact == CLEAR else 0.0,
+                contact=rules.geometry.contact_names(contact),
+                fixed_offset=states.true_offset[first],
+            )
+        )
+    return episodes
+
+
+def wilson_interval(successes: int, count: int) -> tuple[float, float]:
+    """Return the 95% score interval of a success rate. SciPy's takes longer to import than an evaluation runs."""
+    z = 1.959963984540054
+    spread = z * math.sqrt(successes * (count - successes) / count + z * z / 4)
+    centre, scale = successes + z * z / 2, count + z * z
+    return max(0.0, (centre - spread) / scale), min(1.0, (centre + spread) / scale)
+
+
+def summarise(episodes: list[Episode]) -> dict[str, Any]:
+    """Return success with its interval, failures by kind, moves, clearance and the worst starts."""
+    solved = [episode for episode in episodes if episode.outcome == "success"]
+    whole = [k for k, episode in enumerate(episodes) if episode.outcome != CUT]
+    worst = sorted(whole, key=lambda k: (episodes[k].outcome == "success", episodes[k].clearance))
+    episodes = [episodes[k] for k in whole]
+    return {
+        "count": len(episodes),
+        "successes": len(solved),
+        "success": len(solved) / len(episodes),
+        "interval": wilson_interval(len(solved), len(episodes)),
+        "failures": dict(Counter(episode.outcome for episode in episodes if episode.outcome != "success")),
+        "mean_return": statistics.fmean(episode.total_reward for episode in episodes),
+        "mean_moves": statistics.fmean(len(episode.path) - 1 for episode in solved) if solved else None,
+        "least_clearance": min(episode.clearance for episode in solved) if solved else None,
+        "median_clearance": statistics.median(episode.clearance for episode in solved) if solved else None,
+        "worst_starts": worst[:WORST_SHOWN],
+        **_applied_error(episodes),
+    }
+
+
+def _applied_error(episodes: list[Episode]) -> dict[str, Any]:
+    """Return the sizes of the shifts (m) and turns (rad) of the fixed object, if it was displaced."""
+    offsets = np.array([episode.fixed_offset for episode in episodes])
+    if not offsets.any():
+        return {}
+    shifts, turns = np.linalg.norm(offsets.reshape(-1, 2, 3), axis=2).T.tolist()
+    applied = {"median_shift": statistics.median(shifts), "largest_shift": max(shifts)}
+    applied |= {"median_turn": statistics.median(turns), "largest_turn": max(turns)}
+    return {"pose_error": applied | {"undisplaced": shifts.count(0)}}
+
+
+def results(episodes: list[Episode]) -> dict[str, Any]:
+    """Return the summary and the episodes, as `--json` prints them."""
+    return {"summary": summarise(episodes), "episodes": [episode.as_json() for episode in episodes]}

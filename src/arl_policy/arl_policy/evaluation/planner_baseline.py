@@ -1,0 +1,64 @@
+"""The planning baseline: a planner that knows the nominal scene, judged in the same worlds as a policy."""
+
+import contextlib
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from arl_policy.evaluation.episodes import Episode, summarise
+from rade_sim.collision.geometry import CLEARANCE_ACCURACY
+from rade_sim.planning.free_space import FreeSpace, PlanningError, subdivided
+from rade_sim.planning.planners import PlannerProcess
+from rade_sim.task.messages import Outcome
+from rade_sim.task.pose_error import displacements
+from rade_sim.task.rules import Rules
+
+SECONDS = 20.0  # for each start
+NO_PATH = "no path"
+
+
+def plan_episodes(
+    rules: Rules, name: str, played: Sequence[Episode], progress: Callable[[float], None] = lambda share: None
+) -> list[Episode]:
+    """Plan from the start of each played episode, and follow the plan blind under that episode's pose error.
+
+    A plan is cut into moves of the policy's step, and followed until one ends the episode. No limit counts them.
+    """
+    space, episodes = FreeSpace(rules.scene), list[Episode]()
+    with contextlib.closing(PlannerProcess(name, rules.scene, SECONDS)) as planner:
+        planner.start()
+        for episode in played:
+            progress(len(episodes) / len(played))
+            began = time.perf_counter()
+            try:
+                path = subdivided(space.escape(planner, episode.path[0]), rules.max_delta)
+            except PlanningError:
+                path = episode.path[:1]
+            episodes.append(_follow(rules, path, episode.fixed_offset, time.perf_counter() - began))
+    return episodes
+
+
+def _follow(rules: Rules, path: np.ndarray, offset: np.ndarray, seconds: float) -> Episode:
+    if len(path) == 1:
+        return Episode(NO_PATH, path, 0.0, 0.0, None, offset, {"seconds": seconds})
+    placed = displacements(offset[None], rules.fixed_centre[0])
+    contacts, clearances = rules.geometry.swept_check(path[:-1], path[1:], placed, accuracy=CLEARANCE_ACCURACY)
+    score = rules.score_path(path, contacts, clearances, fixed_centre=rules.fixed_centre + offset[:3], limited=False)
+    outcome = Outcome.TIMEOUT if score.outcome == Outcome.RUNNING else score.outcome
+    contact = rules.geometry.contact_names(score.contact)
+    clearance = 0.0 if contact else float(clearances[: score.moves].min())
+    followed = path[: score.moves + 1]
+    return Episode(str(outcome), followed, score.total_reward, clearance, contact, offset, {"seconds": seconds})
+
+
+def comparison(episodes: list[Episode], seconds: float) -> dict[str, Any]:
+    """Return the summary, with the successes' mean path length in joint space, and the seconds taken for a start."""
+    solved = [episode.path for episode in episodes if episode.outcome == "success"]
+    lengths = [np.linalg.norm(np.diff(path, axis=0), axis=1).sum() for path in solved]
+    return summarise(episodes) | {
+        "mean_path_length": statistics.fmean(lengths) if lengths else None,
+        "mean_seconds": seconds,
+    }

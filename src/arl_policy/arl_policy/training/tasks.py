@@ -1,0 +1,62 @@
+"""What a run trains on: a scene, or a Gymnasium environment. Training and sweeps need not know which."""
+
+import contextlib
+from typing import Any, Protocol
+
+import numpy as np
+
+from arl_common.seeding import generator
+from arl_policy.evaluation.episodes import TEST_EPISODES, evaluate, summarise
+from arl_policy.learning.worlds import Problem, Worlds
+from arl_policy.runs.folder import Run
+from arl_policy.runs.policy_file import scene_contract, write_policy
+from arl_policy.training.gym_task import GymTask
+from arl_policy.worlds.scene import LocalWorlds, problem_of
+from rade_sim.task.rules import Rules
+
+
+class Task(Protocol):
+    """A run's task."""
+
+    problem: Problem
+    horizon: int
+
+    def worlds(self) -> contextlib.AbstractContextManager[Worlds]:
+        """Open the run's worlds in this process."""
+
+    def save_policy(self, weights: np.ndarray) -> None:
+        """Write the protagonist's weights, with what they were trained for."""
+
+    def judge(self) -> dict[str, Any]:
+        """Evaluate the saved policy. A run makes no other use of the unseen starts."""
+
+
+class SceneTask:
+    """Disentangling."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._rules = run, Rules(run.scene, run.settings)
+        self.problem, self.horizon = problem_of(self._rules), self._rules.horizon
+
+    def worlds(self) -> contextlib.AbstractContextManager[Worlds]:
+        """Open the monitor, the actors and a simulator."""
+        return contextlib.closing(LocalWorlds(self._rules, self._run.settings))
+
+    def save_policy(self, weights: np.ndarray) -> None:
+        """Write the protagonist's weights, with what they were trained for."""
+        write_policy(self._run.policy, weights, self._run.settings.hidden, scene_contract(self._rules))
+
+    def judge(self) -> dict[str, Any]:
+        """Evaluate on the kinematic simulator: once from each start, and as the thesis does."""
+        run, seed = self._run, self._run.settings.seed
+        starts = {name: run.scene.find_starts(name) for name in run.scene.starts}
+        result: dict[str, Any] = {"starts": {name: summarise(evaluate(run, poses)) for name, poses in starts.items()}}
+        if "test" in starts:
+            drawn = generator(seed, "test episodes").choice(starts["test"], TEST_EPISODES)
+            result["sampled_test"] = summarise(evaluate(run, drawn, seed=seed, sampled=True))
+        return result
+
+
+def task_of(run: Run) -> Task:
+    """Return a run's task."""
+    return GymTask(run) if run.settings.env else SceneTask(run)

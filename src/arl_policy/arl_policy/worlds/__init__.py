@@ -1,0 +1,1 @@
+"""A scene or a Gymnasium environment, as the batch of worlds that the schedule plays in."""

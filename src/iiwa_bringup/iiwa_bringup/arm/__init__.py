@@ -1,0 +1,1 @@
+"""An arm behind a trajectory controller: its motion, guards, preflight, operator and profile."""

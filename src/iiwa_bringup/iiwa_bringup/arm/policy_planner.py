@@ -1,0 +1,52 @@
+"""Planning an arm's travel with the help of a trained policy, which knows the way through the narrow part."""
+
+import numpy as np
+
+from arl_common.protocol import PROTAGONIST
+from arl_common.rollout import rollout
+from arl_policy.learning.actor import Actor
+from rade_sim.backends.registry import KINEMATIC
+from rade_sim.planning.free_space import FreeSpace, Planner
+from rade_sim.task.margins import Margins
+from rade_sim.task.messages import SUCCESS
+from rade_sim.task.monitor import Monitor
+from rade_sim.task.rules import Rules
+from rade_sim.task.turns import Turns
+
+ATTEMPTS = 3  # of the policy from each end; the shield's further tries differ from one to the next
+
+
+class PolicyPlanner:
+    """Leaves along the policy's simulated escape from the start, and arrives along its escape from the goal, reversed.
+
+    `rules` are those of an arm, so the simulation displaces nothing. `planner` joins the two escapes,
+    and does the part of any that the policy does not find.
+    """
+
+    def __init__(self, rules: Rules, actor: Actor, planner: Planner) -> None:
+        self._rules, self._actor, self._planner, self._space = rules, actor, planner, FreeSpace(rules.scene)
+
+    def plan(self, start: np.ndarray, goal: np.ndarray, margins: Margins) -> np.ndarray | None:
+        """Return a path that keeps `margins`, with as few poses as it can, or None."""
+        leaving, arriving = self._escape(start, margins), self._escape(goal, margins)[::-1]
+        between: np.ndarray | None = np.array([leaving[-1], arriving[0]])
+        if self._space.objection(np.array([leaving[-1], arriving[0]]), margins):
+            between = self._planner.plan(leaving[-1], arriving[0], margins)
+        if between is None:
+            return None
+        return self._space.shortcut(np.vstack([leaving[:-1], between, arriving[1:]]), margins)
+
+    def _escape(self, pose: np.ndarray, margins: Margins) -> np.ndarray:
+        """Return the poses (n, 7) by which the shielded policy frees the object from `pose`; else `pose` alone."""
+        scene = self._rules.scene
+        if self._rules.start_problem(pose[None]):  # most often, that it is free already
+            return pose[None]
+        shielded = {"shield": True, "shield_margin": margins.nominal * 1000, "pose_error": margins.pose_error}
+        rules = Rules(scene, self._rules.settings.model_copy(update=shielded))
+        turns = Turns(Monitor(rules, KINEMATIC.open(scene, 1), 1), [self._actor], 0)
+        for attempt in range(ATTEMPTS):
+            steps = list(rollout(turns, attempt, PROTAGONIST, pose[None]))
+            path = np.vstack([pose, *(step.joints for step in steps)])
+            if steps[-1].outcomes[0] == SUCCESS and not self._space.objection(path, margins):
+                return path
+        return pose[None]

@@ -1,0 +1,172 @@
+"""A robot profile: how to reach an arm and its gripper, what its user has measured, and when to stop."""
+
+import importlib
+import posixpath
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from arl_common.errors import InputError
+from arl_common.inputs import Checked, read_yaml, user_path
+from arl_common.optional import has_module
+from rade_sim.robot.model import JOINT_NAMES
+from rade_sim.scene.schema import Scene
+from rade_sim.scene.shapes import Length
+from rade_sim.scene.surfaces import corners
+
+DRIVERS = {path.stem: path for path in sorted((Path(__file__).parents[1] / "data" / "robots").glob("*.yaml"))}
+DEFAULT_DRIVER = "lbr_fri_ros2_stack"
+PROFILE_FILE = "robot.yaml"
+AGREEMENT = 0.0005  # metres by which a measured length may differ from the scene's
+
+Name = Annotated[str, Field(pattern=r"^(/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*|/)$")]
+
+
+class Source(Checked):
+    """One field of the messages on a topic. A path such as `states.0.session_state` reaches into arrays and parts."""
+
+    topic: Name
+    type: str = Field(pattern=r"^\w+/msg/\w+$")
+    field: str = Field(pattern=r"^\w+(\.\w+)*$")
+    period: float = Field(0.0, ge=0, le=1)  # seconds between messages of a slow topic; its silence counts from then
+
+    @property
+    def package(self) -> str:
+        """The ROS package that defines the message."""
+        return self.type.partition("/")[0]
+
+    def message_class(self) -> Any:
+        """Return the message's class, or None if it is not installed."""
+        if not has_module(self.package):
+            return None
+        return getattr(importlib.import_module(f"{self.package}.msg"), self.type.rpartition("/")[2], None)
+
+    def read(self, message: Any) -> Any:
+        """Return the field's value, or None if this message has no such field or array element."""
+        try:
+            for step in self.field.split("."):
+                message = message[int(step)] if step.isdecimal() else getattr(message, step)
+        except (AttributeError, IndexError, TypeError):
+            return None
+        return message
+
+
+class Launch(Checked):
+    """The driver's launch file."""
+
+    package: str
+    file: str
+    arguments: dict[str, str | int | float | bool | None] = {}
+
+
+class GripperPort(Checked):
+    """The gripper node's parameters."""
+
+    port: str
+    servo_id: int = Field(1, ge=0, le=252)
+    calibration: str = ""
+    reply_seconds: float = Field(0.2, gt=0, le=60)
+    thinnest: float = Field(0.003, gt=0, lt=0.25)  # metres; fingers that close further hold nothing
+    slip: float = Field(0.005, gt=0, lt=0.25)  # metres by which a grip may give before it counts as lost
+
+
+class Measured(Checked):
+    """What the user has measured on the arm, in metres."""
+
+    flange: Length  # from the wrist centre
+    gripper_radius: Length  # the furthest that the closed gripper reaches from the flange's axis
+    gripper_length: Length  # from the flange to the fingertips
+
+
+class Limits(Checked):
+    """When the arm is stopped."""
+
+    silence: float = Field(0.1, gt=0, le=60)  # seconds without news from the driver
+    tracking: float = Field(0.005, gt=0, le=0.1)  # radians from the swept line
+    lag: float = Field(3.0, gt=0, le=60)  # seconds behind on that line
+    torque: float = Field(5.0, gt=0, le=100)  # Nm of external torque on any joint, less its bias
+    jitter: bool = True  # whether the angles must jitter at rest, as measured ones do and echoed or frozen ones do not
+
+
+class Profile(Checked):
+    """The defaults are those of our own controller on a back end that rehearses, where nothing runs in real time."""
+
+    model: str
+    namespace: Name | None = None  # None is the graph's own
+    joints: tuple[str, ...] = JOINT_NAMES
+    joint_states: Name = "joint_states"
+    controller: Name = "joint_trajectory_controller"
+    launch: Launch | None = None
+    session: Source | None = None
+    torque: Source | None = None
+    gripper: GripperPort | None = None
+    measured: Measured | None = None
+    limits: Limits = Field(default_factory=lambda: Limits(silence=30.0, tracking=0.02, jitter=False))
+
+    @field_validator("joints")
+    @classmethod
+    def _seven(cls, joints: tuple[str, ...]) -> tuple[str, ...]:
+        if len(joints) != 7 or len(set(joints)) != 7:
+            raise ValueError("needs seven different names, from the base to the flange")
+        return joints
+
+    def topic(self, name: str) -> str:
+        """Return the name by which the graph reaches one of the driver's topics."""
+        return posixpath.join("/", self.namespace, name) if self.namespace else name
+
+    def launch_words(self) -> tuple[str, ...]:
+        """Return what follows `ros2 launch` to start the driver."""
+        assert self.launch
+        words = []
+        for name, value in self.launch.arguments.items():
+            text = str(value).lower() if isinstance(value, bool) else str(value)
+            words.append(f"{name}:={text.replace('{model}', self.model).replace('{controller}', self.controller)}")
+        return self.launch.package, self.launch.file, *words
+
+
+def _merged(below: Any, above: Any) -> Any:
+    if isinstance(below, dict) and isinstance(above, dict):
+        return below | {key: _merged(below.get(key), value) for key, value in above.items()}
+    return above
+
+
+def _packaged(driver: str) -> dict[str, Any]:
+    """Return a driver's profile. If its versions differ in the session's message, take the first that is installed."""
+    values: dict[str, Any] = read_yaml(DRIVERS[driver]) | {"limits": {}}
+    if isinstance(versions := values["session"], list):
+        values["session"] = next((source for source in versions if Source(**source).message_class()), versions[-1])
+    return values
+
+
+def load_profile(file: str | None, scene: Scene) -> Profile:
+    """Return a real arm's profile, laid over its driver's, if it agrees with the scene."""
+    path, values = file or "robot", (read_yaml(user_path(file)) or {}) if file else {}
+    driver = str(values.pop("driver", DEFAULT_DRIVER)) if isinstance(values, dict) else DEFAULT_DRIVER
+    if driver not in DRIVERS:
+        raise InputError(f"{path}: driver: should be one of {', '.join(DRIVERS)}, but is {driver!r}")
+    profile = Profile.parse(_merged(_packaged(driver), values), path)
+    if objection := _objection(profile, scene):
+        raise InputError(f"{path}: {objection}")
+    return profile
+
+
+def _objection(profile: Profile, scene: Scene) -> str | None:
+    if not (measured := profile.measured):
+        return (
+            "measured: is required. Measure the arm, write 'measured: {flange: M, gripper_radius: M, "
+            "gripper_length: M}' in a profile file, and give that as robot:=FILE"
+        )
+    if profile.model != scene.robot.model:
+        return f"model: is {profile.model}, but the scene's is {scene.robot.model}"
+    if abs(measured.flange - scene.robot.flange) > AGREEMENT:
+        return f"measured.flange: is {measured.flange:g} m, but the scene's is {scene.robot.flange:g} m"
+    x, y, z = np.vstack([np.zeros(3), *(corners(shape.solid) for shape in scene.robot.gripper)]).T
+    for name, reach in zip(("gripper_radius", "gripper_length"), (np.hypot(x, y).max(), z.max()), strict=True):
+        if (value := getattr(measured, name)) > reach + AGREEMENT:
+            return f"measured.{name}: is {value:g} m, but the scene's robot.gripper encloses only {reach:g} m"
+    for name, value in profile.launch.arguments.items() if profile.launch else ():
+        if value is None:
+            return f"launch.arguments.{name}: is required"
+    return None

@@ -1,0 +1,1 @@
+"""Trials of a trained policy: which to run, and running them."""

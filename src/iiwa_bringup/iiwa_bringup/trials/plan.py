@@ -1,0 +1,151 @@
+"""Which trials to run: the launch arguments, their checks, and the folder of new or resumed trials."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from arl_common.errors import InputError
+from arl_common.files import write_atomically
+from arl_common.inputs import read_yaml, user_path
+from arl_policy.runs.arm_limits import MoveLimits, accepted_error, check_resumed
+from arl_policy.runs.folder import Run, new_folder
+from arl_policy.runs.policy_file import POLICY_FILE, load_actor
+from iiwa_bringup.trials.runner import Progress, schedule
+from rade_sim.backends.registry import BACKENDS, REAL, BackendName
+from rade_sim.planning.free_space import FreeSpace, PlanningError
+from rade_sim.scene.schema import load_scene
+from rade_sim.task.rules import Rules
+from rade_sim.task.settings import FolderSettings, refuse_metres, stored_kind
+
+
+class TrialOptions(MoveLimits):
+    """The launch arguments that say which trials to run."""
+
+    policy: str = Field(description="the run folder of a trained policy (required, unless resume is given)")
+    backend: BackendName = Field(
+        REAL.name, description=f"what moves: {', '.join(BACKENDS)}; all but {REAL.name}, the default, are rehearsals"
+    )
+    scene: str | None = Field(None, description="a calibrated scene to use in place of the run's own")
+    starts: str | None = Field(
+        None, description="sets of the scene's starts, with commas between, or a starts file (default train,test)"
+    )
+    trials: int = Field(3, ge=1, le=1000, description="trials from each start (default 3)")
+    seed: int = Field(0, ge=0, description="seeds the shield's further tries (default 0)")
+    out: str | None = Field(None, description="the folder to make (default: a new one under ./trials)")
+    resume: str | None = Field(None, description="a folder of trials to go on with, as they were set up")
+
+
+class NewTrials:
+    """Trials that have been checked, but for which nothing has been made yet. `remarks` are for the user."""
+
+    def __init__(self, options: TrialOptions) -> None:
+        self._options, self._run = options, Run(options.policy)
+        self.remarks = list(filter(None, [self._run.unfinished()]))
+        self.earlier_home: list[float] = []
+        scene = load_scene(options.scene) if options.scene else self._run.scene
+        given = options.starts or ",".join(name for name in ("train", "test") if name in scene.starts)
+        names = (
+            [given] if given in scene.starts or user_path(given).is_file() else [n.strip() for n in given.split(",")]
+        )
+        chosen = {
+            name if name in scene.starts else f"file {Path(name).stem}": scene.find_starts(name) for name in names
+        }
+        self._names = list(chosen)
+        own = options.model_dump(include={"backend", *MoveLimits.model_fields})
+        if "pose_error" not in options.model_fields_set:
+            own["pose_error"] = accepted_error(self._run.settings.pose_error)
+        own |= {"policy": str(self._run.path), "starts": self._names, "trials": options.trials, "seed": options.seed}
+        self.settings = FolderSettings(kind="trials", **self._run.settings.task_values() | own)
+        load_actor(self._run.policy, rules := Rules(scene, self.settings))
+        for name, starts in chosen.items():
+            rules.check_starts(starts, f"starts.{name}")
+            chosen[name] = self._backed_off(rules, name, starts)
+        others = {name: scene.find_starts(name) for name in scene.starts if name not in chosen}
+        self.scene = scene.with_starts(chosen | others)
+
+    def _backed_off(self, rules: Rules, name: str, starts: np.ndarray) -> np.ndarray:
+        """Return the starts (n, 7), each moved as little as it takes for an arm to be sent there."""
+        space, moved = FreeSpace(rules.scene), starts.copy()
+        for number, start in enumerate(starts):
+            try:
+                moved[number] = space.back_off(start, rules.margins)[-1]
+            except PlanningError as error:
+                advice = "choose other starts, or give a smaller pose_error or shield_margin if your calibration allows"
+                raise InputError(f"starts.{name}[{number}]: {error}; {advice}") from None
+        if (changes := np.abs(moved - starts).max(1)).any():
+            self.remarks.append(
+                f"{np.count_nonzero(changes)} of the {len(starts)} starts of {name} are too near for the margin and"
+                f" the pose error, so their trials begin up to {changes.max():.3f} rad away."
+            )
+        return moved
+
+    def home(self) -> np.ndarray:
+        """Return a pose outside the fixed object at which a rehearsal's arm can begin."""
+        start = self.scene.find_starts(self._names[0])[0]
+        try:
+            return FreeSpace(self.scene).free_pose(start)
+        except PlanningError:
+            return start
+
+    def make_folder(self) -> Path:
+        """Make the folder from which the nodes read, and to which the results go."""
+        options = self._options
+        folder = new_folder(options.out, "trials")
+        self.scene.save(folder / "scene.yaml")
+        shutil.copyfile(self._run.policy, folder / POLICY_FILE)
+        write_atomically(folder / "settings.yaml", self.settings.as_yaml())
+        return folder.absolute()
+
+
+class ResumedTrials:
+    """The rest of the trials in a folder. They use its copies of the settings, the scene and the policy."""
+
+    def __init__(self, folder: Path, backend: str | None, given_limits: dict[str, Any]) -> None:
+        self.folder, file = folder, folder / "settings.yaml"
+        stored = read_yaml(file) if file.is_file() else None
+        if not isinstance(stored, dict) or stored_kind(stored) != "trials":
+            raise InputError(f"resume: {folder} is not a folder of trials")
+        if missing := [
+            name for name in ("backend", "starts", "trials", "seed", *MoveLimits.model_fields) if name not in stored
+        ]:
+            raise InputError(f"{file}: is cut short or was edited, as it lacks {missing[0]}; restore it")
+        self.settings = FolderSettings.read(stored, file)
+        if backend and backend != self.settings.backend:
+            raise InputError(f"backend: these trials ran on {self.settings.backend}, so they cannot go on on {backend}")
+        limits = self.settings.model_dump(include=set(MoveLimits.model_fields))
+        stored_limits = MoveLimits.parse(limits | {"pose_error": self.settings.pose_error or accepted_error(0)}, file)
+        # A rehearsal needs no limit to be given again, but none may be changed.
+        again = given_limits if self.settings.capabilities.is_hardware else dict(stored_limits) | given_limits
+        check_resumed(stored_limits, again)
+        self.scene = load_scene(folder / "scene.yaml")
+        load_actor(folder / POLICY_FILE, Rules(self.scene, self.settings))
+        self._todo = schedule(self.scene, self.settings.starts, self.settings.trials)
+        done, _, self.earlier_home = Progress.read(folder)
+        if [episode.notes.get("start") for episode in done] != [label for label, _ in self._todo[: len(done)]]:
+            raise InputError(f"{file}: does not fit the trials that the folder holds; undo the edit")
+        if len(done) == len(self._todo):
+            raise InputError(f"resume: all {len(done)} trials of {folder} are done")
+        self.remarks = [f"Going on with trial {len(done) + 1} of {len(self._todo)}."]
+
+    def home(self) -> np.ndarray:
+        """Return a pose at which a rehearsal's arm can begin."""
+        return np.array(self.earlier_home or self._todo[0][1])
+
+    def make_folder(self) -> Path:
+        """Return the folder, which exists."""
+        return self.folder
+
+
+def plan_trials(given: dict[str, Any]) -> NewTrials | ResumedTrials:
+    """Return the trials that the launch arguments ask for."""
+    refuse_metres(given)
+    if "resume" not in given:
+        return NewTrials(TrialOptions.parse(given, ""))
+    limits = {name: value for name, value in given.items() if name in MoveLimits.model_fields}
+    if others := [name for name in given if name not in ("resume", "backend", *limits)]:
+        TrialOptions.parse({"policy": ""} | given, "")  # a misspelt name gets its own message
+        raise InputError(f"{others[0]}: cannot be given with resume, as the trials go on as they were set up")
+    return ResumedTrials(user_path(given["resume"]).absolute(), given.get("backend"), limits)

@@ -1,0 +1,1 @@
+"""The swept collision check, with its bodies, trees and kernels."""

@@ -1,0 +1,1 @@
+"""Compiled geometry. `rade_sim.collision.geometry` is the interface to it."""

@@ -1,1 +1,0 @@
-"""Compiled geometry. `rade_sim.geometry` is the interface to it."""

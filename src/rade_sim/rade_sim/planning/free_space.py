@@ -1,0 +1,157 @@
+"""Planning a way between two poses, for arms that cannot jump. No plan is used before it has passed the sweep."""
+
+import itertools
+from typing import Protocol
+
+import numpy as np
+
+from arl_common.errors import InputError
+from arl_common.seeding import generator
+from rade_sim.collision.geometry import CLEAR, TOUCH, Geometry
+from rade_sim.scene.schema import Scene
+from rade_sim.task.margins import Margins, displaced_contact, slack
+from rade_sim.task.shield import Shield
+
+MARGIN = 0.005
+# Backing off from what is too near: the largest change (rad) of a joint in a step, the steps, and the tries for each.
+BACK_OFF_STEP, BACK_OFF_STEPS, BACK_OFF_TRIES = 0.004, 25, 24
+GOAL_DRAWS, GOAL_CLEARANCE, GOAL_SURPLUS = 4000, 0.02, 0.01
+_WORKSPACE_STEP = 0.02  # radians between looks at the workspace
+
+
+class PlanningError(InputError):
+    """No clear way was found."""
+
+
+class Planner(Protocol):
+    """Anything that proposes paths."""
+
+    def plan(self, start: np.ndarray, goal: np.ndarray, margins: Margins) -> np.ndarray | None:
+        """Return poses (n, 7) from `start` to `goal` whose straight moves should keep `margins`, or None."""
+
+
+def subdivided(path: np.ndarray, step: float) -> np.ndarray:
+    """Return the same path with poses added, so that no joint turns more than `step` between two."""
+    parts = [np.linspace(a, b, 2 + int(np.abs(b - a).max() / step))[1:] for a, b in itertools.pairwise(path)]
+    return np.vstack([path[:1], *parts])
+
+
+def _stricter(margins: Margins) -> Margins:
+    """Return what to ask of a planner, so that its path passes in either direction. A sweep is exact only to TOUCH."""
+    surplus = 2 * TOUCH
+    pose_error = margins.pose_error + 1000 * surplus if margins.pose_error else 0
+    return margins._replace(nominal=margins.nominal + surplus, pose_error=pose_error)
+
+
+def _keeping(margins: Margins) -> str:
+    return f"keeps {margins.nominal * 1000:g} mm clear and allows for a pose error of {margins.pose_error:g} mm"
+
+
+class FreeSpace:
+    """Where a planned path may go: within the joint limits, clear, and with the held centre in the workspace."""
+
+    def __init__(self, scene: Scene) -> None:
+        self.scene, self.geometry, self.limits = scene, Geometry(scene), scene.robot.arm.path_limits
+
+    def inside(self, poses: np.ndarray) -> np.ndarray:
+        """Tell at which poses the held centre is in the workspace."""
+        return self.geometry.in_workspace(self.geometry.held_centres(poses))
+
+    def objection(self, path: np.ndarray, margins: Margins) -> str | None:
+        """Say what is wrong with a path (n, 7), if anything is."""
+        if not (np.abs(path) <= self.limits).all():
+            joint = (~(np.abs(path) <= self.limits)).any(0).argmax()
+            return f"A{joint + 1} is within 1.5 degrees of its limit, or beyond"
+        contact = self.geometry.swept_check(path[:-1], path[1:], margins=np.array([margins.nominal])).contacts.max()
+        if contact != CLEAR:
+            return "the {} touches the {}".format(*self.geometry.pair_names(contact))
+        if not self.inside(subdivided(path, _WORKSPACE_STEP)).all():
+            return "the held centre is outside task.workspace"
+        contact = displaced_contact(self.geometry, path[:-1], path[1:], margins)
+        if contact != CLEAR:
+            return "the pose error could put the {1} in the way of the {0}".format(*self.geometry.pair_names(contact))
+        return None
+
+    def checked_path(self, planner: Planner, start: np.ndarray, goal: np.ndarray) -> np.ndarray:
+        """Return a path that keeps MARGIN, or half the clearance of its ends if that is less. It is not for an arm."""
+        self._check_ends(start, goal)
+        return self._plan(planner, start, goal, Margins(self._roomy_margin(start, goal)))
+
+    def travel_path(self, planner: Planner, start: np.ndarray, goal: np.ndarray, margins: Margins) -> np.ndarray:
+        """Return a path for an arm, which keeps `margins` as well as the margin of a `checked_path`.
+
+        If the arm is too near to something, it first backs off. If the goal is, the path ends just short of it.
+        """
+        self._check_ends(start, goal)
+        leaving, end = self.back_off(start, margins), self.back_off(goal, margins)[-1]
+        wanted = margins._replace(nominal=max(margins.nominal, self._roomy_margin(leaving[-1], end)))
+        return np.vstack([leaving[:-1], self._plan(planner, leaving[-1], end, wanted)])
+
+    def _roomy_margin(self, start: np.ndarray, goal: np.ndarray) -> float:
+        return float(np.clip(self.geometry.nearest(np.array([start, goal])).clearances.min() / 2, 0, MARGIN))
+
+    def shortcut(self, poses: np.ndarray, margins: Margins) -> np.ndarray | None:
+        """Keep as few of the poses (n, 7) as make a path within `margins`, since an arm stops at each; else None."""
+        kept = [0]
+        while kept[-1] < len(poses) - 1:
+            ahead = range(len(poses) - 1, kept[-1], -1)
+            reached = next((k for k in ahead if not self.objection(poses[[kept[-1], k]], margins)), None)
+            if reached is None:
+                return None
+            kept.append(reached)
+        return poses[kept]
+
+    def back_off(self, pose: np.ndarray, margins: Margins) -> np.ndarray:
+        """Return a short path (n, 7) from `pose` to one that keeps `margins`, on which nothing comes nearer.
+
+        It is `pose` alone if that keeps them already.
+        """
+        geometry, wanted, rng = self.geometry, _stricter(margins), generator(0, "backing off")
+        path, best = [pose], slack(geometry, pose[None], wanted)[0]
+        for _ in range(BACK_OFF_STEPS):
+            if best >= 2 * TOUCH:
+                break
+            targets = path[-1] + BACK_OFF_STEP * rng.uniform(-1, 1, (BACK_OFF_TRIES, 7))
+            targets = targets[(np.abs(targets) <= self.scene.robot.arm.driven_limits).all(1) & self.inside(targets)]
+            targets = targets[Shield(geometry, margins, path[-1][None]).allows(np.zeros(len(targets), int), targets)]
+            if len(targets) and (slacks := slack(geometry, targets, wanted)).max() > best:
+                path.append(targets[slacks.argmax()])
+                best = slacks.max()
+        if best < 2 * TOUCH:
+            raise PlanningError(f"no pose near {pose.round(3).tolist()} {_keeping(margins)}")
+        return np.array(path)
+
+    def _check_ends(self, start: np.ndarray, goal: np.ndarray) -> None:
+        for pose, verb in ((start, "begin"), (goal, "end")):
+            if objection := self.objection(np.array([pose, pose]), Margins(0)):
+                raise PlanningError(f"no path can {verb} at {pose.round(3).tolist()}, where {objection}")
+
+    def _plan(self, planner: Planner, start: np.ndarray, goal: np.ndarray, margins: Margins) -> np.ndarray:
+        direct = np.array([start, goal])
+        if not self.objection(direct, margins):
+            return direct
+        path = planner.plan(start, goal, _stricter(margins))
+        if path is None or (path[[0, -1]] != direct).any() or self.objection(path, margins):
+            found = "no path" if path is None else "only a path that fails the sweep"
+            ends = f"from {start.round(3).tolist()} to {goal.round(3).tolist()}"
+            demand = f"; it needs one that {_keeping(margins)}" if margins.pose_error else ""
+            raise PlanningError(f"the planner found {found} {ends}{demand}")
+        return path
+
+    def free_pose(self, near: np.ndarray) -> np.ndarray:
+        """Return a pose near another at which the task is done, and well clear of everything."""
+        rng, far = generator(0, "free poses"), self.scene.task.success_distance + GOAL_SURPLUS
+        poses = near + rng.normal(size=(GOAL_DRAWS, 7)) * rng.uniform(0.1, 1.2, (GOAL_DRAWS, 1))
+        poses = poses[(np.abs(poses) <= self.limits).all(1)]
+        apart = np.linalg.norm(self.geometry.held_centres(poses) - self.scene.fixed.centre, axis=1)
+        poses = poses[(apart >= far) & self.inside(poses)]
+        for pose in poses[np.linalg.norm(poses - near, axis=1).argsort()]:
+            if self.geometry.nearest(pose[None]).clearances[0] >= GOAL_CLEARANCE:
+                return np.array(pose)
+        raise PlanningError(
+            "found no clear pose in task.workspace at which the objects are task.success_distance apart"
+        )
+
+    def escape(self, planner: Planner, start: np.ndarray) -> np.ndarray:
+        """Return a checked path from a start to a free pose."""
+        return self.checked_path(planner, start, self.free_pose(start))

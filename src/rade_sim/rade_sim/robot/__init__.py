@@ -1,0 +1,1 @@
+"""The arm's model, and the timing of its moves."""

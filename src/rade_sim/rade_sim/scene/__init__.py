@@ -1,0 +1,1 @@
+"""A scene: its file's schema, its shapes and meshes, and the robot description made of it."""

@@ -1,0 +1,181 @@
+"""The monitor: a policy's only way to the arm. It clips a delta, checks it, has it made, and judges the result."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from arl_common.jit import kernel
+from arl_common.protocol import ADVERSARY, PROTAGONIST
+from rade_sim.collision.geometry import CLEAR, NOMINAL
+from rade_sim.task.messages import BLOCKED, RUNNING, MoveResults, Moves, Transitions
+from rade_sim.task.pose_error import combined, displacements, draw_errors
+from rade_sim.task.rules import Rules
+from rade_sim.task.shield import Shield
+from rade_sim.task.state import STATE_SIZE, WorldState
+
+Propose = Callable[[np.ndarray, int], np.ndarray]  # from worlds and the attempt, to their deltas (n, 7) in radians
+
+
+@kernel
+def _clip(deltas: np.ndarray, step: float, joints: np.ndarray, limits: np.ndarray, targets: np.ndarray) -> bool:
+    """Clip `deltas` in place and fill in `targets`. Return whether all the deltas were finite."""
+    for k in range(len(deltas)):
+        for j in range(7):
+            if not np.isfinite(deltas[k, j]):
+                return False
+            deltas[k, j] = min(max(deltas[k, j], -step), step)
+            targets[k, j] = min(max(joints[k, j] + deltas[k, j], -limits[j]), limits[j])
+    return True
+
+
+class Monitor:
+    """The states of a batch of worlds, and the one path by which they change.
+
+    `backend` is a `Backend`, or a call to one in another process. `halt` stops an arm whose policy has asked for what
+    is no move, and raises `Aborted`. The methods take `worlds`, an array of indices.
+    """
+
+    def __init__(
+        self,
+        rules: Rules,
+        backend: Callable[[Moves], MoveResults],
+        worlds: int,
+        halt: Callable[[str], object] | None = None,
+    ) -> None:
+        self.rules, self._backend, self._halt = rules, backend, halt
+        settings = rules.settings
+        self._can_displace = settings.capabilities.can_displace
+        if settings.shield:
+            self._tries = settings.shield_tries
+        elif settings.capabilities.can_teleport:
+            self._tries = ()
+        else:  # an arm's moves are always checked, though only the shield gives the policy more tries
+            self._tries = settings.shield_tries[:1]
+        self._adversary_margins = rules.margins._replace(nominal=settings.adversary_margin / 1000)
+        if self._can_displace:  # a simulator draws the error only when the adversary hands over
+            self._adversary_margins = self._adversary_margins._replace(pose_error=0)
+
+        self.states = np.zeros((worlds, STATE_SIZE))  # the rows of a `WorldState`
+        self.observations = np.zeros((worlds, rules.observer.size), np.float32)
+        # What follows from the states, kept because each move needs it.
+        self.joints = np.zeros((worlds, 7))
+        self._believed_offsets = np.zeros((worlds, 6))
+        self._believed, self._grasps = np.tile(NOMINAL, (2, worlds, 1, 1))
+        self._fixed_centres = np.zeros((worlds, 3))
+        self._distances = np.zeros(worlds)
+        self._move_counts = np.zeros(worlds, np.int64)
+
+    def begin(self, worlds: np.ndarray, states: WorldState, rng: np.random.Generator | None = None) -> np.ndarray:
+        """Begin a turn at `states`, and return the least clearance (m) on the way there.
+
+        With `rng`, a simulator draws the fixed object's true pose anew, within the pose error of its believed one.
+        """
+        rules, geometry = self.rules, self.rules.geometry
+        if rng is not None and rules.settings.pose_error and self._can_displace:
+            errors = draw_errors(geometry, states.joints, rules.margins.error_bounds, rng, states.believed_offset)
+            states = states._replace(true_offset=combined(states.believed_offset, errors))
+        measured = self._backend(Moves.reset(worlds, states))
+        states = states._replace(joints=measured.joints)
+        believed = displacements(states.believed_offset, geometry.fixed_centre)
+        grasps, fixed_centres = rules.grasps(states), rules.fixed_centres(states)
+
+        self.states[worlds], self.joints[worlds] = states.rows(), states.joints
+        self._believed_offsets[worlds], self._believed[worlds] = states.believed_offset, believed
+        self._grasps[worlds], self._fixed_centres[worlds] = grasps, fixed_centres
+        self.observations[worlds] = rules.observer(states.joints, believed)
+        _, self._distances[worlds] = rules.judge(states.joints, measured.contacts, fixed_centres, grasps)
+        self._move_counts[worlds] = 0
+        return measured.clearances
+
+    def step_protagonist(self, worlds: np.ndarray, propose: Propose) -> Transitions:
+        """Make one move in each of `worlds`, unless the shield refuses it."""
+        rules, joints = self.rules, self.joints.take(worlds, 0)
+        deltas, targets = self._aim(propose(worlds, 0), joints, rules.max_delta)
+        refused = self._shield(worlds, joints, deltas, targets, propose) if self._tries else None
+        before = self._distances.take(worlds)
+        made = self._carry_out(PROTAGONIST, worlds, deltas / rules.max_delta, targets, refused)
+        numbers = self._move_counts.take(worlds) + 1
+        self._move_counts[worlds] = numbers
+        rules.mark_timeouts(made.outcomes, numbers)
+        made.rewards[:] = rules.rewards(made.outcomes, numbers, deltas, (before, made.distances), made.clearances)
+        return made
+
+    def step_adversary(self, worlds: np.ndarray, propose: Propose) -> Transitions:
+        """Make one move in each of `worlds`, unless it would collide, leave the workspace or finish the task."""
+        rules, joints = self.rules, self.joints.take(worlds, 0)
+        deltas, targets = self._aim(propose(worlds, 0), joints, rules.adversary_max_delta)
+        shield = Shield(rules.geometry, self._adversary_margins, joints, self._believed_offsets.take(worlds, 0))
+        allowed = shield.allows(np.arange(len(worlds)), targets)
+        outcomes, _ = self._judge(worlds, targets, np.full(len(worlds), CLEAR))
+        refused = ~allowed | (outcomes != RUNNING)
+        return self._carry_out(ADVERSARY, worlds, deltas / rules.adversary_max_delta, targets, refused)
+
+    def _judge(self, worlds: np.ndarray, joints: np.ndarray, contacts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.rules.judge(joints, contacts, self._fixed_centres.take(worlds, 0), self._grasps.take(worlds, 0))
+
+    def _aim(self, proposed: np.ndarray, joints: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the deltas, clipped to `step`, and the targets, clipped to the joint limits."""
+        deltas, targets = np.array(proposed, np.float64, order="C"), np.empty_like(joints)
+        error: Exception
+        if deltas.shape != joints.shape:
+            error = ValueError(f"joint deltas must have the shape {joints.shape}, but have {deltas.shape}")
+        elif not _clip(deltas, step, joints, self.rules.limits, targets):
+            error = FloatingPointError("the policy asked for a non-finite joint delta; no move was made")
+        else:
+            return deltas, targets
+        if self._halt:
+            self._halt(str(error))
+        raise error
+
+    def _shield(
+        self, worlds: np.ndarray, joints: np.ndarray, deltas: np.ndarray, targets: np.ndarray, propose: Propose
+    ) -> np.ndarray:
+        """Replace, in `deltas` and `targets`, the moves that come too near. Return where no other was found."""
+        rules, refused = self.rules, np.ones(len(joints), bool)
+        shield = Shield(rules.geometry, rules.margins, joints, self._believed_offsets.take(worlds, 0))
+        for attempt, length in enumerate(self._tries):
+            rows = np.flatnonzero(refused)
+            if attempt:
+                proposed = length * propose(worlds[rows], attempt)
+                deltas[rows], targets[rows] = self._aim(proposed, joints[rows], rules.max_delta)
+            rows = rows[shield.keeps_margin(rows, targets[rows])]
+            allowed = shield.allows_for_error(rows, targets[rows])
+            refused[rows[allowed]] = False
+            rows = rows[~allowed]  # those that only the pose error stands in the way of
+            if rules.settings.shield and len(rows):
+                others = shield.sidestep(rows, targets[rows], rules.max_delta, rules.limits)
+                found = np.isfinite(others).all(1)
+                rows, others = rows[found], others[found]
+                targets[rows] = others
+                deltas[rows] = others - joints[rows]
+                refused[rows] = False
+            if not refused.any():
+                break
+        return refused
+
+    def _carry_out(
+        self, role: int, worlds: np.ndarray, actions: np.ndarray, targets: np.ndarray, refused: np.ndarray | None
+    ) -> Transitions:
+        """Have the back end make the moves that are not `refused`. Return the transitions, as yet without rewards."""
+        if refused is not None:
+            targets[refused] = self.joints[worlds[refused]]
+        measured = self._backend(Moves.move(worlds, targets, role, refused))
+        outcomes, distances = self._judge(worlds, measured.joints, measured.contacts)
+        if refused is not None:
+            outcomes[refused] = BLOCKED
+        observations = self.observations.take(worlds, 0)
+        following = self.rules.observer(measured.joints, self._believed.take(worlds, 0))
+        self.joints[worlds] = self.states[worlds, :7] = measured.joints
+        self.observations[worlds], self._distances[worlds] = following, distances
+        return Transitions(
+            worlds,
+            observations,
+            actions.astype(np.float32),
+            np.zeros(len(worlds)),
+            following,
+            outcomes,
+            self.states.take(worlds, 0),
+            measured.contacts,
+            measured.clearances,
+            distances,
+        )

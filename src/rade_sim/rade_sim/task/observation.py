@@ -1,0 +1,256 @@
+"""What a policy sees: a list of named terms, each of which fills its own columns.
+
+To add a term, write a function under `@term` and name it in `OBSERVATIONS`. The function is a numba kernel, so it
+allocates nothing, and uses the vectors of `kernels.vectors`. Scale its values to about -2 to 2. A policy file stores
+its terms' names and widths, and runs only with the same ones.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from arl_common.jit import kernel
+from rade_sim.collision.geometry import NOMINAL, Geometry
+from rade_sim.collision.kernels.distance import Forest, closest_pair
+from rade_sim.collision.kernels.kinematics import FIXED, FLANGE, FRAME_COUNT, forward, place_fixed, place_held, velocity
+from rade_sim.collision.kernels.vectors import Vector, column, dot, minus, store, to_local, to_world, unit, vector
+from rade_sim.scene.surfaces import corners
+
+LENGTH_SCALE = 8.0  # per metre; no term that grows without limit has a larger scale
+GAP_RANGE = 0.04  # metres, beyond which a gap's term levels off
+_NOMINAL_GRASP = NOMINAL[0]
+_LEFT_OUT = -1  # in place of the first column of a term that an observation does not have
+
+
+class Belief(NamedTuple):
+    """What the terms may know of one world, with the fixed object at its believed pose and the nominal grasp.
+
+    Lengths are in metres, and points are in the base frame unless their name says otherwise. A body's core is a wire's
+    centre line, or any other solid itself.
+    """
+
+    joints: np.ndarray  # (7,), in radians
+    frames: np.ndarray  # as in `kernels.kinematics`
+    held_centre: Vector
+    held_centre_in_flange_frame: Vector
+    fixed_centre: Vector
+    on_held: Vector  # the point of the held object's core that is closest to the fixed object
+    on_fixed: Vector  # the point of the fixed object's core that is closest to the held object
+    gap: float  # between the two objects' surfaces
+    clearance: float  # the least gap of all the pairs that must not touch
+
+
+Writer = Callable[[Belief, np.ndarray], None]
+Bound = Callable[[np.ndarray, float], np.ndarray | float]
+
+
+class Term(NamedTuple):
+    """One part of an observation."""
+
+    name: str
+    width: int
+    write: Writer  # a kernel that fills the term's columns (width,)
+    bound: Bound  # their largest magnitude, given the joint limits (7,) and the longest distance in the scene (m)
+
+
+def _scaled_length(limits: np.ndarray, longest: float) -> float:
+    return LENGTH_SCALE * longest
+
+
+def _joint_limits(limits: np.ndarray, longest: float) -> np.ndarray:
+    return limits
+
+
+def term(name: str, width: int, bound: Bound = _scaled_length) -> Callable[[Writer], Term]:
+    """Make a `Term` of the function that fills its columns."""
+    return lambda write: Term(name, width, kernel(write), bound)
+
+
+@term("joints", 7, _joint_limits)
+def joint_angles(belief: Belief, out: np.ndarray) -> None:
+    """Write the joint angles, in radians."""
+    for joint in range(7):
+        out[joint] = belief.joints[joint]
+
+
+@term("held_centre_from_fixed_centre", 3)
+def centre_offset(belief: Belief, out: np.ndarray) -> None:
+    """Write the vector from the fixed centre to the held centre, in the base frame, times LENGTH_SCALE."""
+    store(out, 0, minus(belief.held_centre, belief.fixed_centre), LENGTH_SCALE)
+
+
+@term("flange_axes", 9)
+def flange_axes(belief: Belief, out: np.ndarray) -> None:
+    """Write the flange's x, y and z axes, in the base frame."""
+    for axis in range(3):
+        store(out, 3 * axis, column(belief.frames[FLANGE], axis), 1.0)
+
+
+@term("direction_away_from_fixed", 3)
+def direction_away(belief: Belief, out: np.ndarray) -> None:
+    """Write the unit vector from the fixed object's closest point to the held object's, in the base frame."""
+    store(out, 0, unit(minus(belief.on_held, belief.on_fixed)), 1.0)
+
+
+@term("nearest_fixed_point_in_flange_frame", 3)
+def nearest_fixed_point(belief: Belief, out: np.ndarray) -> None:
+    """Write the vector from the held centre to the fixed object's closest point, in the flange frame.
+
+    It is scaled by 25 per metre, and its length levels off at 2.5 beyond about 0.1 m.
+    """
+    offset = minus(to_local(belief.frames[FLANGE], belief.on_fixed), belief.held_centre_in_flange_frame)
+    store(out, 0, offset, 25 / math.sqrt(1 + 100 * dot(offset, offset)))
+
+
+@term("gap_between_objects", 1)
+def object_gap(belief: Belief, out: np.ndarray) -> None:
+    """Write the gap between the two objects, levelling off at 2."""
+    out[0] = 2 * math.tanh(belief.gap / GAP_RANGE)
+
+
+@term("clearance", 1)
+def least_gap(belief: Belief, out: np.ndarray) -> None:
+    """Write the clearance, levelling off at 2."""
+    out[0] = 2 * math.tanh(belief.clearance / GAP_RANGE)
+
+
+@term("gap_per_joint", 7)
+def gap_gradient(belief: Belief, out: np.ndarray) -> None:
+    """Write the derivative of the objects' gap by each joint, in metres per radian, times 3."""
+    away = unit(minus(belief.on_held, belief.on_fixed))
+    for joint in range(7):
+        out[joint] = 3 * dot(away, velocity(belief.frames, joint, belief.on_held))
+
+
+@term("distance_per_joint", 7)
+def distance_gradient(belief: Belief, out: np.ndarray) -> None:
+    """Write the derivative of the centres' distance by each joint, in metres per radian, times 2."""
+    apart = unit(minus(belief.held_centre, belief.fixed_centre))
+    for joint in range(7):
+        out[joint] = 2 * dot(apart, velocity(belief.frames, joint, belief.held_centre))
+
+
+# The terms of each value of the setting `observation`, in the order of their columns.
+OBSERVATIONS: dict[str, tuple[Term, ...]] = {
+    "relative": (
+        joint_angles,
+        centre_offset,
+        flange_axes,
+        direction_away,
+        nearest_fixed_point,
+        object_gap,
+        least_gap,
+        gap_gradient,
+        distance_gradient,
+    ),
+    "joints": (joint_angles,),
+}
+_TERMS = tuple(dict.fromkeys(term for terms in OBSERVATIONS.values() for term in terms))
+
+RowWriter = Callable[[Belief, np.ndarray, np.ndarray], None]
+
+
+def _fused(indices: range) -> RowWriter:
+    """Return one compiled function that calls those of `_TERMS`, since numba cannot loop over functions.
+
+    A call from Python for each term would take longer than the terms do. The function takes a belief, the first column
+    of each of `_TERMS`, and the row to fill. It is cached as a part of `_observe`.
+    """
+    compiled = numba.njit(_nrt=False, forceinline=True)
+    if len(indices) == 1:
+        index = indices[0]
+        write, width = _TERMS[index].write, _TERMS[index].width
+
+        def write_one(belief: Belief, first_columns: np.ndarray, row: np.ndarray) -> None:
+            first = first_columns[index]
+            if first != _LEFT_OUT:
+                write(belief, row[first : first + width])
+
+        return compiled(write_one)
+
+    middle = len(indices) // 2
+    write_first_half, write_second_half = _fused(indices[:middle]), _fused(indices[middle:])
+
+    def write_both(belief: Belief, first_columns: np.ndarray, row: np.ndarray) -> None:
+        write_first_half(belief, first_columns, row)
+        write_second_half(belief, first_columns, row)
+
+    return compiled(write_both)
+
+
+_write_terms = _fused(range(len(_TERMS)))
+
+
+@kernel
+def _observe(
+    offsets: np.ndarray,
+    bodies: np.ndarray,
+    points: np.ndarray,
+    forest: Forest,
+    object_pairs: np.ndarray,
+    other_pairs: np.ndarray,
+    centres: np.ndarray,
+    first_columns: np.ndarray,
+    frames: np.ndarray,
+    joints: np.ndarray,
+    believed: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Work out each row's `Belief`, and fill that row of `out`. `centres` (2, 3) are the scene's held and fixed one."""
+    for row in range(len(joints)):
+        forward(offsets, joints[row], joints[row], 0.0, frames)
+        place_held(frames, _NOMINAL_GRASP)
+        place_fixed(frames, believed[row % len(believed)])
+        gap, _, on_held, on_fixed = closest_pair(bodies, points, forest, object_pairs, frames, np.inf)
+        clearance = closest_pair(bodies, points, forest, other_pairs, frames, gap)[0]
+        belief = Belief(
+            joints=joints[row],
+            frames=frames,
+            held_centre=to_world(frames[FLANGE], vector(centres[0])),
+            held_centre_in_flange_frame=vector(centres[0]),
+            fixed_centre=to_world(frames[FIXED], vector(centres[1])),
+            on_held=on_held,
+            on_fixed=on_fixed,
+            gap=gap,
+            clearance=clearance,
+        )
+        _write_terms(belief, first_columns, out[row])
+
+
+class Observer:
+    """Computes one of `OBSERVATIONS` in a scene. It serves the same one thread as its `Geometry`."""
+
+    def __init__(self, geometry: Geometry, kind: str) -> None:
+        self._scene, self._terms = geometry.scene, OBSERVATIONS[kind]
+        self.layout = tuple((term.name, term.width) for term in self._terms)
+        self.size = 0
+        first_columns = np.full(len(_TERMS), _LEFT_OUT)
+        for term in self._terms:
+            first_columns[_TERMS.index(term)] = self.size
+            self.size += term.width
+        self._needs_geometry = self._terms != (joint_angles,)
+        centres = np.array([geometry.held_centre, geometry.fixed_centre])
+        frames = np.tile(NOMINAL, (FRAME_COUNT, 1, 1))
+        self._arguments = (*geometry.model, geometry.object_pairs, geometry.other_pairs, centres, first_columns, frames)
+
+    def bounds(self, limits: np.ndarray) -> np.ndarray:
+        """Return the largest magnitude (size,) of each column, as float32, for joints within ±`limits` (7,)."""
+        scene = self._scene
+        held_points = np.vstack([scene.held.centre, *(corners(shape.solid) for shape in scene.held.shapes)])
+        longest = scene.robot.arm.joint_offsets(scene.robot.flange).sum()
+        longest += np.linalg.norm(held_points, axis=1).max() + np.linalg.norm(scene.fixed.centre)
+        return np.concatenate([np.full(term.width, term.bound(limits, longest), np.float32) for term in self._terms])
+
+    def __call__(self, joints: np.ndarray, believed: np.ndarray = NOMINAL) -> np.ndarray:
+        """Return the observations (n, size), as float32, at `joints` (n, 7).
+
+        `believed`, (n, 3, 4) or (1, 3, 4), is the believed displacement of the fixed object, in the base frame.
+        """
+        if not self._needs_geometry:
+            return joints.astype(np.float32)
+        observations = np.empty((len(joints), self.size), np.float32)
+        _observe(*self._arguments, joints, believed, observations)
+        return observations

@@ -1,0 +1,96 @@
+"""Error in the fixed object's pose. An offset is a shift (m), then a rotation vector (rad) about the object's centre.
+
+An error is an offset from the believed pose, along the axes of the base frame.
+"""
+
+import numpy as np
+
+from rade_sim.collision.geometry import NOMINAL, TOUCH, Geometry
+from rade_sim.task.entanglement import stay_entangled
+from rade_sim.task.settings import USUAL_TURN
+
+START_CLEARANCE = 0.001  # metres
+MAX_DRAWS = 200
+LOOSENING_SHIFT = 0.01  # metres; a larger shift can slide the fixed object towards the way out
+
+
+def bounds(millimetres: float, turn: float = USUAL_TURN) -> np.ndarray:
+    """Return the largest offset (6,) on each axis of a pose error, which turns by `turn` degrees for each mm."""
+    return millimetres * np.repeat([0.001, np.radians(turn)], 3)
+
+
+def displacements(offsets: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Return the transforms (n, 3, 4) of offsets (n, 6) about a `centre` (3,); or (1, 3, 4), if all are zero."""
+    if not offsets.any():
+        return NOMINAL
+    from scipy.spatial.transform import Rotation  # slow to import, and most commands never need it
+
+    rotations = Rotation.from_rotvec(offsets[:, 3:]).as_matrix()
+    origins = centre + offsets[:, :3] - rotations @ centre
+    return np.concatenate([rotations, origins[..., None]], axis=2)
+
+
+def combined(believed: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Return the offsets (n, 6) of objects that are `errors` (n, 6) away from their `believed` offsets (n, 6)."""
+    if not believed.any():
+        return errors
+    from scipy.spatial.transform import Rotation
+
+    turns = Rotation.from_rotvec(errors[:, 3:]) * Rotation.from_rotvec(believed[:, 3:])
+    return np.hstack([believed[:, :3] + errors[:, :3], turns.as_rotvec()])
+
+
+def in_error(geometry: Geometry, believed: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Return the `displacements` of a fixed object that is `errors` (n, 6) away from its `believed` offsets (n, 6)."""
+    return displacements(combined(believed, errors), geometry.fixed_centre)
+
+
+def travel(geometry: Geometry, offsets: np.ndarray) -> np.ndarray:
+    """Bound how far (m) each of the offsets (n, 6) moves any point of the fixed object."""
+    return np.linalg.norm(offsets[:, :3], axis=1) + np.linalg.norm(offsets[:, 3:], axis=1) * geometry.fixed_radius
+
+
+def clear_shares(
+    geometry: Geometry, joints: np.ndarray, errors: np.ndarray, gap: float, believed: np.ndarray
+) -> np.ndarray:
+    """Slide the fixed object from its `believed` offsets by `errors` (n, 6), with the arm standing at `joints` (n, 7).
+
+    Return the share of the way (n,) after which it is first within `gap` (m) of the robot, or 1 if it never is.
+    It advances by less than the present gap each time, so it passes through nothing.
+    """
+    shares, lengths = np.zeros(len(errors)), travel(geometry, errors)
+    going = np.flatnonzero(lengths)
+    while len(going):
+        placed = in_error(geometry, believed[going], errors[going] * shares[going, None])
+        gaps = geometry.fixed_gaps(joints[going], placed)
+        going, gaps = going[gaps > gap], gaps[gaps > gap]
+        shares[going] += (gaps - gap / 2) / lengths[going]
+        going = going[shares[going] < 1]
+    return np.where(lengths > 0, np.minimum(shares, 1), 1)
+
+
+def draw_errors(
+    geometry: Geometry, starts: np.ndarray, largest: np.ndarray, rng: np.random.Generator, believed: np.ndarray
+) -> np.ndarray:
+    """Draw a uniform error (n, 6) for each start, within `largest` (6,), until the start is 1 mm clear and no looser.
+
+    The fixed object must be able to slide there without touching, so it is never on the other side of the held one.
+    After a large shift, it must also not have slid towards the way out.
+    A start for which MAX_DRAWS draws fail gets no error.
+    """
+    errors, waiting = np.zeros((len(starts), 6)), np.arange(len(starts))
+    for _ in range(MAX_DRAWS):
+        joints, centred = starts[waiting], believed[waiting]
+        drawn = rng.uniform(-largest, largest, (len(waiting), 6))
+        placed = in_error(geometry, centred, drawn)
+        good = geometry.nearest(joints, placed).clearances >= START_CLEARANCE
+        good[good] = clear_shares(geometry, joints[good], drawn[good], 2 * TOUCH, centred[good]) == 1
+        far = good & (np.linalg.norm(drawn[:, :3], axis=1) > LOOSENING_SHIFT)
+        if far.any():
+            before = displacements(centred[far], geometry.fixed_centre)
+            good[far] = stay_entangled(geometry.scene, joints[far], before, placed[far])
+        errors[waiting[good]] = drawn[good]
+        waiting = waiting[~good]
+        if not len(waiting):
+            break
+    return errors

@@ -1,0 +1,176 @@
+"""How a scene's task is posed to a learner, in groups; and what the nodes read of a folder's settings."""
+
+import contextlib
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field
+
+from arl_common.declaration import ANY_TASK, SHAPES_REWARDS, SHAPES_UPDATE, Discount, Group, facts, setting
+from arl_common.errors import InputError
+from arl_common.inputs import yaml_text
+from rade_sim.backends.registry import BACKENDS, KINEMATIC, REAL, BackendName, BackendSpec
+
+USUAL_POSE_ERROR = 5.0  # mm
+USUAL_TURN = 0.4  # degrees for each mm of pose error
+_SMALLEST_MM = 0.1  # the sweep tells no smaller gap from a contact
+_REWARDS = (SHAPES_REWARDS,)
+
+
+def _listed(value: Any) -> Any:
+    """Accept `1,0.5`, as flags spell it, beside a list."""
+    return str(value).split(",") if isinstance(value, str | int | float) else value
+
+
+Shares = Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], BeforeValidator(_listed)]
+
+
+class BackendSettings(Group):
+    """What moves, and how fast."""
+
+    TITLE = "Back end"
+    backend: BackendName = setting(KINEMATIC.name, f"what moves: {', '.join(BACKENDS)}")
+    speed: float = setting(
+        0.5, "how fast moves are, where they take time", unit="share of the arm's limits", gt=0, le=1
+    )
+
+
+class MoveSettings(Group):
+    """What the agents see, and how far they move."""
+
+    TITLE = "Moves"
+    observation: Literal["relative", "joints"] = setting(
+        "relative",
+        "the seven angles alone, or with the objects' relative pose and closest points",
+        tags=(SHAPES_UPDATE,),
+    )
+    step: float = setting(0.07, "largest move of a joint; the scene's max_step caps it", unit="rad", gt=0)
+    horizon: int | None = setting(
+        None,
+        "the protagonist's turn, H_P; the scene's max_moves caps it",
+        unit="moves",
+        ge=1,
+        tags=(*_REWARDS, ANY_TASK),
+    )
+    adversary_step: float = setting(
+        0.04,
+        "largest move by the adversary",
+        unit="rad; with env, share of the actions' range",
+        gt=0,
+        tags=(*_REWARDS, ANY_TASK),
+    )
+
+
+class RewardSettings(Discount):
+    """What the protagonist is paid."""
+
+    TITLE = "Reward"
+    reward: Literal["standard", "sparse"] = setting(
+        "sparse", "a collision costs more the earlier it comes (standard), or always 1 (sparse)", tags=_REWARDS
+    )
+    action_cost: float = setting(0.001, "cost of a move's norm", unit="per rad", ge=0, tags=_REWARDS)
+    progress_reward: float = setting(1.0, "reward for gaining the whole success distance", ge=0, tags=_REWARDS)
+    clearance_cost: float = setting(0.2, "cost of a move that keeps none of the wanted clearance", ge=0, tags=_REWARDS)
+    clearance_mm: float = setting(15.0, "clearance below which a move costs something", unit="mm", gt=0, tags=_REWARDS)
+
+
+class ErrorSettings(Group):
+    """How far the fixed object may be from where it is believed to be."""
+
+    TITLE = "Pose error"
+    pose_error: float = setting(
+        USUAL_POSE_ERROR, "unknown shift of the fixed object on each axis", unit="mm", ge=0, le=100
+    )
+    pose_error_turn: float = setting(
+        USUAL_TURN, "its unknown turn about each axis", unit="degrees per mm of pose_error", gt=0, le=2
+    )
+
+
+class ShieldSettings(Group):
+    """Which moves are refused."""
+
+    TITLE = "Shield"
+    shield: bool = setting(False, "make no move of the protagonist that comes nearer than the margin")
+    shield_margin: float = setting(3.0, "the shield's margin", unit="mm", ge=0, le=100)
+    shield_retries: Shares = setting(
+        (1.0, 1.0, 0.7, 0.7, 0.5, 0.5, 0.25),
+        "the policy's further tries after a refusal, each sampled anew",
+        unit="shares of their length",
+        min_length=1,
+        max_length=100,
+    )
+    adversary_margin: float = setting(2.0, "clearance that the adversary must keep", unit="mm", ge=0, le=100)
+
+    @property
+    def shield_tries(self) -> tuple[float, ...]:
+        """The length of each try as a share of what the policy asks for, the first included."""
+        return (1.0, *self.shield_retries)
+
+
+class TaskSettings(BackendSettings, MoveSettings, RewardSettings, ErrorSettings, ShieldSettings):
+    """All that the rules of a scene's task depend on."""
+
+    @classmethod
+    def of_an_arm(cls) -> Self:
+        """Return the defaults on a real arm, by whose joint limits a start is judged if it is to serve anywhere."""
+        return cls(backend=REAL.name)
+
+    @property
+    def capabilities(self) -> BackendSpec:
+        """The description of the back end, as it is used here."""
+        return BACKENDS[self.backend]
+
+    @property
+    def allowed_error(self) -> float:
+        """The pose error (mm) that checked moves allow for. On a real arm, a stored 0 does not mean none."""
+        if self.capabilities.is_hardware and not self.pose_error:
+            return USUAL_POSE_ERROR
+        return self.pose_error
+
+    def task_values(self) -> dict[str, Any]:
+        """Return the values of this class's fields, without those that a subclass adds."""
+        return self.model_dump(mode="json", include=set(TaskSettings.model_fields))
+
+
+class FolderSettings(TaskSettings):
+    """What the nodes of a graph need of the settings.yaml in its folder, which is that of a run, trials or a replay."""
+
+    kind: Literal["run", "trials", "replay"]
+    worlds: int = 1
+    seed: int = 0
+    init: str | None = None  # of a run
+    policy: str | None = None  # these three, of trials
+    starts: tuple[str, ...] = ()
+    trials: int = Field(1, ge=1)
+
+    @classmethod
+    def read(cls, values: Any, source: object) -> Self:
+        """Return the settings that a stored file's `values` hold."""
+        if not isinstance(values, dict):
+            raise InputError(f"{source}: should hold keys and values")
+        known = {name: value for name, value in values.items() if name in cls.model_fields}
+        return cls.parse(known | {"kind": stored_kind(values)}, source)
+
+    def as_yaml(self) -> str:
+        """Return the text of a settings.yaml that `read` reads back."""
+        return yaml_text({"kind": self.kind} | self.model_dump(mode="json", exclude={"init"}))
+
+    @property
+    def capabilities(self) -> BackendSpec:
+        """The description of the back end, as it is used here."""
+        spec = BACKENDS[self.backend]
+        return spec.behind_controller() if self.kind == "trials" else spec
+
+
+def stored_kind(values: dict[str, Any]) -> str:
+    """Return the kind of a stored settings.yaml. One of format 1 does not say, but only trials had that key."""
+    return values.get("kind") or ("trials" if "trials" in values else "run")
+
+
+def refuse_metres(given: dict[str, Any]) -> None:
+    """Refuse a setting in millimetres that a user has plainly given in metres. Stored runs are taken as they are."""
+    for name in (name for name, declared in facts(TaskSettings).items() if declared.unit == "mm"):
+        value = 0.0
+        with contextlib.suppress(TypeError, ValueError):  # what is no number is refused with the other settings
+            value = float(given.get(name, 0))
+        if 0 < value < _SMALLEST_MM:
+            raise InputError(f"{name}: is in millimetres, not metres; for {value:g} m write {value * 1000:g}")
