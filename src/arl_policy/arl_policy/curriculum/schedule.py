@@ -37,7 +37,7 @@ def chooser_of(settings: LearningSettings) -> type[Chooser]:
 
 
 def _learner_kind(name: str) -> type[Learner]:
-    return find("learner", f"{__package__}.learners.{name}:{name.title()}" if name in LEARNERS else name, Learner)
+    return find("learner", f"arl_policy.learning.learners.{name}:{name.title()}" if name in LEARNERS else name, Learner)
 
 
 def learner_of(problem: Problem, settings: LearningSettings) -> Learner:
