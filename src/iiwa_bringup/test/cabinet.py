@@ -9,6 +9,7 @@ import collections
 import contextlib
 import ipaddress
 import json
+import os
 import select
 import socket
 import sys
@@ -216,6 +217,8 @@ class KukaApplication:
 
 def serve(log, pose, driver):
     """Run in real time. Log each period's time, state, angles and largest true external torque, and print breaches."""
+    with contextlib.suppress(PermissionError):  # a real cabinet is never held up by the computer's load
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(90))
     if driver == "kuka_drivers":
         application = KukaApplication(json.loads(pose))
         cabinet, step = application.cabinet, application.step

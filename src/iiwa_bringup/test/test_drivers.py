@@ -135,16 +135,23 @@ class Lab:
 
     def deploy_kuka(self, mode, profile=(), **given):
         """Let the profile start kuka_drivers, and bring its robot_manager up."""
-        # Until a session begins, its control loop hardly lets go of a lock that activation needs. Hence the priority.
-        arguments = {"controller_ip": "127.0.0.2", "client_ip": "127.0.0.1", "mode": mode, "rt_prio": 1}
+        arguments = {"controller_ip": "127.0.0.2", "client_ip": "127.0.0.1", "mode": mode}
         self.deploy({"driver": "kuka_drivers", "launch": {"arguments": arguments}, **dict(profile)}, **given)
         self.until(lambda: self.graph.text().count("process has finished cleanly") >= 9, 120)  # its spawners
         self.manage("configure")
         self.manage("activate")
 
     def manage(self, transition):
+        """Until a session begins, the control loop hardly lets go of a lock that this needs, so it is demoted."""
+        processes = psutil.Process(self.graph.process.pid).children(recursive=True)
+        [node] = [process for process in processes if process.name() == "control_node"]
+        loops = [thread.id for thread in node.threads() if os.sched_getscheduler(thread.id) == os.SCHED_FIFO]
+        for loop in loops:
+            os.sched_setparam(loop, os.sched_param(1))
         done = self.run("ros2", "lifecycle", "set", "--no-daemon", "--spin-time", "3", "/robot_manager", transition)
         assert "successful" in done.stdout, done.stderr + self.graph.text()
+        for loop in loops:
+            os.sched_setparam(loop, os.sched_param(70))
 
     def deploy(self, profile=(), **given):
         gripper = {"port": str(self.folder / "servo"), "calibration": str(self.folder / "zero.json")}
@@ -392,6 +399,6 @@ def test_kukas_mock_is_refused_as_an_arm_and_runs_trials_without_its_session(lab
     point = {"positions": lab.home, "time_from_start": {"sec": 2}}
     jog = {"joint_names": [f"joint_{number}" for number in range(1, 8)], "points": [point]}
     topic = ("/joint_trajectory_controller/joint_trajectory", "trajectory_msgs/msg/JointTrajectory")
-    lab.run("ros2", "topic", "pub", "--once", *topic, json.dumps(jog))
+    lab.run("ros2", "topic", "pub", "--times", "3", *topic, json.dumps(jog))
     lab.confirm()
     assert lab.finish() == ["success"]
