@@ -1,4 +1,4 @@
-"""Gazebo's physics and contacts against the sweep."""
+"""Gazebo's physics and contacts against the swept check."""
 
 import contextlib
 import multiprocessing
@@ -27,7 +27,7 @@ def gazebo(scene):
         yield simulator
 
 
-def test_gazebo_and_the_sweep_agree_outside_a_band_of_2_mm(scene, gazebo):
+def test_gazebo_and_the_swept_check_agree_outside_a_band_of_2_mm(scene, gazebo):
     geometry, rng, compared = Geometry(scene), np.random.default_rng(0), []
     for start, end in zip(*random_moves(scene, 500, rng), strict=True):
         offset = rng.uniform(-0.002, 0.002, 6) * [1, 1, 1, 7, 7, 7] * (rng.random() < 0.3)

@@ -1,4 +1,4 @@
-"""Kinematics against published positions, and distances and the sweep against MuJoCo, densely sampled."""
+"""Kinematics against published positions, and distances and the swept check against MuJoCo, densely sampled."""
 
 import numpy as np
 import pytest
@@ -81,7 +81,7 @@ CLUTTER = [
     ],
     ids=["hooked", "hooked-displaced", "anywhere", "iiwa7-clutter"],
 )
-def test_the_sweep_passes_no_collision_and_refuses_no_clear_move(scene, kind, changes, error):
+def test_the_swept_check_passes_no_collision_and_refuses_no_clear_move(scene, kind, changes, error):
     scene, rng = variant(scene, **changes), np.random.default_rng(1)
     geometry, world = Geometry(scene), MujocoWorld(scene, margin=0.01)
     starts, ends = moves(scene, kind, rng)
@@ -156,7 +156,7 @@ def test_a_grasp_acts_like_a_scene_whose_held_shapes_were_moved(scene, kind, off
     grasps = displacements(np.array([offset]), np.array(scene.held.centre))
     moved, geometry = regrasped(scene, grasps[0]), Geometry(scene)
     world = MujocoWorld(moved, margin=0.01)
-    starts, ends = moves(moved, kind, np.random.default_rng(2), count=100)
+    starts, ends = moves(moved, kind, np.random.default_rng(2), count=150)
     sampled = np.array([world.least_gap(start, end, spacing=0.0004) for start, end in zip(starts, ends, strict=True)])
     clear = geometry.swept_check(starts, ends, grasps=grasps).contacts == CLEAR
     assert (clear != (geometry.swept_check(starts, ends).contacts == CLEAR)).any()
@@ -172,7 +172,7 @@ def test_a_grasp_acts_like_a_scene_whose_held_shapes_were_moved(scene, kind, off
     np.testing.assert_allclose(between, Geometry(moved).between_objects(ends).clearances, atol=1e-9)
 
 
-def test_each_move_has_its_own_grasp_and_the_sweep_allows_for_a_long_one(scene):
+def test_each_move_has_its_own_grasp_and_the_swept_check_allows_for_a_long_one(scene):
     """A bead on the last joint's axis hardly moves with that joint, until a grasp puts it far to one side."""
     bead = {"shapes": [{"wire": {"radius": 0.002, "points": [(0, 0, 0), (0, 0, 0.001)]}}]}
     geometry, rng = Geometry(variant(scene, held=bead, obstacles=CLUTTER)), np.random.default_rng(3)

@@ -205,7 +205,7 @@ def test_a_saved_or_packed_scene_needs_none_of_the_users_files(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["s_hook as meshes", "clip_on_rail"])
-def test_in_gazebo_holes_stay_holes_and_meshes_touch_where_the_sweep_says(as_meshes, name):
+def test_in_gazebo_holes_stay_holes_and_meshes_touch_where_the_swept_check_says(as_meshes, name):
     pytest.importorskip("gz.sim8")
     from rade_sim.backends.gazebo.simulator import GazeboSimulator
 

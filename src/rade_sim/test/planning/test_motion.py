@@ -70,7 +70,7 @@ def test_an_arms_path_keeps_its_margins_and_first_backs_off_from_what_is_too_nea
     ],
     ids=["none", "through-the-ring", "elsewhere"],
 )
-def test_no_plan_is_used_unless_it_passes_the_sweep(scene, answer, words):
+def test_no_plan_is_used_unless_it_passes_the_swept_check(scene, answer, words):
     class Careless:
         def plan(self, start, goal, margins):
             return answer(start, goal)

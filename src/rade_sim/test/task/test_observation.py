@@ -1,6 +1,7 @@
 """The observation's terms, against finite differences and against scenes in which the fixed object was moved."""
 
 import itertools
+import typing
 
 import numpy as np
 import pytest
@@ -9,11 +10,16 @@ from rade_sim.collision.geometry import Geometry
 from rade_sim.scene.schema import Scene
 from rade_sim.task.observation import OBSERVATIONS, Observer
 from rade_sim.task.pose_error import displacements
+from rade_sim.task.settings import TaskSettings
 
 
 def by_name(observer, joints):
     names, widths = zip(*observer.layout, strict=True)
     return dict(zip(names, np.split(observer(joints), list(itertools.accumulate(widths))[:-1], axis=1), strict=True))
+
+
+def test_the_setting_offers_exactly_the_observations_that_exist():
+    assert set(typing.get_args(TaskSettings.model_fields["observation"].annotation)) == set(OBSERVATIONS)
 
 
 def test_the_gradients_match_finite_differences(scene):
