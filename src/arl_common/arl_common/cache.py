@@ -46,10 +46,11 @@ def cached_file(key: str, suffix: str, make: Callable[[], bytes]) -> Path:
 
 
 def cached(key: str, make: Callable[[], Sequence[np.ndarray]]) -> list[np.ndarray]:
-    """Return the arrays that `key` stands for."""
+    """Return the arrays that `key` stands for, having called `make` for them if they are not in the cache."""
 
     def packed() -> bytes:
-        np.savez(file := io.BytesIO(), *make())
+        file = io.BytesIO()
+        np.savez(file, *make())
         return file.getvalue()
 
     with np.load(cached_file(key, ".npz", packed)) as arrays:

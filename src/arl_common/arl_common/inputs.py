@@ -29,11 +29,15 @@ class Checked(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _check_keys(cls, values: Any) -> Any:
-        for key in values if isinstance(values, dict) else ():
+        if not isinstance(values, dict):
+            return values
+        for key in values:
             if key not in cls.model_fields:
+                if str(key).isdecimal():
+                    raise ValueError(f"unknown key {key!r}{DECIMAL_HINT}")
                 close = difflib.get_close_matches(str(key), cls.model_fields, n=1)
                 hint = f"did you mean {close[0]!r}?" if close else f"allowed: {', '.join(cls.model_fields)}"
-                raise ValueError(f"unknown key {key!r}" + (DECIMAL_HINT if str(key).isdecimal() else f"; {hint}"))
+                raise ValueError(f"unknown key {key!r}; {hint}")
             if isinstance(values[key], bool) and cls.model_fields[key].annotation is not bool:
                 raise ValueError(f"{key}: cannot be {str(values[key]).lower()}")
         return values
@@ -55,8 +59,10 @@ class Checked(BaseModel):
             problem = "is required"
         else:
             expected = "should hold keys and values" if error["type"] == "model_type" else error["msg"]
-            problem = f"{expected.removeprefix('Input ')}, but is {reprlib.repr(error['input'])}"
-            problem += DECIMAL_HINT * bool(re.fullmatch(r"[-+]?\d+,\d+", reprlib.repr(error["input"]).strip("'")))
+            given = reprlib.repr(error["input"])
+            problem = f"{expected.removeprefix('Input ')}, but is {given}"
+            if re.fullmatch(r"[-+]?\d+,\d+", given.strip("'")):
+                problem += DECIMAL_HINT
         raise InputError(": ".join(filter(None, (str(source), field, problem))))
 
 
@@ -90,10 +96,12 @@ def read_yaml(path: Path) -> Any:
 
 def yaml_text(values: dict[str, Any] | list[Any]) -> str:
     """Return YAML that `read_yaml` reads back exactly, with keys in their given order."""
-    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml = YAML(typ="safe", pure=True)
     nested = isinstance(values, dict) and any(isinstance(value, dict) for value in values.values())
     yaml.default_flow_style = None if nested else False
-    yaml.width, yaml.sort_base_mapping_type_on_output = 200, False  # type: ignore[assignment]
+    yaml.width = 200
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     yaml.representer.ignore_aliases = lambda _: True  # ROS's readers know no anchors
+    text = io.StringIO()
     yaml.dump(values, text)
     return text.getvalue()

@@ -17,7 +17,7 @@ FAILURE = "failure"  # the file in it that says which node was the first to fail
 
 
 def announce(path: Path, text: str = "") -> TextIO:
-    """Be present at `path` for as long as the returned file is open."""
+    """Write `text` to `path`, and hold a lock on it for as long as the returned file is open."""
     file = path.open("w", encoding="utf-8")
     file.write(text)
     file.flush()
@@ -26,7 +26,7 @@ def announce(path: Path, text: str = "") -> TextIO:
 
 
 def present(path: Path) -> bool:
-    """Tell whether a living process has announced itself at `path`."""
+    """Tell whether a living process holds the lock on `path`."""
     try:
         with path.open("rb", buffering=0) as file:
             return _locked(file)

@@ -46,10 +46,10 @@ def exit_status(name: str, command: Callable[[], int | None]) -> int:
 
 
 class StopRequest:
-    """From its making on, Ctrl-C, SIGTERM and a closed terminal only ask for a stop. Call it to see if they have."""
+    """While one exists, Ctrl-C, SIGTERM and a closed terminal only ask for a stop. Call it to see if they have."""
 
     def __init__(self) -> None:
-        self.since: float | None = None
+        self.since: float | None = None  # when the first request came, on the monotonic clock
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup means what it says
                 signal.signal(number, self.make)

@@ -27,7 +27,7 @@ Result = TypeVar("Result", bound=StepResult)
 
 
 def rollout(
-    ask: Callable[[EpisodeRequest], Result],
+    send_request: Callable[[EpisodeRequest], Result],
     episode: int,
     role: int = PROTAGONIST,
     starts: np.ndarray | None = None,
@@ -43,7 +43,9 @@ def rollout(
     for move in itertools.count(1):
         reset = move == 1 and starts is not None
         states = starts if reset and starts is not None else NO_STARTS
-        result = ask(EpisodeRequest(episode, role, move, reset, states, exploring=exploring, at_random=at_random))
+        result = send_request(
+            EpisodeRequest(episode, role, move, reset, states, exploring=exploring, at_random=at_random)
+        )
         yield result
         if move == moves or not (exploring or result.running.any()):
             return

@@ -50,7 +50,9 @@ def csv_text(lines: Sequence[Sequence[object]]) -> str:
     def cell(value: object) -> object:
         if isinstance(value, str):  # a spreadsheet would take some texts for formulas
             return "'" + value if value.lstrip().startswith(("=", "+", "-", "@")) else value
-        return ("" if math.isnan(value) else f"{value:.6g}") if isinstance(value, float) else value
+        if isinstance(value, float):
+            return "" if math.isnan(value) else f"{value:.6g}"
+        return value
 
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([map(cell, line) for line in lines])

@@ -1,7 +1,7 @@
 """`Rade-v0` for Gymnasium, single and vector, on the kinematic simulator.
 
-An action is seven joint deltas as fractions of the step. Keyword arguments are `TaskSettings`;
-there is no pose error unless it is given.
+An action is seven joint deltas as fractions of the largest, the setting `step`.
+Keyword arguments are `TaskSettings`; there is no pose error unless it is given.
 """
 
 from pathlib import Path
@@ -71,7 +71,10 @@ class RadeVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         self.monitor.begin(worlds, WorldState.at(starts), self.np_random)
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Info]:
-        """Move. The info has each world's `outcome` (an `Outcome`), `contact`, `clearance` and `joints`."""
+        """Make one move in each world, by `actions` (num_envs, 7) from -1 to 1.
+
+        The info has each world's `outcome` (an `Outcome`), `contact`, `clearance` (m) and `joints` (rad).
+        """
         if np.shape(actions) != (self.num_envs, 7):
             raise ValueError(f"actions must have the shape {(self.num_envs, 7)}, but have {np.shape(actions)}")
         going = np.flatnonzero(~self._ended)
@@ -79,17 +82,21 @@ class RadeVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         moved = self.monitor.step_protagonist(going, lambda worlds, _: deltas[worlds])
         if len(going) < self.num_envs:
             self._begin(np.flatnonzero(self._ended))
-        rewards, clearances = np.zeros(self.num_envs), np.full(self.num_envs, np.inf)
-        outcomes, contacts = np.full(self.num_envs, RUNNING), np.full(self.num_envs, CLEAR)
-        rewards[going], clearances[going] = moved.rewards, moved.clearances
-        outcomes[going], contacts[going] = moved.outcomes, moved.contacts
+        rewards = np.zeros(self.num_envs)
+        clearances = np.full(self.num_envs, np.inf)
+        outcomes = np.full(self.num_envs, RUNNING)
+        contacts = np.full(self.num_envs, CLEAR)
+        rewards[going] = moved.rewards
+        clearances[going] = moved.clearances
+        outcomes[going] = moved.outcomes
+        contacts[going] = moved.contacts
         self._ended = outcomes != RUNNING
         info = {"outcome": outcomes, "contact": contacts, "clearance": clearances, "joints": self.monitor.joints.copy()}
         return self.monitor.observations.copy(), rewards, is_terminal(outcomes), outcomes == TIMEOUT, info
 
 
 class RadeEnv(gymnasium.Env[np.ndarray, np.ndarray]):
-    """One world."""
+    """One world, with Gymnasium's interface for a single environment."""
 
     def __init__(
         self, scene: Scene | str | Path = "s_hook", starts: str = "train", render_mode: None = None, **settings: Any
@@ -108,7 +115,10 @@ class RadeEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         return observations[0], {"joints": info["joints"][0]}
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, Info]:
-        """Move. The info has `outcome`, `is_success`, `contact` (two names, or None), `clearance` and `joints`."""
+        """Make one move, by an `action` (7,) from -1 to 1.
+
+        The info has `outcome`, `is_success`, `contact` (two names, or None), `clearance` (m) and `joints` (rad).
+        """
         observations, rewards, terminated, truncated, infos = self._world.step(np.asarray(action)[None])
         outcome, contact = int(infos["outcome"][0]), infos["contact"][0]
         info = {

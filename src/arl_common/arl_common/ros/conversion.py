@@ -14,9 +14,9 @@ def message_type(kind: type) -> Any:
     return getattr(msg, kind.__name__)
 
 
-def encode(record: Any, step: int) -> Any:
-    """Return the ROS message of a record."""
-    message = message_type(type(record))(step=step)
+def encode(record: Any, sequence: int) -> Any:
+    """Return the ROS message of a record, with its `sequence` number in the field `step`."""
+    message = message_type(type(record))(step=sequence)
     for name, value in record._asdict().items():
         field = getattr(message, name)
         if isinstance(field, array.array):
@@ -34,9 +34,10 @@ def decode(kind: type[Record], message: Any, widths: dict[str, int]) -> Record:
     for name in kind._fields:  # type: ignore[attr-defined]
         value = getattr(message, name)
         if isinstance(value, array.array):
+            value = np.asarray(value)
             width = widths.get(name)
-            # A malformed array stays flat, and its receiver names the fault.
-            value = np.asarray(value).reshape(-1, width) if width and not len(value) % width else np.asarray(value)
+            if width and len(value) % width == 0:  # a malformed array stays flat, and its receiver names the fault
+                value = value.reshape(-1, width)
         elif isinstance(value, list):
             value = np.array(value, bool)
         values.append(value)

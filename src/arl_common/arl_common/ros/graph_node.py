@@ -1,4 +1,4 @@
-"""A node's link to the graph: numbered messages in order, a deadline on every wait, and an orderly end."""
+"""A node's connection to the graph: numbered messages in order, a deadline on every wait, and an orderly end."""
 
 import collections
 import contextlib
@@ -50,18 +50,24 @@ class GraphNode:
         self.deadline: float = self.node.declare_parameter("deadline", 30.0).value
         self.widths: dict[str, int] = {}  # of the arrays in the messages that it receives, by field
         self.stop: StopRequest | None = None
-        self.over = self._arm_at_work = False
+        self.over = False  # whether the trainer needs the graph no longer
+        self._arm_at_work = False
         self.after_spin: Callable[[], None] = lambda: None  # for news that does not come through ROS
         self.arm = ArmStatus()
         self.node.create_subscription(ArmStatus, "arm_status", self._on_arm, LATCHED)
 
     def _on_arm(self, status: ArmStatus) -> None:
-        self.arm, self._arm_at_work = status, status.state not in (IDLE, STOPPED)
+        self.arm = status
+        self._arm_at_work = status.state not in (IDLE, STOPPED)
+
+    def _on_run_over(self, _: Empty) -> None:
+        self.over = True
 
     def announce(self) -> None:
-        """Let the arm node, where there is one, see this node's life and death."""
-        if (folder := self.run / liveness.FOLDER).is_dir():
-            self._presence = liveness.announce(folder / self.node.get_name())
+        """Hold this node's liveness lock, by which the arm node, where there is one, sees whether it is alive."""
+        folder = self.run / liveness.FOLDER
+        if folder.is_dir():
+            self._lock_file = liveness.announce(folder / self.node.get_name())
 
     @contextlib.contextmanager
     def leading(self) -> Iterator[None]:
@@ -76,14 +82,15 @@ class GraphNode:
     def follow_trainer(self) -> None:
         """From now on, serve until the trainer, or the trials node in its place, is done."""
         self.stop = StopRequest()
-        self.node.create_subscription(Empty, "run_over", lambda _: setattr(self, "over", True), LATCHED)
+        self.node.create_subscription(Empty, "run_over", self._on_run_over, LATCHED)
 
     def wait(self, ready: Callable[[], object], seconds: float, failure: str) -> None:
         """Spin until `ready()`, or raise a `TimeoutError` with `failure`.
 
         The seconds begin anew whenever an arm says that it is moving, or is waiting for its operator.
         """
-        waited, before = 0.0, time.monotonic()
+        waited = 0.0
+        before = time.monotonic()
         while True:
             self._check_parent()
             if ready():
@@ -91,15 +98,18 @@ class GraphNode:
             if self.over:
                 raise RunOver
             if self.stop and self.stop.since:
-                if min(waited, before - self.stop.since) > QUIET_SECONDS or before - self.stop.since > GRACE_SECONDS:
+                since_stop = before - self.stop.since
+                if min(waited, since_stop) > QUIET_SECONDS or since_stop > GRACE_SECONDS:
                     raise KeyboardInterrupt
             elif waited > seconds:
                 raise TimeoutError(f"{failure} for {seconds:g} s")
             self.spin(POLL_SECONDS)
             now = time.monotonic()
-            waited, before = waited + min(now - before, 5 * POLL_SECONDS), now  # being suspended is not waiting
+            waited += min(now - before, 5 * POLL_SECONDS)  # being suspended is not waiting
+            before = now
             if self._arm_at_work:
-                waited, self._arm_at_work = 0.0, False
+                waited = 0.0
+                self._arm_at_work = False
 
     def spin(self, seconds: float) -> None:
         """Handle one event, if there is one within `seconds`."""
@@ -114,7 +124,7 @@ class GraphNode:
             self.stop.make()
 
     def close(self) -> None:
-        """Leave the graph."""
+        """Destroy the node, and shut ROS down in this process."""
         self._executor.shutdown()
         self.node.destroy_node()
         rclpy.shutdown()
@@ -124,7 +134,8 @@ class Outbox:
     """Sends numbered records to the node `peer`."""
 
     def __init__(self, graph_node: GraphNode, kind: type, topic: str, peer: str) -> None:
-        self._graph_node, self._peer, self.step = graph_node, peer, 0
+        self._graph_node, self._peer = graph_node, peer
+        self.sequence = 0  # the number of the last record sent; the first is 1
         self._publisher = graph_node.node.create_publisher(message_type(kind), topic, LATCHED)
 
     def connect(self) -> None:
@@ -138,16 +149,16 @@ class Outbox:
 
     def send(self, record: object) -> None:
         """Send the next record."""
-        self._publish(encode(record, self.step + 1))
+        self._publish(encode(record, self.sequence + 1))
 
     def fail(self, cause: object, **fields: object) -> None:
         """Send, in place of the next record, why there is none. Its receiver raises `Aborted`."""
-        self._publish(self._publisher.msg_type(step=self.step + 1, fault=str(cause), **fields))
+        self._publish(self._publisher.msg_type(step=self.sequence + 1, fault=str(cause), **fields))
 
     def _publish(self, message: object) -> None:
-        if not self.step:
+        if self.sequence == 0:
             self.connect()
-        self.step += 1
+        self.sequence += 1
         self._publisher.publish(message)
 
 
@@ -155,7 +166,8 @@ class Inbox(Generic[Record]):
     """Receives the records of the node `peer`, each once and in order."""
 
     def __init__(self, graph_node: GraphNode, kind: type[Record], topic: str, peer: str, patience: float = 1) -> None:
-        self._graph_node, self._kind, self._peer, self._patience, self.step = graph_node, kind, peer, patience, 0
+        self._graph_node, self._kind, self._peer, self._patience = graph_node, kind, peer, patience
+        self.sequence = 0  # the number of the last record received
         self._arrived: collections.deque[Any] = collections.deque()
         graph_node.node.create_subscription(
             message_type(kind), topic, lambda message: self._arrived.append(message), LATCHED
@@ -163,19 +175,21 @@ class Inbox(Generic[Record]):
 
     def receive(self) -> Record:
         """Wait for the next record, for `patience` times the deadline. Stale and repeated ones are dropped."""
-        seconds = max(self._patience * self._graph_node.deadline, 0 if self.step else START_SECONDS)
+        seconds = self._patience * self._graph_node.deadline
+        if self.sequence == 0:  # the peer may still be starting
+            seconds = max(seconds, START_SECONDS)
         self._graph_node.wait(self.has_fresh, seconds, f"the {self._peer} node has been silent")
         message = self._arrived.popleft()
-        self.step += 1
-        if message.step != self.step:
-            raise ConnectionError(f"the {self._peer} node sent step {message.step} where {self.step} was due")
+        self.sequence += 1
+        if message.step != self.sequence:
+            raise ConnectionError(f"the {self._peer} node sent step {message.step} where {self.sequence} was due")
         if fault := getattr(message, "fault", ""):
             raise Aborted(fault)
         return decode(self._kind, message, self._graph_node.widths)
 
     def has_fresh(self) -> bool:
         """Tell whether `receive` would return at once."""
-        while self._arrived and self._arrived[0].step <= self.step:
+        while self._arrived and self._arrived[0].step <= self.sequence:
             self._arrived.popleft()
         return bool(self._arrived)
 

@@ -23,13 +23,16 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def move(self, worlds: np.ndarray, targets: np.ndarray, refused: np.ndarray) -> MoveResults:
-        """Move along straight lines in joint space to `targets` (n, 7). A `refused` arm's target is where it is."""
+        """Move along straight lines in joint space to `targets` (n, 7), in radians.
+
+        Where `refused` (n,) is set, the target is where the arm is, and the arm is only measured.
+        """
 
 
 class Simulator(Backend):
     """A back end in this process that resets by setting the joints. It is made as `(scene, worlds, speed, shown)`."""
 
-    joints: np.ndarray  # (worlds, 7), where the arms are
+    joints: np.ndarray  # (worlds, 7) radians, where the arms are
 
     def close(self) -> None:
-        """Release what it holds."""
+        """Release its processes, servers and other resources. It cannot be used afterwards."""

@@ -63,8 +63,15 @@ class BackendSpec:
 
 
 _ONE_WORLD = {  # in which moves take time
-    **{"worlds": 1, "steps": 5000, "decay_steps": None, "k": 20, "k_adversary": 5},
-    **{"warmup": 200, "buffer": 100_000, "own_share": 0.5, "archive": False},
+    "worlds": 1,
+    "steps": 5000,
+    "decay_steps": None,
+    "k": 20,
+    "k_adversary": 5,
+    "warmup": 200,
+    "buffer": 100_000,
+    "own_share": 0.5,
+    "archive": False,
 }
 _AN_ARM = _ONE_WORLD | {"steps": 500, "save_seconds": 0}  # Ctrl-C stops an arm at once, in the middle of an episode
 _CONTROL = ("robot_state_publisher", "controller_manager", "joint_trajectory_controller", "joint_state_broadcaster")

@@ -10,7 +10,7 @@ import numpy as np
 
 from arl_common.cache import cached
 from arl_common.fingerprint import fingerprint
-from rade_sim.collision.bvh import Interior, Tree, grow
+from rade_sim.collision.bvh import Interior, Tree, build_tree
 from rade_sim.collision.kernels import trees
 from rade_sim.collision.kernels.distance import BODY, BOX, FLOOR, TRIANGLES, WIRE
 from rade_sim.collision.kernels.kinematics import BASE, FIXED, FLANGE, HELD
@@ -20,9 +20,9 @@ from rade_sim.scene.shapes import UNTURNED, Box, Solid, Wire
 from rade_sim.scene.surfaces import solid_key, triangles
 
 _PIECE_LENGTH = 0.15  # metres
-_FEW = 100  # triangles, among which no rods are looked for
-_TREES_DIGEST = fingerprint(grow, Interior, Interior.count_within)
-_RODS_DIGEST = hashlib.sha256(Path(__file__).with_name("capsule_fit.py").read_bytes()).hexdigest()
+_FEW = 100  # triangles, among which no capsules are looked for
+_TREES_DIGEST = fingerprint(build_tree, Interior, Interior.count_within)
+_CAPSULES_DIGEST = hashlib.sha256(Path(__file__).with_name("capsule_fit.py").read_bytes()).hexdigest()
 _GROUND = 50.0 * np.array([[[-1, -1, 0], [3, -1, 0], [-1, 3, 0]]])
 
 
@@ -62,29 +62,33 @@ def _kind(solid: Solid | None, frame: int) -> int:
 def _tree(solid: Solid | None) -> Tree:
     """Return the bounding volume hierarchy of a solid, in its own frame."""
     if isinstance(solid, Wire):
-        return grow(np.array([(a, b, b) for a, b in itertools.pairwise(solid.points)]))
+        return build_tree(np.array([(a, b, b) for a, b in itertools.pairwise(solid.points)]))
     if not solid:
-        return grow(_GROUND)
+        return build_tree(_GROUND)
 
-    def grown() -> Tree:
+    def build() -> Tree:
         from rade_sim.collision import capsule_fit
 
-        tree = grow(triangles(solid))
-        return capsule_fit.with_rods(tree) if len(tree.triangles) > _FEW else tree
+        tree = build_tree(triangles(solid))
+        return capsule_fit.with_capsules(tree) if len(tree.triangles) > _FEW else tree
 
-    return Tree(*cached(f"tree {_TREES_DIGEST} {_RODS_DIGEST} {solid_key(solid)}", grown))
+    return Tree(*cached(f"tree {_TREES_DIGEST} {_CAPSULES_DIGEST} {solid_key(solid)}", build))
 
 
 def _record(solid: Solid | None, frame: int, offsets: np.ndarray, tree: Tree) -> np.void:
     """Return a solid's BODY, without the indices of its points, nodes and triangles."""
-    body, corners, growth = np.zeros(1, BODY)[0], np.zeros((1, 3)), 0.0
+    body = np.zeros(1, BODY)[0]
+    corners = np.zeros((1, 3))
+    growth = 0.0
     body["kind"], body["frame"] = _kind(solid, frame), frame
     if isinstance(solid, Wire):
-        body["radius"], corners = solid.radius, np.array(solid.points)
+        body["radius"] = solid.radius
+        corners = np.array(solid.points)
     elif isinstance(solid, Box) and body["kind"] == BOX:
         corners = np.array(solid.centre) + np.outer([-0.5, 0.5], solid.size)
     elif solid:
-        corners, growth = tree.triangles[:, :9].reshape(-1, 3), float(tree.triangles[:, trees.GROWTH].max())
+        corners = tree.triangles[:, :9].reshape(-1, 3)
+        growth = float(tree.triangles[:, trees.GROWTH].max())
     low, high = np.array([(corners[:, axis].min(), corners[:, axis].max()) for axis in range(3)], float).T
     body["centre"], body["half_size"] = (high + low) / 2, (high - low) / 2 + growth
     if frame not in (BASE, FIXED):
@@ -116,14 +120,14 @@ def assemble(scene: Scene, offsets: np.ndarray) -> Bodies:
     # A mesh is measured against the other body's tree, so with one mesh in the scene every body needs one.
     meshed = any(_kind(solid, frame) == TRIANGLES for _, frame, solid in pieces)
     empty = Tree(np.zeros((0, trees.COLUMNS), np.float32), np.zeros((0, 10), np.float32))
-    forest = [_tree(solid) if meshed else empty for *_, solid in pieces]
+    body_trees = [_tree(solid) if meshed else empty for *_, solid in pieces]
     records = np.array(
-        [_record(solid, frame, offsets, tree) for (_, frame, solid), tree in zip(pieces, forest, strict=True)]
+        [_record(solid, frame, offsets, tree) for (_, frame, solid), tree in zip(pieces, body_trees, strict=True)]
     )
     points = [np.array(solid.points if isinstance(solid, Wire) else []).reshape(-1, 3) for *_, solid in pieces]
     records["first"] = _first_rows(points)
-    records["root"] = _first_rows([tree.nodes for tree in forest])
-    records["first_triangle"] = _first_rows([tree.triangles for tree in forest])
+    records["root"] = _first_rows([tree.nodes for tree in body_trees])
+    records["first_triangle"] = _first_rows([tree.triangles for tree in body_trees])
     records["last"] = records["first"] + list(map(len, points)) - 1
 
     names = [part for part, *_ in pieces]
@@ -137,7 +141,7 @@ def assemble(scene: Scene, offsets: np.ndarray) -> Bodies:
     ]
     # The held object against the fixed one comes first: observations need just those, and they are mostly nearest.
     pairs.sort(key=lambda pair: (names[pair[0]], names[pair[1]]) != (HELD_OBJECT, FIXED_OBJECT))
-    nodes = np.concatenate([tree.nodes for tree in forest])
-    faces = np.concatenate([tree.triangles for tree in forest])
+    nodes = np.concatenate([tree.nodes for tree in body_trees])
+    faces = np.concatenate([tree.triangles for tree in body_trees])
     count = names.count(HELD_OBJECT) * names.count(FIXED_OBJECT)
     return Bodies(names, records, np.concatenate(points), nodes, faces, np.array(pairs), count)

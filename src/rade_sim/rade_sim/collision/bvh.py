@@ -17,7 +17,7 @@ class Tree(NamedTuple):
     triangles: np.ndarray
 
 
-def grow(surface: np.ndarray, radii: np.ndarray | float = 0.0) -> Tree:
+def build_tree(surface: np.ndarray, radii: np.ndarray | float = 0.0) -> Tree:
     """Return the tree of the triangles `surface` (n, 3, 3), each grown by its radius. Both are in metres."""
     tree = Tree(np.zeros((2 * len(surface) - 1, trees.COLUMNS), np.float32), np.empty((len(surface), 10), np.float32))
     tree.triangles[:, :9] = surface.reshape(-1, 9)

@@ -1,23 +1,23 @@
-"""Capsule fitting: finding the round parts (rods) of a mesh, and putting capsules in place of their many triangles.
+"""Capsule fitting: finding the round parts of a mesh, and putting capsules in place of their many triangles.
 
-A capsule replaces only triangles that are wholly inside it, so the sweep stays conservative. It is kept only if no
-probe of it stands more than SLACK outside the solid before it is grown by GROWTH, so holes stay holes.
+A capsule replaces only triangles that are wholly inside it, so the swept check stays conservative. It is kept only if
+no probe of it stands more than SLACK outside the solid before it is grown by GROWTH, so holes stay holes.
 """
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from rade_sim.collision.bvh import Interior, Tree, grow
+from rade_sim.collision.bvh import Interior, Tree, build_tree
 from rade_sim.robot.trajectory import nearest_on_line
 
 SLACK, GROWTH = 0.00015, 0.00025  # metres
-RADII = (0.001, 0.03)  # of the rods that are looked for
+RADII = (0.001, 0.03)  # metres, of the round parts that are looked for
 SAMPLES = 40_000  # points on the surface
 PATCH = 150  # samples to which the first cylinder is fitted
 FEWEST = 4  # triangles that a capsule must replace
 MOST = 2000  # capsules
 PATIENCE = 40  # failures in a row that end the search
-_STEP = 0.001  # metres between probes, so no wider slot is overlooked
+_PROBE_SPACING = 0.001  # metres between probes, so no wider slot is overlooked
 
 Capsule = tuple[np.ndarray, np.ndarray, float]  # the two ends (3,) and the radius, in metres
 
@@ -30,13 +30,15 @@ class _Finder:
     """Fits capsules to points that are sampled on a surface."""
 
     def __init__(self, tree: Tree, rng: np.random.Generator) -> None:
-        self.surface, self._interior = tree.triangles[:, :9].reshape(-1, 3, 3), Interior(tree)
+        self.surface = tree.triangles[:, :9].reshape(-1, 3, 3)
+        self._interior = Interior(tree)
         edges = self.surface[:, 1:] - self.surface[:, :1]
         normals = np.cross(edges[:, 0], edges[:, 1]).astype(float)
         self.areas = np.linalg.norm(normals, axis=1) + 1e-30
         faces = rng.choice(len(normals), SAMPLES, p=self.areas / self.areas.sum())
         self._points = np.einsum("nk,nkx->nx", rng.dirichlet([1] * 3, SAMPLES), self.surface[faces])
-        self._normals, self._near = normals[faces] / self.areas[faces, None], KDTree(self._points)
+        self._normals = normals[faces] / self.areas[faces, None]
+        self._near = KDTree(self._points)
 
     def _fit(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """Return the centre, the frame (axis first) and the radius of the cylinder through some samples."""
@@ -73,22 +75,22 @@ class _Finder:
 
     def _extent(self, centre: np.ndarray, frame: np.ndarray, way: np.ndarray, radius: float) -> float:
         """Return how far a capsule can reach from its centre, dome and all; negative if it fits nowhere."""
-        quarter = max(4, int(np.ceil(np.pi / 2 * radius / _STEP)))
+        quarter = max(4, int(np.ceil(np.pi / 2 * radius / _PROBE_SPACING)))
         around = np.arange(4 * quarter) * (np.pi / 2 / quarter)
         rise = np.linspace(np.pi / 2, 0, quarter, endpoint=False)
         ring = radius * (np.outer(np.cos(around), frame[1]) + np.outer(np.sin(around), frame[2]))
-        places = np.arange(400)[:, None, None] * _STEP * way + centre
+        places = np.arange(400)[:, None, None] * _PROBE_SPACING * way + centre
         dome = np.cos(rise)[:, None, None] * ring + np.sin(rise)[:, None, None] * radius * way
         rings = 0
         while rings < len(places) and self._interior.count_within(places[rings] + ring, SLACK) == len(ring):
             rings += 1
         for count in range(rings, 0, -1):
             if self._interior.count_within(places[count - 1] + dome, SLACK) == dome.size // 3:
-                return (count - 1) * _STEP
+                return (count - 1) * _PROBE_SPACING
         return -1.0
 
 
-def with_rods(tree: Tree) -> Tree:
+def with_capsules(tree: Tree) -> Tree:
     """Return a tree in which capsules stand for the round parts. If that saves little, return the exact one."""
     rng = np.random.default_rng(0)
     finder = _Finder(tree, rng)
@@ -109,5 +111,6 @@ def with_rods(tree: Tree) -> Tree:
                 capsules.append(capsule)
     if len(surface) + len(capsules) > len(finder.surface) / 2:
         return tree
-    rods = np.array([(start, end, end) for start, end, _ in capsules])
-    return grow(np.vstack([surface, rods]), np.append(np.zeros(len(surface)), [radius for *_, radius in capsules]))
+    capsule_triangles = np.array([(start, end, end) for start, end, _ in capsules])
+    radii = np.append(np.zeros(len(surface)), [radius for *_, radius in capsules])
+    return build_tree(np.vstack([surface, capsule_triangles]), radii)

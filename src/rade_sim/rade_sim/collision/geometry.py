@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rade_sim.collision.bodies import Bodies, assemble
-from rade_sim.collision.bvh import STACK, Interior, grow
+from rade_sim.collision.bvh import STACK, Interior, build_tree
 from rade_sim.collision.kernels import measure
 from rade_sim.collision.kernels.kinematics import FIXED, FLANGE, FRAME_COUNT
 from rade_sim.collision.kernels.swept_check import CLEAR, MOTION, TOUCH, check_moves
@@ -58,9 +58,9 @@ class Geometry:
         bodies = _shared_bodies(scene, self._offsets)
         self._names, self._pairs = bodies.names, bodies.pairs
         self._has_meshes = len(bodies.nodes) > 0
-        forest = (bodies.nodes, bodies.triangles, np.empty(STACK)) if self._has_meshes else None
+        bvh = (bodies.nodes, bodies.triangles, np.empty(STACK)) if self._has_meshes else None
         # For kernels: their first four arguments, the pairs of the held and the fixed object, and the other pairs.
-        self.model = (self._offsets, bodies.records, bodies.points, forest)
+        self.model = (self._offsets, bodies.records, bodies.points, bvh)
         self.object_pairs, self.other_pairs = np.split(self._pairs, [bodies.object_pairs])
 
         fixed = bodies.records["frame"] == FIXED
@@ -77,7 +77,7 @@ class Geometry:
         return self._names[mover], self._names[other]
 
     def contact_names(self, contact: int) -> tuple[str, str] | None:
-        """Name what touched in a sweep, if anything did."""
+        """Name what touched in a swept check, if anything did."""
         return None if contact == CLEAR else self.pair_names(contact)
 
     def pair_named(self, first: str, second: str) -> int:
@@ -153,7 +153,8 @@ class Geometry:
         """
         if not self._has_meshes:
             return None
-        flanges, robot = self.frames(joints)[:, FLANGE], robot_parts(self.scene)
+        robot = robot_parts(self.scene)
+        flanges = self.frames(joints)[:, FLANGE]
         rotations, origins = flanges[:, :, :3], flanges[:, None, :, 3]
         carried = [(part, solid) for part in (HELD_OBJECT, "gripper") for solid in robot[part][1]]
         world = [(part, solid) for part, solids in world_parts(self.scene).items() for solid in solids]
@@ -171,7 +172,7 @@ class Geometry:
             within_bounds = np.flatnonzero(((in_outer_frame >= low) & (in_outer_frame <= high)).all((1, 2)))
             if len(within_bounds) == 0:
                 continue
-            interior = Interior(grow(triangles(outer)))
+            interior = Interior(build_tree(triangles(outer)))
             for row in within_bounds:
                 if interior.count_within(in_outer_frame[row, 0]):
                     return int(row), part, other

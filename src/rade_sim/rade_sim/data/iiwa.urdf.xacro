@@ -1,6 +1,6 @@
 <?xml version="1.0"?>
 <!-- The arm, the gripper and the held object of `scene`, a file that rade_sim.description writes. The joints' axes and offsets
-     are those of rade_sim.arms, and the collision shapes are the capsules that the sweep uses.
+     are those of rade_sim.robot.model, and the collision shapes are the capsules of the swept check.
      With held:=false the held object has none, for a planner that attaches it itself. -->
 <robot name="iiwa" xmlns:xacro="http://www.ros.org/wiki/xacro">
   <xacro:arg name="held" default="true"/>

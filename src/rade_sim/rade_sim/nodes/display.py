@@ -53,11 +53,13 @@ def _line(name: str, text: str, colour: Colour, row: int) -> Marker:
 
 def _shapes(name: str, shapes: list[Shape], colour: Colour) -> Iterator[Marker]:
     for index, shape in enumerate(shapes):
-        if wire := shape.wire:  # rviz twists a LINE_STRIP at its corners, until it is too thin to see
-            ends, width = itertools.chain.from_iterable(itertools.pairwise(wire.points)), 2 * wire.radius
+        wire, box = shape.wire, shape.box
+        if wire:  # rviz twists a LINE_STRIP at its corners, until it is too thin to see
+            ends = itertools.chain.from_iterable(itertools.pairwise(wire.points))
+            width = 2 * wire.radius
             yield _marker(name, Marker.LINE_LIST, [width, 0, 0], colour, id=len(shapes) + index, points=_points(ends))
             yield _marker(name, Marker.SPHERE_LIST, [width] * 3, colour, id=index, points=_points(wire.points))
-        elif (box := shape.box) and box.rpy == UNTURNED:
+        elif box and box.rpy == UNTURNED:
             yield _at(_marker(name, Marker.CUBE, box.size, colour, id=index), box.centre)
         else:
             file = surface_file(shape.solid).as_uri()
@@ -81,17 +83,19 @@ class Display:
         node.create_timer(PERIOD_SECONDS, self._publish)
 
     def note(self, request: EpisodeRequest, transitions: Transitions) -> None:
-        """Take in a step."""
+        """Remember the first world's part of a step, if it is a move of an episode."""
         if request.exploring or request.reset_only:
             return
-        request = request._replace(role=PROTAGONIST) if request.role == RIVALS else request
+        if request.role == RIVALS:
+            request = request._replace(role=PROTAGONIST)
         if request.reset:
             self._paths = {role: [] for role in PATH_COLOURS} | {request.role: [request.starts[0, :7]]}
         elif request.move == 1:
             self._paths[request.role] = self._paths[ADVERSARY][-1:]
         if transitions.worlds[0] == 0:
             self._paths[request.role].append(transitions.joints[0])
-            self._last, self._noted = (request, transitions), time.monotonic()
+            self._last = (request, transitions)
+            self._noted = time.monotonic()
 
     def _publish(self) -> None:
         if self._markers.get_subscription_count():  # also before any move: the operator confirms it by the scenery
@@ -123,8 +127,10 @@ class Display:
         for role, path in self._paths.items():
             marker = _marker(ROLES[role], Marker.LINE_STRIP, [0.004, 0, 0], PATH_COLOURS[role], action=Marker.DELETE)
             if len(path) > 1:
-                poses = np.linspace(path[:-1], path[1:], 3, axis=1).reshape(-1, 7)  # a straight move is curved in space
-                marker.action, marker.points = Marker.ADD, _points(geometry.held_centres(poses))
+                waypoints = np.linspace(path[:-1], path[1:], 3, axis=1).reshape(
+                    -1, 7
+                )  # a straight move is curved in space
+                marker.action, marker.points = Marker.ADD, _points(geometry.held_centres(waypoints))
             yield marker
         nearest = geometry.nearest(last.joints[:1])
         closest = _marker("closest points", Marker.SPHERE_LIST, [0.015] * 3, NEAREST, points=_points(nearest.points[0]))

@@ -24,9 +24,10 @@ def _serve(graph_node: GraphNode) -> None:
     # When a bag is replayed, one node plays all the others' parts.
     player = graph_node.node.declare_parameter("player", "").value
     can_teleport = settings.capabilities.can_teleport
-    mover = player or ("simulator" if can_teleport else "arm")
-    leader = player or ("trials" if settings.kind == "trials" else "trainer")
-    moves, results = Outbox(graph_node, Moves, "moves", mover), Inbox(graph_node, MoveResults, "move_results", mover)
+    backend_node = player or ("simulator" if can_teleport else "arm")
+    requester = player or ("trials" if settings.kind == "trials" else "trainer")
+    moves = Outbox(graph_node, Moves, "moves", backend_node)
+    results = Inbox(graph_node, MoveResults, "move_results", backend_node)
     policies = [_policy(graph_node, role, player or role) for role in ROLES]
 
     def halt(cause: str) -> None:
@@ -36,8 +37,9 @@ def _serve(graph_node: GraphNode) -> None:
     monitor = Monitor(rules, caller(moves, results), settings.worlds, None if can_teleport else halt)
     turns = Turns(monitor, policies, settings.seed)
     # The monitor gives up on the trainer before the other nodes give up on the monitor, so the right one is named.
-    requests = Inbox(graph_node, EpisodeRequest, "episode_requests", leader, IDLE_PATIENCE / 2)
-    replies, display = Outbox(graph_node, Transitions, "transitions", leader), Display(graph_node.node, rules)
+    requests = Inbox(graph_node, EpisodeRequest, "episode_requests", requester, IDLE_PATIENCE / 2)
+    replies = Outbox(graph_node, Transitions, "transitions", requester)
+    display = Display(graph_node.node, rules)
     graph_node.follow_trainer()
     graph_node.announce()
     while True:
@@ -52,5 +54,5 @@ def _serve(graph_node: GraphNode) -> None:
 
 
 def main() -> int:
-    """Run the node."""
+    """Run the monitor node until the run is over, and return its exit status."""
     return run_node("monitor", _serve)

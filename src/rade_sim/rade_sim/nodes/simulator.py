@@ -17,10 +17,8 @@ def _serve(graph_node: GraphNode) -> None:
     graph_node.widths = field_widths(rules.observer.size)
     shown = graph_node.node.declare_parameter("gui", False).value
     simulator = settings.capabilities.open(rules.scene, settings.worlds, settings.speed, shown)
-    moves, results = (
-        Inbox(graph_node, Moves, "moves", "monitor", IDLE_PATIENCE),
-        Outbox(graph_node, MoveResults, "move_results", "monitor"),
-    )
+    moves = Inbox(graph_node, Moves, "moves", "monitor", IDLE_PATIENCE)
+    results = Outbox(graph_node, MoveResults, "move_results", "monitor")
     states = graph_node.node.create_publisher(JointState, "joint_states", 10)
 
     def publish_joints() -> None:
@@ -37,5 +35,5 @@ def _serve(graph_node: GraphNode) -> None:
 
 
 def main() -> int:
-    """Run the node."""
+    """Run the simulator node until the run is over, and return its exit status."""
     return run_node("simulator", _serve)

@@ -13,19 +13,23 @@ from sensor_msgs.msg import JointState
 
 from arl_common.ros.graph_node import GraphNode
 
-DISCOVERY_SECONDS, LISTENING_SECONDS, LONGEST_SECONDS = 4.0, 0.5, 30.0  # participants announce themselves every 3 s
+DISCOVERY_SECONDS = 4.0  # to find every topic, as DDS participants make themselves known every 3 s
+LISTENING_SECONDS = 0.5  # after the first message
+LONGEST_SECONDS = 30.0  # without any message
 
 
 def listen(topic: str | None) -> dict[str, list[tuple[list[str], list[float]]]]:
     """Return the names and positions of each message on `topic`, or on every topic of joint states."""
-    heard, topics = collections.defaultdict(list), set[str]()
+    received = collections.defaultdict(list)
+    topics: set[str] = set()
 
     def note(name: str, state: JointState) -> None:
-        heard[name].append((list(state.name), list(state.position)))
+        received[name].append((list(state.name), list(state.position)))
 
     with contextlib.closing(GraphNode("snapshot")) as graph_node:
         began = time.monotonic()
         end = began + LONGEST_SECONDS
+        earliest_end = began if topic else began + DISCOVERY_SECONDS
         while (now := time.monotonic()) < end:
             known = [
                 name
@@ -38,12 +42,12 @@ def listen(topic: str | None) -> dict[str, list[tuple[list[str], list[float]]]]:
                 )
                 topics.add(name)
             graph_node.spin(0.05)
-            if heard:
-                end = min(end, max(now + LISTENING_SECONDS, began + DISCOVERY_SECONDS * (not topic)))
-    return heard
+            if received:
+                end = min(end, max(now + LISTENING_SECONDS, earliest_end))
+    return received
 
 
 if __name__ == "__main__":
     with os.fdopen(os.dup(1), "w") as answer:
         os.dup2(2, 1)  # Fast DDS complains on standard output, as of another user's files in shared memory
-        json.dump(listen(next(iter(sys.argv[1:]), None)), answer)
+        json.dump(listen(sys.argv[1] if len(sys.argv) > 1 else None), answer)

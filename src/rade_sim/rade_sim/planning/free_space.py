@@ -1,4 +1,4 @@
-"""Planning a way between two poses, for arms that cannot jump. No plan is used before it has passed the sweep."""
+"""Planning paths in joint space, for arms that cannot teleport. No plan is used before it passes the swept check."""
 
 import itertools
 from typing import Protocol
@@ -12,11 +12,16 @@ from rade_sim.scene.schema import Scene
 from rade_sim.task.margins import Margins, displaced_contact, slack
 from rade_sim.task.shield import Shield
 
-MARGIN = 0.005
-# Backing off from what is too near: the largest change (rad) of a joint in a step, the steps, and the tries for each.
-BACK_OFF_STEP, BACK_OFF_STEPS, BACK_OFF_TRIES = 0.004, 25, 24
-GOAL_DRAWS, GOAL_CLEARANCE, GOAL_SURPLUS = 4000, 0.02, 0.01
-_WORKSPACE_STEP = 0.02  # radians between looks at the workspace
+MARGIN = 0.005  # metres
+# Backing off from what is too near.
+BACK_OFF_DELTA = 0.004  # radians, the largest change of a joint in one move
+BACK_OFF_MOVES = 25
+BACK_OFF_TRIES = 24  # for each move
+# The search for a configuration at which the task is done.
+GOAL_DRAWS = 4000
+GOAL_CLEARANCE = 0.02  # metres
+GOAL_SURPLUS = 0.01  # metres beyond the success distance
+_WORKSPACE_SPACING = 0.02  # radians between looks at the workspace
 
 
 class PlanningError(InputError):
@@ -27,17 +32,17 @@ class Planner(Protocol):
     """Anything that proposes paths."""
 
     def plan(self, start: np.ndarray, goal: np.ndarray, margins: Margins) -> np.ndarray | None:
-        """Return poses (n, 7) from `start` to `goal` whose straight moves should keep `margins`, or None."""
+        """Return waypoints (n, 7) from `start` to `goal` whose straight moves should keep `margins`, or None."""
 
 
-def subdivided(path: np.ndarray, step: float) -> np.ndarray:
-    """Return the same path with poses added, so that no joint turns more than `step` between two."""
-    parts = [np.linspace(a, b, 2 + int(np.abs(b - a).max() / step))[1:] for a, b in itertools.pairwise(path)]
+def subdivided(path: np.ndarray, max_delta: float) -> np.ndarray:
+    """Return the same path (n, 7) with waypoints added, so that no joint's delta exceeds `max_delta` (rad)."""
+    parts = [np.linspace(a, b, 2 + int(np.abs(b - a).max() / max_delta))[1:] for a, b in itertools.pairwise(path)]
     return np.vstack([path[:1], *parts])
 
 
 def _stricter(margins: Margins) -> Margins:
-    """Return what to ask of a planner, so that its path passes in either direction. A sweep is exact only to TOUCH."""
+    """Return what to ask of a planner, so that its path passes either way. A swept check is exact only to TOUCH."""
     surplus = 2 * TOUCH
     pose_error = margins.pose_error + 1000 * surplus if margins.pose_error else 0
     return margins._replace(nominal=margins.nominal + surplus, pose_error=pose_error)
@@ -51,21 +56,24 @@ class FreeSpace:
     """Where a planned path may go: within the joint limits, clear, and with the held centre in the workspace."""
 
     def __init__(self, scene: Scene) -> None:
-        self.scene, self.geometry, self.limits = scene, Geometry(scene), scene.robot.arm.path_limits
+        self.scene = scene
+        self.geometry = Geometry(scene)
+        self.limits = scene.robot.arm.path_limits
 
-    def inside(self, poses: np.ndarray) -> np.ndarray:
-        """Tell at which poses the held centre is in the workspace."""
-        return self.geometry.in_workspace(self.geometry.held_centres(poses))
+    def inside(self, joints: np.ndarray) -> np.ndarray:
+        """Tell at which of `joints` (n, 7) the held centre is in the workspace."""
+        return self.geometry.in_workspace(self.geometry.held_centres(joints))
 
     def objection(self, path: np.ndarray, margins: Margins) -> str | None:
         """Say what is wrong with a path (n, 7), if anything is."""
-        if not (np.abs(path) <= self.limits).all():
-            joint = (~(np.abs(path) <= self.limits)).any(0).argmax()
+        within = (np.abs(path) <= self.limits).all(0)  # false for a NaN too
+        if not within.all():
+            joint = within.argmin()
             return f"A{joint + 1} is within 1.5 degrees of its limit, or beyond"
         contact = self.geometry.swept_check(path[:-1], path[1:], margins=np.array([margins.nominal])).contacts.max()
         if contact != CLEAR:
             return "the {} touches the {}".format(*self.geometry.pair_names(contact))
-        if not self.inside(subdivided(path, _WORKSPACE_STEP)).all():
+        if not self.inside(subdivided(path, _WORKSPACE_SPACING)).all():
             return "the held centre is outside task.workspace"
         contact = displaced_contact(self.geometry, path[:-1], path[1:], margins)
         if contact != CLEAR:
@@ -83,48 +91,55 @@ class FreeSpace:
         If the arm is too near to something, it first backs off. If the goal is, the path ends just short of it.
         """
         self._check_ends(start, goal)
-        leaving, end = self.back_off(start, margins), self.back_off(goal, margins)[-1]
+        leaving = self.back_off(start, margins)
+        end = self.back_off(goal, margins)[-1]
         wanted = margins._replace(nominal=max(margins.nominal, self._roomy_margin(leaving[-1], end)))
         return np.vstack([leaving[:-1], self._plan(planner, leaving[-1], end, wanted)])
 
     def _roomy_margin(self, start: np.ndarray, goal: np.ndarray) -> float:
         return float(np.clip(self.geometry.nearest(np.array([start, goal])).clearances.min() / 2, 0, MARGIN))
 
-    def shortcut(self, poses: np.ndarray, margins: Margins) -> np.ndarray | None:
-        """Keep as few of the poses (n, 7) as make a path within `margins`, since an arm stops at each; else None."""
+    def shortcut(self, waypoints: np.ndarray, margins: Margins) -> np.ndarray | None:
+        """Keep as few `waypoints` (n, 7) as make a path within `margins`, since an arm stops at each; else None."""
         kept = [0]
-        while kept[-1] < len(poses) - 1:
-            ahead = range(len(poses) - 1, kept[-1], -1)
-            reached = next((k for k in ahead if not self.objection(poses[[kept[-1], k]], margins)), None)
+        while kept[-1] < len(waypoints) - 1:
+            ahead = range(len(waypoints) - 1, kept[-1], -1)
+            reached = next((k for k in ahead if not self.objection(waypoints[[kept[-1], k]], margins)), None)
             if reached is None:
                 return None
             kept.append(reached)
-        return poses[kept]
+        return waypoints[kept]
 
-    def back_off(self, pose: np.ndarray, margins: Margins) -> np.ndarray:
-        """Return a short path (n, 7) from `pose` to one that keeps `margins`, on which nothing comes nearer.
+    def back_off(self, start: np.ndarray, margins: Margins) -> np.ndarray:
+        """Return a short path (n, 7) from `start` to joints that keep `margins`, on which nothing comes nearer.
 
-        It is `pose` alone if that keeps them already.
+        It is `start` alone if that keeps them already.
         """
-        geometry, wanted, rng = self.geometry, _stricter(margins), generator(0, "backing off")
-        path, best = [pose], slack(geometry, pose[None], wanted)[0]
-        for _ in range(BACK_OFF_STEPS):
+        geometry = self.geometry
+        wanted = _stricter(margins)
+        rng = generator(0, "backing off")
+        path = [start]
+        best = slack(geometry, start[None], wanted)[0]
+        for _ in range(BACK_OFF_MOVES):
             if best >= 2 * TOUCH:
                 break
-            targets = path[-1] + BACK_OFF_STEP * rng.uniform(-1, 1, (BACK_OFF_TRIES, 7))
+            targets = path[-1] + BACK_OFF_DELTA * rng.uniform(-1, 1, (BACK_OFF_TRIES, 7))
             targets = targets[(np.abs(targets) <= self.scene.robot.arm.driven_limits).all(1) & self.inside(targets)]
             targets = targets[Shield(geometry, margins, path[-1][None]).allows(np.zeros(len(targets), int), targets)]
-            if len(targets) and (slacks := slack(geometry, targets, wanted)).max() > best:
+            if len(targets) == 0:
+                continue
+            slacks = slack(geometry, targets, wanted)
+            if slacks.max() > best:
                 path.append(targets[slacks.argmax()])
                 best = slacks.max()
         if best < 2 * TOUCH:
-            raise PlanningError(f"no pose near {pose.round(3).tolist()} {_keeping(margins)}")
+            raise PlanningError(f"no pose near {start.round(3).tolist()} {_keeping(margins)}")
         return np.array(path)
 
     def _check_ends(self, start: np.ndarray, goal: np.ndarray) -> None:
-        for pose, verb in ((start, "begin"), (goal, "end")):
-            if objection := self.objection(np.array([pose, pose]), Margins(0)):
-                raise PlanningError(f"no path can {verb} at {pose.round(3).tolist()}, where {objection}")
+        for joints, verb in ((start, "begin"), (goal, "end")):
+            if objection := self.objection(np.array([joints, joints]), Margins(0)):
+                raise PlanningError(f"no path can {verb} at {joints.round(3).tolist()}, where {objection}")
 
     def _plan(self, planner: Planner, start: np.ndarray, goal: np.ndarray, margins: Margins) -> np.ndarray:
         direct = np.array([start, goal])
@@ -139,19 +154,20 @@ class FreeSpace:
         return path
 
     def free_pose(self, near: np.ndarray) -> np.ndarray:
-        """Return a pose near another at which the task is done, and well clear of everything."""
-        rng, far = generator(0, "free poses"), self.scene.task.success_distance + GOAL_SURPLUS
-        poses = near + rng.normal(size=(GOAL_DRAWS, 7)) * rng.uniform(0.1, 1.2, (GOAL_DRAWS, 1))
-        poses = poses[(np.abs(poses) <= self.limits).all(1)]
-        apart = np.linalg.norm(self.geometry.held_centres(poses) - self.scene.fixed.centre, axis=1)
-        poses = poses[(apart >= far) & self.inside(poses)]
-        for pose in poses[np.linalg.norm(poses - near, axis=1).argsort()]:
-            if self.geometry.nearest(pose[None]).clearances[0] >= GOAL_CLEARANCE:
-                return np.array(pose)
+        """Return a configuration (7,) close to `near` at which the task is done, and well clear of everything."""
+        rng = generator(0, "free poses")
+        far = self.scene.task.success_distance + GOAL_SURPLUS
+        candidates = near + rng.normal(size=(GOAL_DRAWS, 7)) * rng.uniform(0.1, 1.2, (GOAL_DRAWS, 1))
+        candidates = candidates[(np.abs(candidates) <= self.limits).all(1)]
+        apart = np.linalg.norm(self.geometry.held_centres(candidates) - self.scene.fixed.centre, axis=1)
+        candidates = candidates[(apart >= far) & self.inside(candidates)]
+        for candidate in candidates[np.linalg.norm(candidates - near, axis=1).argsort()]:
+            if self.geometry.nearest(candidate[None]).clearances[0] >= GOAL_CLEARANCE:
+                return np.array(candidate)
         raise PlanningError(
             "found no clear pose in task.workspace at which the objects are task.success_distance apart"
         )
 
     def escape(self, planner: Planner, start: np.ndarray) -> np.ndarray:
-        """Return a checked path from a start to a free pose."""
+        """Return a checked path from a start to a configuration at which the task is done."""
         return self.checked_path(planner, start, self.free_pose(start))

@@ -7,7 +7,7 @@ from rade_sim.collision.geometry import Geometry
 from rade_sim.collision.kernels.kinematics import AXIS_COLUMNS, AXIS_SIGNS, FLANGE
 
 DAMPING = 1e-4
-LONGEST_STEP = 0.4  # radians of one joint in one iteration
+MAX_DELTA = 0.4  # radians of one joint in one iteration
 ITERATIONS = 40
 REACHED = 1e-5  # the largest error of a solution, in metres and in radians
 
@@ -28,8 +28,8 @@ def jacobians(frames: np.ndarray, points: np.ndarray) -> np.ndarray:
     return np.concatenate([linear, axes], axis=2).transpose(0, 2, 1)
 
 
-def least_steps(matrices: np.ndarray, twists: np.ndarray) -> np.ndarray:
-    """Return the shortest joint steps (n, 7) that give the twists (n, 6), damped near singularities."""
+def least_deltas(matrices: np.ndarray, twists: np.ndarray) -> np.ndarray:
+    """Return the shortest joint deltas (n, 7) that give the twists (n, 6), damped near singularities."""
     squares = matrices @ matrices.transpose(0, 2, 1) + DAMPING * np.eye(6)
     return (matrices.transpose(0, 2, 1) @ np.linalg.solve(squares, twists[..., None]))[..., 0]
 
@@ -47,7 +47,7 @@ def solve(
         flange = frames[:, FLANGE]
         rotations = Rotation.from_matrix(flanges[:, :3, :3] @ flange[:, :, :3].transpose(0, 2, 1)).as_rotvec()
         errors = np.hstack([flanges[:, :3, 3] - flange[:, :, 3], rotations])
-        steps = least_steps(jacobians(frames, flange[:, :, 3]), errors)
-        excess = np.maximum(1, np.abs(steps).max(1, keepdims=True) / LONGEST_STEP)
-        joints = np.clip(joints + steps / excess, -limits, limits)
+        deltas = least_deltas(jacobians(frames, flange[:, :, 3]), errors)
+        excess = np.maximum(1, np.abs(deltas).max(1, keepdims=True) / MAX_DELTA)
+        joints = np.clip(joints + deltas / excess, -limits, limits)
     return joints, np.abs(errors).max(1) < REACHED

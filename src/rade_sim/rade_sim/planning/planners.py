@@ -28,7 +28,7 @@ REACH = 0.2  # radians by which a tree grows at a time
 
 
 class OmplPlanner:
-    """OMPL's RRT-Connect, with our sweep as its test of a motion. The same question gets the same path."""
+    """OMPL's RRT-Connect, with the swept check as its test of a motion. The same question gets the same path."""
 
     def __init__(self, scene: Scene, seconds: float = SECONDS) -> None:
         self._space, self._seconds = FreeSpace(scene), seconds
@@ -79,7 +79,8 @@ def choose_planners(name: str = "auto") -> list[str]:
     if name not in known:
         raise InputError(f"planner: should be one of auto, {', '.join(sorted(known))}, but is {name!r}")
     if not find_spec(name):
-        require(*NEEDS.keys() & {name})
+        if name in NEEDS:  # then the error can say how to install it
+            require(name)
         raise InputError(f"planner: {name} is not installed")
     return [name]
 
@@ -115,7 +116,8 @@ class PlannerProcess:
     def __init__(
         self, name: str, scene: Scene, seconds: float = SECONDS, idle: Callable[[], None] | None = None
     ) -> None:
-        self._names, self._auto = choose_planners(name), name == "auto"
+        self._names = choose_planners(name)
+        self._auto = name == "auto"
         self._scene, self._seconds, self._idle = scene, seconds, idle
         self._process: Any = None
         self._loaded: str | None = None
@@ -133,7 +135,8 @@ class PlannerProcess:
                 self._load(name)
                 with contextlib.suppress(ConnectionError):  # it has just died, which the wait for its reply reports
                     self._pipe.send((start, goal, margins))
-                if (path := self._reply()) is not None:
+                path = self._reply()
+                if path is not None:
                     return path
             except (ChildProcessError, TimeoutError) as failure:
                 if not self._auto:
@@ -175,7 +178,7 @@ class PlannerProcess:
             raise
 
     def close(self) -> None:
-        """End the process."""
+        """Kill the planner's process, if one runs. The next question starts another."""
         if self._process:
             self._process.kill()
             self._process.join()

@@ -1,7 +1,7 @@
 """The robot model: the iiwa's kinematic chain, and each size's dimensions and limits from `data/arms.yaml`.
 
-Joints count from 0 to 6, and links from 0 (the base) to 7 (the flange). Joint k turns link k + 1 against link k. With
-all joints at zero the arm points straight up, and every link's axes are parallel to the base's.
+Joints count from 0 to 6, and links from 0 (the base) to 7 (the flange). Joint k rotates link k + 1 against link k.
+With all joints at zero the arm points straight up, and every link's axes are parallel to the base's.
 """
 
 import collections
@@ -16,7 +16,7 @@ from arl_common.inputs import Checked, read_yaml
 
 DATA = Path(__file__).parents[1] / "data"
 JOINT_NAMES = tuple(f"A{number}" for number in range(1, 8))
-# The axis about which each joint turns, in the frames of both its links. The kernels handle ±y and ±z.
+# The axis about which each joint rotates, in the frames of both its links. The kernels handle ±y and ±z.
 JOINT_AXES = ((0, 0, 1), (0, 1, 0), (0, 0, 1), (0, -1, 0), (0, 0, 1), (0, 1, 0), (0, 0, 1))
 # The straight segments of the arm, each with the link along whose z axis it runs to the next link's origin.
 SEGMENT_LINKS = {"base": 0, "upper arm": 2, "forearm": 4, "wrist": 6}
@@ -46,17 +46,17 @@ class RobotModel(Checked):
 
     @property
     def limits(self) -> np.ndarray:
-        """How far (7,) each joint turns either way, in radians."""
+        """How far (7,) each joint rotates either way, in radians."""
         return np.radians(self.limits_deg)
 
     @property
     def driven_limits(self) -> np.ndarray:
-        """How far a move may turn the joints of an arm behind a controller. Drivers keep a degree from the limits."""
+        """The limits (7,), in radians, of an arm behind a controller. Drivers keep a degree from the model's."""
         return self.limits - np.radians(2)
 
     @property
     def path_limits(self) -> np.ndarray:
-        """The same for planned paths. It is a little more, so that one can begin where a policy has left the arm."""
+        """The limits (7,), in radians, of planned paths: a little wider, so one can begin where a policy ended."""
         return self.limits - np.radians(1.5)
 
 

@@ -26,7 +26,8 @@ class Trajectory:
     def __init__(
         self, arm: RobotModel, start: np.ndarray, end: np.ndarray, speed: float, braking: float = np.inf
     ) -> None:
-        self.start, self.end, self._acceleration = start, end, arm.acceleration
+        self.start, self.end = start, end
+        self._acceleration = arm.acceleration
         distances = np.abs(end - start)
         self.duration: float = max(
             SHORTEST_SECONDS,

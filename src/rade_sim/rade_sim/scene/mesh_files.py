@@ -62,7 +62,8 @@ def _reader_version() -> str:
 
 @functools.lru_cache(64)
 def _read(path: Path, *_: int) -> MeshFile:
-    data, kind = path.read_bytes(), FORMATS[path.suffix.lower()[1:]]
+    data = path.read_bytes()
+    kind = FORMATS[path.suffix.lower()[1:]]
     if kind == "gltf" and b'"uri"' in data:  # its triangles may be in other files, which its own bytes say nothing of
         triangles = _parse(path, data, kind)
     else:

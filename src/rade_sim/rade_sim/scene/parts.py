@@ -1,4 +1,4 @@
-"""The named parts of a scene, and which of them must not touch. The sweep and Gazebo both follow this."""
+"""The named parts of a scene, and which of them must not touch. The swept check and Gazebo follow this."""
 
 from rade_sim.robot.model import FLANGE_LINK, SEGMENT_LINKS
 from rade_sim.scene.schema import Scene

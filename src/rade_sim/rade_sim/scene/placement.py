@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rade_sim.scene.schema import Part, Scene
-from rade_sim.scene.shapes import Cylinder, Wire, rotation
+from rade_sim.scene.shapes import Box, Cylinder, Wire, rotation
 
 Outline = dict[str, Any]
 SAME = 2e-5  # metres within which a moved object counts as the same object
@@ -22,11 +22,12 @@ def moved(part: Part, transform: np.ndarray) -> dict[str, Any]:
         return (np.array(points) @ transform[:3, :3].T + transform[:3, 3]).round(7).tolist()
 
     values = part.model_dump(mode="json", exclude_none=True)
-    for solid in (solid for shape in values["shapes"] for solid in shape.values()):
+    for shape in values["shapes"]:
+        [solid] = shape.values()
         solid |= {name: shifted(solid[name]) for name in _POSE_FIELDS - {"rpy"} if name in solid}
         if "rpy" in solid:
-            turn = Rotation.from_matrix(transform[:3, :3] @ rotation(solid["rpy"]))
-            solid["rpy"] = turn.as_euler("xyz").round(8).tolist()
+            rotated = Rotation.from_matrix(transform[:3, :3] @ rotation(solid["rpy"]))
+            solid["rpy"] = rotated.as_euler("xyz").round(8).tolist()
     return values | {"centre": shifted(values["centre"])}
 
 
@@ -37,7 +38,7 @@ def _anchors(part: Part) -> list[list[float]]:
         if isinstance(solid, Wire | Cylinder):
             points.append(np.array(solid.points if isinstance(solid, Wire) else solid.ends))
         else:
-            origin = np.array(getattr(solid, "centre", None) or getattr(solid, "position"))  # noqa: B009 (a box's or a mesh's)
+            origin = np.array(solid.centre if isinstance(solid, Box) else solid.position)
             points.append(origin + 0.1 * np.vstack([np.zeros(3), rotation(solid.rpy).T]))
     return np.vstack(points).tolist()
 
@@ -65,34 +66,40 @@ def _offset(before: dict[str, Any], after: dict[str, Any]) -> np.ndarray | None:
     old, new = np.array(before["points"]), np.array(after["points"])
     if before["shapes"] != after["shapes"] or old.shape != new.shape:
         return None
-    faint = 1e-5 * np.eye(3)  # decides a turn that the points leave open, as about a straight wire
-    turn = Rotation.align_vectors(np.vstack([new - new[0], faint]), np.vstack([old - old[0], faint]))[0]
-    rigid = np.abs(turn.apply(old - old[0]) - (new - new[0])).max() < SAME
-    return np.append(new[0] - old[0], turn.as_rotvec()) if rigid else None
+    faint = 1e-5 * np.eye(3)  # decides a rotation that the points leave open, as about a straight wire
+    best_fit = Rotation.align_vectors(np.vstack([new - new[0], faint]), np.vstack([old - old[0], faint]))[0]
+    rigid = np.abs(best_fit.apply(old - old[0]) - (new - new[0])).max() < SAME
+    return np.append(new[0] - old[0], best_fit.as_rotvec()) if rigid else None
 
 
-def objection(trained: Outline, scene: Scene, millimetres: float, turn: float) -> str | None:
+def objection(trained: Outline, scene: Scene, millimetres: float, rotation_per_mm: float) -> str | None:
     """Say how a scene differs from the one of an outline by more than a pose error of `millimetres`, if it does.
 
-    The error turns the object by `turn` degrees for each mm.
+    The error rotates the object by `rotation_per_mm` degrees for each mm.
     """
-    present, offsets, radians_per_mm = outline(scene), {}, np.radians(turn)
+    present = outline(scene)
+    radians_per_mm = np.radians(rotation_per_mm)
     for name in ("robot", "obstacles", "task"):
-        if (old := trained[name]) != (new := present[name]):
-            keys = [f".{key}" for key in old if old[key] != new[key]] if isinstance(old, dict) else [""]
-            return f"{name}{keys[0]} differs"
+        old, new = trained[name], present[name]
+        if old != new:
+            if not isinstance(old, dict):
+                return f"{name} differs"
+            keys = [key for key in old if old[key] != new[key]]
+            return f"{name}.{keys[0]} differs"
+    offsets = {}
     for name, title in _OBJECTS.items():
-        if (offset := _offset(trained[name], present[name])) is None:
+        offset = _offset(trained[name], present[name])
+        if offset is None:
             return f"{name}.shapes or {name}.centre differs by more than a change of pose"
-        # The grasp's axes turn with the flange, so its whole change may fall on one of the base's.
+        # The grasp's axes rotate with the flange, so its whole change may fall on one of the base's.
         sizes = np.linalg.norm(offset.reshape(2, 3), np.inf if name == "fixed" else 2, axis=1)
         offsets[title] = sizes / (0.001, radians_per_mm)
     if np.sum(list(offsets.values()), axis=0).max() <= millimetres + 0.01:
         return None
     moves = [
-        f"{title} has moved by up to {shift:.1f} mm and {np.degrees(turned * radians_per_mm):.2f} degrees"
-        for title, (shift, turned) in offsets.items()
-        if max(shift, turned) > 0.01
+        f"{title} has moved by up to {shift:.1f} mm and {np.degrees(angle * radians_per_mm):.2f} degrees"
+        for title, (shift, angle) in offsets.items()
+        if max(shift, angle) > 0.01
     ]
     bound = f"{millimetres:g} mm and {np.degrees(millimetres * radians_per_mm):g} degrees on each axis"
     return f"{', and '.join(moves)}; it was trained for {bound}, in all"

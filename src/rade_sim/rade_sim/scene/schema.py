@@ -24,8 +24,8 @@ from rade_sim.scene.surfaces import corners
 MAX_SHAPES = 200
 PACKAGED = {path.stem: path for path in sorted((DATA / "scenes").glob("*.yaml"))}
 
-Pose = Annotated[tuple[Number, ...], count(7)]
-Starts = Annotated[list[Pose], Field(min_length=1)]
+Configuration = Annotated[tuple[Number, ...], count(7)]  # the seven joint angles
+Starts = Annotated[list[Configuration], Field(min_length=1)]
 
 
 class Robot(Checked):
@@ -58,7 +58,8 @@ class Part(Checked):
     def _centred(self) -> Self:
         if not self.centre:
             points = np.vstack([corners(shape.solid) for shape in self.shapes])
-            vars(self)["centre"] = tuple(((points.min(0) + points.max(0)) / 2).round(5).tolist())
+            middle = (points.min(0) + points.max(0)) / 2
+            vars(self)["centre"] = tuple(middle.round(5).tolist())  # the model is frozen to plain assignment
         return self
 
 
@@ -127,7 +128,8 @@ class Scene(Checked):
 
         def copy(content: MeshFile) -> str:
             (path.parent / "meshes").mkdir(exist_ok=True)
-            write_atomically(path.parent / (name := f"meshes/{content.digest}.stl"), stl_bytes(content.triangles))
+            name = f"meshes/{content.digest}.stl"
+            write_atomically(path.parent / name, stl_bytes(content.triangles))
             return name
 
         write_atomically(path, _as_yaml(json.dumps(self._values(copy))))
@@ -141,7 +143,8 @@ class Scene(Checked):
         """Return a scene that was `packed`. Whatever the values say, it reads no file of the user's."""
 
         def restored(value: Any) -> Any:
-            if isinstance(value, dict) and isinstance(text := value.get("file"), str):
+            if isinstance(value, dict) and isinstance(value.get("file"), str):
+                text = value["file"]
                 try:
                     data = zlib.decompressobj().decompress(base64.b64decode(text), MAX_BYTES)
                 except (ValueError, zlib.error):
@@ -155,7 +158,9 @@ class Scene(Checked):
 
     def with_starts(self, starts: dict[str, np.ndarray]) -> Self:
         """Return the same scene with other starts."""
-        return self.parse(dict(self) | {"starts": {name: poses.tolist() for name, poses in starts.items()}}, self.name)
+        return self.parse(
+            dict(self) | {"starts": {name: joints.tolist() for name, joints in starts.items()}}, self.name
+        )
 
     def find_starts(self, name_or_file: str) -> np.ndarray:
         """Return the starts (n, 7) of that name in the scene, or those of a starts file."""
@@ -182,7 +187,9 @@ class _StartsFile(Checked):
 
 def check_limits(starts: Sequence[tuple[float, ...]], arm: RobotModel, field: str) -> None:
     """Raise an `InputError` that names the first angle beyond its joint's limit."""
-    for index, joint in np.argwhere(np.abs(starts).reshape(-1, 7) > arm.limits)[:1]:
+    beyond = np.argwhere(np.abs(starts).reshape(-1, 7) > arm.limits)
+    if len(beyond):
+        index, joint = beyond[0]
         hint = "; angles are in radians, not degrees" if np.abs(starts[index]).max() > 2 * np.pi else ""
         raise InputError(
             f"{field}[{index}]: {JOINT_NAMES[joint]} is {starts[index][joint]:g}, "

@@ -30,7 +30,8 @@ def count(size: int) -> BeforeValidator:
 
     def check(values: Any) -> Any:
         if isinstance(values, list | tuple) and len(values) != size:
-            raise ValueError(f"needs {size} numbers, but has {len(values)}{DECIMAL_HINT * (len(values) > size)}")
+            hint = DECIMAL_HINT if len(values) > size else ""
+            raise ValueError(f"needs {size} numbers, but has {len(values)}{hint}")
         return values
 
     return BeforeValidator(check)
@@ -58,12 +59,12 @@ UNTURNED = (0.0, 0.0, 0.0)
 
 def rotation(rpy: tuple[float, ...]) -> np.ndarray:
     """Return the matrix of a roll, a pitch and a yaw about the fixed x, y and z axes, as in URDF."""
-    (cr, cp, cy), (sr, sp, sy) = np.cos(rpy), np.sin(rpy)
-    about_z, about_y = (
-        np.array([[cy, -sy, 0], [sy, cy, 0], [0, 0, 1]]),
-        np.array([[cp, 0, sp], [0, 1, 0], [-sp, 0, cp]]),
-    )
-    return about_z @ about_y @ np.array([[1, 0, 0], [0, cr, -sr], [0, sr, cr]])
+    cr, cp, cy = np.cos(rpy)
+    sr, sp, sy = np.sin(rpy)
+    about_x = np.array([[1, 0, 0], [0, cr, -sr], [0, sr, cr]])
+    about_y = np.array([[cp, 0, sp], [0, 1, 0], [-sp, 0, cp]])
+    about_z = np.array([[cy, -sy, 0], [sy, cy, 0], [0, 0, 1]])
+    return about_z @ about_y @ about_x
 
 
 class Wire(Checked):
@@ -74,7 +75,7 @@ class Wire(Checked):
 
 
 class Box(Checked):
-    """A box whose edges lie along the axes, unless it is turned about its centre."""
+    """A box whose edges lie along the axes, unless it is rotated about its centre."""
 
     centre: Point
     size: Annotated[tuple[Length, ...], count(3)]
@@ -95,7 +96,7 @@ class Cylinder(Checked):
 
 
 class Mesh(Checked):
-    """A file's triangles: scaled, then turned about the file's origin, which is then put at `position`."""
+    """A file's triangles: scaled, then rotated about the file's origin, which is then put at `position`."""
 
     file: str
     units: Literal["m", "cm", "mm", "in"] | None = None
@@ -116,7 +117,8 @@ class Mesh(Checked):
 
     @model_validator(mode="after")
     def _plausible(self) -> Self:
-        across, (least, most) = self.content.size * self.factor, PLAUSIBLE_METRES
+        across = self.content.size * self.factor
+        least, most = PLAUSIBLE_METRES
         if across > (MAX_METRES if self.units else most) or across < least:
             hint = (
                 "it seems to be in millimetres; give the units mm"
@@ -128,7 +130,7 @@ class Mesh(Checked):
 
     @property
     def content(self) -> MeshFile:
-        """What the file holds."""
+        """The file's triangles, in its own units and frame."""
         return read_mesh(Path(self.file))
 
     @property
@@ -160,5 +162,5 @@ class Shape(Checked):
 
     @property
     def solid(self) -> Solid:
-        """The solid."""
+        """The one of `wire`, `box`, `cylinder` and `mesh` that is given."""
         return next(solid for _, solid in self if solid is not None)

@@ -1,4 +1,4 @@
-"""Every solid as triangles: for the sweep of those that are not simple, for other programs, and for drawing."""
+"""Every solid as triangles: for the swept check of those that are not simple, for other programs, and to draw."""
 
 import itertools
 from pathlib import Path
@@ -25,11 +25,12 @@ def triangles(solid: Solid) -> np.ndarray:
         return np.array(
             creation.cylinder(solid.radius / np.cos(np.pi / sides), sections=sides, segment=solid.ends).triangles
         )
-    fine, points = solid.radius > 0.02, np.array(solid.points)
-    ball = creation.icosphere(1 + fine, solid.radius).triangles
+    points = np.array(solid.points)
+    subdivisions, sections = (2, 24) if solid.radius > 0.02 else (1, 12)
+    ball = creation.icosphere(subdivisions, solid.radius).triangles
     segments = [ends for ends in itertools.pairwise(points) if (ends[0] != ends[1]).any()]
-    rods = [creation.cylinder(solid.radius, segment=ends, sections=24 if fine else 12).triangles for ends in segments]
-    return np.vstack([*rods, *(ball + point for point in points)])
+    cylinders = [creation.cylinder(solid.radius, segment=ends, sections=sections).triangles for ends in segments]
+    return np.vstack([*cylinders, *(ball + point for point in points)])
 
 
 def corners(solid: Solid) -> np.ndarray:

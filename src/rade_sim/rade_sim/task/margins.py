@@ -23,17 +23,19 @@ class Margins(NamedTuple):
 
     nominal: float
     pose_error: float = 0.0
-    turn: float = USUAL_TURN  # degrees for each mm of that error
+    rotation_per_mm: float = USUAL_TURN  # degrees for each mm of that error
 
     @property
     def error_bounds(self) -> np.ndarray:
         """The largest offset (6,) of the fixed object on each axis."""
-        return pose_error.bounds(self.pose_error, self.turn)
+        return pose_error.bounds(self.pose_error, self.rotation_per_mm)
 
     @property
     def extreme_errors(self) -> np.ndarray:
         """The offsets (64, 6) at the corners of the pose error; none (0, 6) if there is no error."""
-        return _CORNERS * self.error_bounds if self.pose_error else _CORNERS[:0]
+        if not self.pose_error:
+            return np.empty((0, 6))
+        return _CORNERS * self.error_bounds
 
     def extreme_poses(self, centre: np.ndarray) -> np.ndarray:
         """Return the `extreme_errors` as transforms (k, 3, 4) of a fixed object with this `centre` (3,)."""
@@ -72,6 +74,7 @@ def displaced_contact(geometry: Geometry, starts: np.ndarray, ends: np.ndarray, 
     near = geometry.swept_check(starts, ends, margins=reach, fixed_only=True).contacts != CLEAR
     if not near.any():
         return CLEAR
-    placed, margin = margins.extreme_poses(geometry.fixed_centre), np.array([DISPLACED_MARGIN])
+    placed = margins.extreme_poses(geometry.fixed_centre)
+    margin = np.array([DISPLACED_MARGIN])
     starts, ends = starts[near].repeat(len(placed), 0), ends[near].repeat(len(placed), 0)
     return int(geometry.swept_check(starts, ends, placed, margin, fixed_only=True).contacts.max())

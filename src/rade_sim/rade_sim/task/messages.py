@@ -12,7 +12,8 @@ from arl_common.protocol import PROTAGONIST
 from rade_sim.task.state import JOINT_COUNT, STATE_SIZE, WorldState
 
 RESET, MOVE = 0, 1  # the kinds of `Moves`
-_NO_STATES, _NO_JOINT_VALUES = np.empty((0, STATE_SIZE)), np.empty((0, JOINT_COUNT))
+_NO_STATES = np.empty((0, STATE_SIZE))
+_NO_JOINT_VALUES = np.empty((0, JOINT_COUNT))
 
 
 class Outcome(enum.IntEnum):
@@ -71,7 +72,9 @@ class Moves(NamedTuple):
         cls, worlds: np.ndarray, targets: np.ndarray, role: int = PROTAGONIST, refused: np.ndarray | None = None
     ) -> Self:
         """Ask for one move in each of `worlds`."""
-        return cls(worlds, targets, _NO_STATES, role, MOVE, np.zeros(len(worlds), bool) if refused is None else refused)
+        if refused is None:
+            refused = np.zeros(len(worlds), bool)
+        return cls(worlds, targets, _NO_STATES, role, MOVE, refused)
 
 
 class MoveResults(NamedTuple):
@@ -102,7 +105,8 @@ class Transitions(NamedTuple):
     @classmethod
     def of_reset(cls, clearances: np.ndarray) -> Self:
         """Return the reply to a request that only resets: no transition, and the least clearances on the way."""
-        return cls(*[np.empty(0, np.uint8)] * len(cls._fields))._replace(clearances=clearances)
+        empty = dict.fromkeys(cls._fields, np.empty(0, np.uint8))
+        return cls(**empty)._replace(clearances=clearances)
 
     @property
     def joints(self) -> np.ndarray:

@@ -17,13 +17,13 @@ Propose = Callable[[np.ndarray, int], np.ndarray]  # from worlds and the attempt
 
 
 @kernel
-def _clip(deltas: np.ndarray, step: float, joints: np.ndarray, limits: np.ndarray, targets: np.ndarray) -> bool:
-    """Clip `deltas` in place and fill in `targets`. Return whether all the deltas were finite."""
+def _clip(deltas: np.ndarray, max_delta: float, joints: np.ndarray, limits: np.ndarray, targets: np.ndarray) -> bool:
+    """Clip `deltas` (n, 7) in place and fill in `targets` (n, 7), in radians. Return whether all deltas were finite."""
     for k in range(len(deltas)):
         for j in range(7):
             if not np.isfinite(deltas[k, j]):
                 return False
-            deltas[k, j] = min(max(deltas[k, j], -step), step)
+            deltas[k, j] = min(max(deltas[k, j], -max_delta), max_delta)
             targets[k, j] = min(max(joints[k, j] + deltas[k, j], -limits[j]), limits[j])
     return True
 
@@ -60,7 +60,8 @@ class Monitor:
         # What follows from the states, kept because each move needs it.
         self.joints = np.zeros((worlds, 7))
         self._believed_offsets = np.zeros((worlds, 6))
-        self._believed, self._grasps = np.tile(NOMINAL, (2, worlds, 1, 1))
+        self._believed = np.tile(NOMINAL, (worlds, 1, 1))
+        self._grasps = np.tile(NOMINAL, (worlds, 1, 1))
         self._fixed_centres = np.zeros((worlds, 3))
         self._distances = np.zeros(worlds)
         self._move_counts = np.zeros(worlds, np.int64)
@@ -77,11 +78,15 @@ class Monitor:
         measured = self._backend(Moves.reset(worlds, states))
         states = states._replace(joints=measured.joints)
         believed = displacements(states.believed_offset, geometry.fixed_centre)
-        grasps, fixed_centres = rules.grasps(states), rules.fixed_centres(states)
+        grasps = rules.grasps(states)
+        fixed_centres = rules.fixed_centres(states)
 
-        self.states[worlds], self.joints[worlds] = states.rows(), states.joints
-        self._believed_offsets[worlds], self._believed[worlds] = states.believed_offset, believed
-        self._grasps[worlds], self._fixed_centres[worlds] = grasps, fixed_centres
+        self.states[worlds] = states.rows()
+        self.joints[worlds] = states.joints
+        self._believed_offsets[worlds] = states.believed_offset
+        self._believed[worlds] = believed
+        self._grasps[worlds] = grasps
+        self._fixed_centres[worlds] = fixed_centres
         self.observations[worlds] = rules.observer(states.joints, believed)
         _, self._distances[worlds] = rules.judge(states.joints, measured.contacts, fixed_centres, grasps)
         self._move_counts[worlds] = 0
@@ -89,8 +94,9 @@ class Monitor:
 
     def step_protagonist(self, worlds: np.ndarray, propose: Propose) -> Transitions:
         """Make one move in each of `worlds`, unless the shield refuses it."""
-        rules, joints = self.rules, self.joints.take(worlds, 0)
-        deltas, targets = self._aim(propose(worlds, 0), joints, rules.max_delta)
+        rules = self.rules
+        joints = self.joints.take(worlds, 0)
+        deltas, targets = self._clip_moves(propose(worlds, 0), joints, rules.max_delta)
         refused = self._shield(worlds, joints, deltas, targets, propose) if self._tries else None
         before = self._distances.take(worlds)
         made = self._carry_out(PROTAGONIST, worlds, deltas / rules.max_delta, targets, refused)
@@ -102,8 +108,9 @@ class Monitor:
 
     def step_adversary(self, worlds: np.ndarray, propose: Propose) -> Transitions:
         """Make one move in each of `worlds`, unless it would collide, leave the workspace or finish the task."""
-        rules, joints = self.rules, self.joints.take(worlds, 0)
-        deltas, targets = self._aim(propose(worlds, 0), joints, rules.adversary_max_delta)
+        rules = self.rules
+        joints = self.joints.take(worlds, 0)
+        deltas, targets = self._clip_moves(propose(worlds, 0), joints, rules.adversary_max_delta)
         shield = Shield(rules.geometry, self._adversary_margins, joints, self._believed_offsets.take(worlds, 0))
         allowed = shield.allows(np.arange(len(worlds)), targets)
         outcomes, _ = self._judge(worlds, targets, np.full(len(worlds), CLEAR))
@@ -113,13 +120,14 @@ class Monitor:
     def _judge(self, worlds: np.ndarray, joints: np.ndarray, contacts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.rules.judge(joints, contacts, self._fixed_centres.take(worlds, 0), self._grasps.take(worlds, 0))
 
-    def _aim(self, proposed: np.ndarray, joints: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
-        """Return the deltas, clipped to `step`, and the targets, clipped to the joint limits."""
-        deltas, targets = np.array(proposed, np.float64, order="C"), np.empty_like(joints)
+    def _clip_moves(self, proposed: np.ndarray, joints: np.ndarray, max_delta: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the deltas, clipped to `max_delta`, and the targets, clipped to the joint limits."""
+        deltas = np.array(proposed, np.float64, order="C")
+        targets = np.empty_like(joints)
         error: Exception
         if deltas.shape != joints.shape:
             error = ValueError(f"joint deltas must have the shape {joints.shape}, but have {deltas.shape}")
-        elif not _clip(deltas, step, joints, self.rules.limits, targets):
+        elif not _clip(deltas, max_delta, joints, self.rules.limits, targets):
             error = FloatingPointError("the policy asked for a non-finite joint delta; no move was made")
         else:
             return deltas, targets
@@ -131,13 +139,14 @@ class Monitor:
         self, worlds: np.ndarray, joints: np.ndarray, deltas: np.ndarray, targets: np.ndarray, propose: Propose
     ) -> np.ndarray:
         """Replace, in `deltas` and `targets`, the moves that come too near. Return where no other was found."""
-        rules, refused = self.rules, np.ones(len(joints), bool)
+        rules = self.rules
+        refused = np.ones(len(joints), bool)
         shield = Shield(rules.geometry, rules.margins, joints, self._believed_offsets.take(worlds, 0))
         for attempt, length in enumerate(self._tries):
             rows = np.flatnonzero(refused)
-            if attempt:
+            if attempt > 0:  # the first try is already in `deltas` and `targets`
                 proposed = length * propose(worlds[rows], attempt)
-                deltas[rows], targets[rows] = self._aim(proposed, joints[rows], rules.max_delta)
+                deltas[rows], targets[rows] = self._clip_moves(proposed, joints[rows], rules.max_delta)
             rows = rows[shield.keeps_margin(rows, targets[rows])]
             allowed = shield.allows_for_error(rows, targets[rows])
             refused[rows[allowed]] = False
@@ -165,8 +174,10 @@ class Monitor:
             outcomes[refused] = BLOCKED
         observations = self.observations.take(worlds, 0)
         following = self.rules.observer(measured.joints, self._believed.take(worlds, 0))
-        self.joints[worlds] = self.states[worlds, :7] = measured.joints
-        self.observations[worlds], self._distances[worlds] = following, distances
+        self.joints[worlds] = measured.joints
+        self.states[worlds, :7] = measured.joints
+        self.observations[worlds] = following
+        self._distances[worlds] = distances
         return Transitions(
             worlds,
             observations,

@@ -1,8 +1,8 @@
 """What a policy sees: a list of named terms, each of which fills its own columns.
 
 To add a term, write a function under `@term` and name it in `OBSERVATIONS`. The function is a numba kernel, so it
-allocates nothing, and uses the vectors of `kernels.vectors`. Scale its values to about -2 to 2. A policy file stores
-its terms' names and widths, and runs only with the same ones.
+allocates nothing, and uses the vectors of `collision.kernels.vectors`. Scale its values to about -2 to 2. A policy
+file stores its terms' names and widths, and runs only with the same ones.
 """
 
 import math
@@ -14,7 +14,7 @@ import numpy as np
 
 from arl_common.jit import kernel
 from rade_sim.collision.geometry import NOMINAL, Geometry
-from rade_sim.collision.kernels.distance import Forest, closest_pair
+from rade_sim.collision.kernels.distance import Bvh, closest_pair
 from rade_sim.collision.kernels.kinematics import FIXED, FLANGE, FRAME_COUNT, forward, place_fixed, place_held, velocity
 from rade_sim.collision.kernels.vectors import Vector, column, dot, minus, store, to_local, to_world, unit, vector
 from rade_sim.scene.surfaces import corners
@@ -33,7 +33,7 @@ class Belief(NamedTuple):
     """
 
     joints: np.ndarray  # (7,), in radians
-    frames: np.ndarray  # as in `kernels.kinematics`
+    frames: np.ndarray  # as in `collision.kernels.kinematics`
     held_centre: Vector
     held_centre_in_flange_frame: Vector
     fixed_centre: Vector
@@ -133,7 +133,8 @@ def distance_gradient(belief: Belief, out: np.ndarray) -> None:
         out[joint] = 2 * dot(apart, velocity(belief.frames, joint, belief.held_centre))
 
 
-# The terms of each value of the setting `observation`, in the order of their columns.
+# The terms of each value of the setting `observation`, in the order of their columns. `settings.py` lists the same
+# keys, since it must not import numba.
 OBSERVATIONS: dict[str, tuple[Term, ...]] = {
     "relative": (
         joint_angles,
@@ -189,7 +190,7 @@ def _observe(
     offsets: np.ndarray,
     bodies: np.ndarray,
     points: np.ndarray,
-    forest: Forest,
+    bvh: Bvh,
     object_pairs: np.ndarray,
     other_pairs: np.ndarray,
     centres: np.ndarray,
@@ -204,8 +205,8 @@ def _observe(
         forward(offsets, joints[row], joints[row], 0.0, frames)
         place_held(frames, _NOMINAL_GRASP)
         place_fixed(frames, believed[row % len(believed)])
-        gap, _, on_held, on_fixed = closest_pair(bodies, points, forest, object_pairs, frames, np.inf)
-        clearance = closest_pair(bodies, points, forest, other_pairs, frames, gap)[0]
+        gap, _, on_held, on_fixed = closest_pair(bodies, points, bvh, object_pairs, frames, np.inf)
+        clearance = closest_pair(bodies, points, bvh, other_pairs, frames, gap)[0]
         belief = Belief(
             joints=joints[row],
             frames=frames,
@@ -224,7 +225,8 @@ class Observer:
     """Computes one of `OBSERVATIONS` in a scene. It serves the same one thread as its `Geometry`."""
 
     def __init__(self, geometry: Geometry, kind: str) -> None:
-        self._scene, self._terms = geometry.scene, OBSERVATIONS[kind]
+        self._scene = geometry.scene
+        self._terms = OBSERVATIONS[kind]
         self.layout = tuple((term.name, term.width) for term in self._terms)
         self.size = 0
         first_columns = np.full(len(_TERMS), _LEFT_OUT)

@@ -14,9 +14,9 @@ MAX_DRAWS = 200
 LOOSENING_SHIFT = 0.01  # metres; a larger shift can slide the fixed object towards the way out
 
 
-def bounds(millimetres: float, turn: float = USUAL_TURN) -> np.ndarray:
-    """Return the largest offset (6,) on each axis of a pose error, which turns by `turn` degrees for each mm."""
-    return millimetres * np.repeat([0.001, np.radians(turn)], 3)
+def bounds(millimetres: float, rotation_per_mm: float = USUAL_TURN) -> np.ndarray:
+    """Return the largest offset (6,) on each axis of a pose error. `rotation_per_mm` is in degrees."""
+    return millimetres * np.repeat([0.001, np.radians(rotation_per_mm)], 3)
 
 
 def displacements(offsets: np.ndarray, centre: np.ndarray) -> np.ndarray:
@@ -36,8 +36,8 @@ def combined(believed: np.ndarray, errors: np.ndarray) -> np.ndarray:
         return errors
     from scipy.spatial.transform import Rotation
 
-    turns = Rotation.from_rotvec(errors[:, 3:]) * Rotation.from_rotvec(believed[:, 3:])
-    return np.hstack([believed[:, :3] + errors[:, :3], turns.as_rotvec()])
+    rotations = Rotation.from_rotvec(errors[:, 3:]) * Rotation.from_rotvec(believed[:, 3:])
+    return np.hstack([believed[:, :3] + errors[:, :3], rotations.as_rotvec()])
 
 
 def in_error(geometry: Geometry, believed: np.ndarray, errors: np.ndarray) -> np.ndarray:
@@ -58,7 +58,8 @@ def clear_shares(
     Return the share of the way (n,) after which it is first within `gap` (m) of the robot, or 1 if it never is.
     It advances by less than the present gap each time, so it passes through nothing.
     """
-    shares, lengths = np.zeros(len(errors)), travel(geometry, errors)
+    shares = np.zeros(len(errors))
+    lengths = travel(geometry, errors)
     going = np.flatnonzero(lengths)
     while len(going):
         placed = in_error(geometry, believed[going], errors[going] * shares[going, None])
@@ -78,7 +79,8 @@ def draw_errors(
     After a large shift, it must also not have slid towards the way out.
     A start for which MAX_DRAWS draws fail gets no error.
     """
-    errors, waiting = np.zeros((len(starts), 6)), np.arange(len(starts))
+    errors = np.zeros((len(starts), 6))
+    waiting = np.arange(len(starts))
     for _ in range(MAX_DRAWS):
         joints, centred = starts[waiting], believed[waiting]
         drawn = rng.uniform(-largest, largest, (len(waiting), 6))

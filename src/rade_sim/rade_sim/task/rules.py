@@ -59,7 +59,8 @@ class Rules:
     """What a scene and the settings make of a move: its outcome, its reward and the next observation."""
 
     def __init__(self, scene: Scene, settings: TaskSettings) -> None:
-        self.scene, self.settings, self.geometry = scene, settings, Geometry(scene)
+        self.scene, self.settings = scene, settings
+        self.geometry = Geometry(scene)
         task, model = scene.task, scene.robot.arm
         self.limits = model.limits if settings.capabilities.can_teleport else model.driven_limits  # (7,) radians
         self.margins = Margins(settings.shield_margin / 1000, settings.allowed_error, settings.pose_error_turn)
@@ -83,7 +84,8 @@ class Rules:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the outcomes of moves that ended at `joints`, time-outs aside, and the centres' distances (m)."""
         outcomes, distances = np.empty(len(joints), np.int64), np.empty(len(joints))
-        centres, goal = self.geometry.held_centres(joints, grasps=grasps), self.scene.task.success_distance
+        centres = self.geometry.held_centres(joints, grasps=grasps)
+        goal = self.scene.task.success_distance
         _judge(centres, fixed_centres, contacts, self.geometry.workspace, goal, outcomes, distances)
         return outcomes, distances
 
@@ -102,7 +104,7 @@ class Rules:
         refused: np.ndarray | None = None,
         limited: bool = True,
     ) -> PathScore:
-        """Judge and reward the n moves of `path` (n + 1, 7) as the monitor would have, given their sweeps' results.
+        """Judge and reward the n moves of `path` (n + 1, 7) as the monitor would have, given their swept checks.
 
         `fixed_centre` (1, 3) is the true one. `deltas` are what the policy asked for, and `refused` marks the moves
         that were not made. Unless `limited`, the horizon does not end the episode, and each move counts as a first.
@@ -148,7 +150,8 @@ class Rules:
             }
             return index, reasons[outcomes[index]]
         if inside := self.geometry.swallowed(starts):
-            return inside[0], "the {} is inside the {}".format(*inside[1:])
+            row, inner, outer = inside
+            return row, f"the {inner} is inside the {outer}"
         return None
 
     def check_starts(self, starts: np.ndarray, field: str) -> None:
@@ -156,5 +159,6 @@ class Rules:
         if starts.shape[1:] != (7,):
             raise InputError(f"{field}: a start is seven angles within the joint limits, in radians")
         if problem := self.start_problem(starts):
+            index, reason = problem
             rule = "a start must be within the joint limits, clear, in the workspace and not yet free"
-            raise InputError(f"{field}[{problem[0]}]: {problem[1]}; {rule}")
+            raise InputError(f"{field}[{index}]: {reason}; {rule}")

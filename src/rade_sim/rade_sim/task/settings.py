@@ -12,7 +12,7 @@ from rade_sim.backends.registry import BACKENDS, KINEMATIC, REAL, BackendName, B
 
 USUAL_POSE_ERROR = 5.0  # mm
 USUAL_TURN = 0.4  # degrees for each mm of pose error
-_SMALLEST_MM = 0.1  # the sweep tells no smaller gap from a contact
+_SMALLEST_MM = 0.1  # the swept check tells no smaller gap from a contact
 _REWARDS = (SHAPES_REWARDS,)
 
 
@@ -81,7 +81,7 @@ class ErrorSettings(Group):
         USUAL_POSE_ERROR, "unknown shift of the fixed object on each axis", unit="mm", ge=0, le=100
     )
     pose_error_turn: float = setting(
-        USUAL_TURN, "its unknown turn about each axis", unit="degrees per mm of pose_error", gt=0, le=2
+        USUAL_TURN, "its unknown rotation about each axis", unit="degrees per mm of pose_error", gt=0, le=2
     )
 
 
@@ -168,7 +168,9 @@ def stored_kind(values: dict[str, Any]) -> str:
 
 def refuse_metres(given: dict[str, Any]) -> None:
     """Refuse a setting in millimetres that a user has plainly given in metres. Stored runs are taken as they are."""
-    for name in (name for name, declared in facts(TaskSettings).items() if declared.unit == "mm"):
+    for name, declared in facts(TaskSettings).items():
+        if declared.unit != "mm":
+            continue
         value = 0.0
         with contextlib.suppress(TypeError, ValueError):  # what is no number is refused with the other settings
             value = float(given.get(name, 0))

@@ -6,10 +6,11 @@ from rade_sim.collision.geometry import CLEAR, TOUCH, Geometry
 from rade_sim.task import pose_error
 from rade_sim.task.margins import DISPLACED_MARGIN, Margins
 
-# What `sidestep` adds to a move, as shares of the largest step: rounds of ever larger changes, each in both directions.
-_SIZES, _PER_ROUND = (0.1, 0.2, 0.35, 0.5), 8
+# What `sidestep` adds to a move, as shares of the largest delta: rounds of ever larger changes, in both directions.
+_SIZES = (0.1, 0.2, 0.35, 0.5)
+_PER_ROUND = 8
 _DIRECTIONS = np.random.default_rng(0).uniform(-1, 1, (len(_SIZES), _PER_ROUND // 2, 7))
-_SIDESTEPS = [size * np.vstack([ways, -ways]) for size, ways in zip(_SIZES, _DIRECTIONS, strict=True)]
+_SIDESTEPS = [size * np.vstack([directions, -directions]) for size, directions in zip(_SIZES, _DIRECTIONS, strict=True)]
 
 
 def _at_most(margin: float, present: np.ndarray) -> np.ndarray:
@@ -34,13 +35,17 @@ class Shield:
     ) -> None:
         """`believed` (n, 6) are the offsets at which the fixed object is taken to be; by default, none."""
         believed = np.zeros((len(joints), 6)) if believed is None else believed
-        self._geometry, self._error, self._joints = geometry, margins.pose_error, joints
+        self._geometry, self._joints = geometry, joints
+        self._error = margins.pose_error
         self._believed = _for_each(pose_error.displacements(believed, geometry.fixed_centre), len(joints))
-        self._nominal = _at_most(margins.nominal, geometry.nearest(joints, self._believed).clearances)
+        self._nominal_margins = _at_most(margins.nominal, geometry.nearest(joints, self._believed).clearances)
         if not margins.pose_error:
             return
-        self._reach, count = margins.error_reach(geometry), len(margins.extreme_errors)
-        errors, standing = np.tile(margins.extreme_errors, (len(joints), 1)), joints.repeat(count, 0)
+        self._reach = margins.error_reach(geometry)
+        # From here on, arrays have a row for each extreme pose of each of `joints`.
+        count = len(margins.extreme_errors)
+        errors = np.tile(margins.extreme_errors, (len(joints), 1))
+        standing = joints.repeat(count, 0)
         believed = believed.repeat(count, 0)
         near = (geometry.fixed_gaps(joints, self._believed) < self._reach + TOUCH).repeat(count)
         shares = pose_error.clear_shares(geometry, standing[near], errors[near], DISPLACED_MARGIN, believed[near])
@@ -48,11 +53,14 @@ class Shield:
         placed = _for_each(pose_error.in_error(geometry, believed, errors), len(errors))
         kept = np.full(len(errors), DISPLACED_MARGIN)
         kept[near] = _at_most(DISPLACED_MARGIN, geometry.fixed_gaps(standing[near], placed[near]))
-        self._placed, self._displaced = placed.reshape(-1, count, 3, 4), kept.reshape(-1, count)
+        self._placed = placed.reshape(-1, count, 3, 4)  # the extreme poses that remain possible
+        self._displaced_margins = kept.reshape(-1, count)  # the margin (m) to keep from each
 
     def keeps_margin(self, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Tell which moves keep the margin in the scene as it is believed to be."""
-        swept = self._geometry.swept_check(self._joints[rows], targets, self._believed[rows], self._nominal[rows])
+        swept = self._geometry.swept_check(
+            self._joints[rows], targets, self._believed[rows], self._nominal_margins[rows]
+        )
         return swept.contacts == CLEAR
 
     def allows_for_error(self, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -60,35 +68,40 @@ class Shield:
         allowed = np.ones(len(rows), bool)
         if not self._error:
             return allowed
-        geometry, starts, count = self._geometry, self._joints[rows], self._placed.shape[1]
+        geometry = self._geometry
+        starts = self._joints[rows]
+        count = self._placed.shape[1]
         reach = np.array([self._reach])
         near = geometry.swept_check(starts, targets, self._believed[rows], reach, fixed_only=True).contacts != CLEAR
         if near.any():
             starts, targets = starts[near].repeat(count, 0), targets[near].repeat(count, 0)
-            placed, margins = self._placed[rows[near]].reshape(-1, 3, 4), self._displaced[rows[near]].ravel()
+            placed = self._placed[rows[near]].reshape(-1, 3, 4)
+            margins = self._displaced_margins[rows[near]].ravel()
             contacts = geometry.swept_check(starts, targets, placed, margins, fixed_only=True).contacts
             allowed[near] = (contacts == CLEAR).reshape(-1, count).all(1)
         return allowed
 
     def allows(self, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """Tell which moves pass both tests."""
+        """Tell which moves pass both `keeps_margin` and `allows_for_error`."""
         allowed = self.keeps_margin(rows, targets)
         allowed[allowed] = self.allows_for_error(rows[allowed], targets[allowed])
         return allowed
 
-    def sidestep(self, rows: np.ndarray, targets: np.ndarray, step: float, limits: np.ndarray) -> np.ndarray:
-        """Return for each target a nearby one that is allowed, within `step` and `limits` (rad); NaN if none is found.
+    def sidestep(self, rows: np.ndarray, targets: np.ndarray, max_delta: float, limits: np.ndarray) -> np.ndarray:
+        """Return for each target (n, 7) an allowed one nearby, within `max_delta` and `limits` (rad); else NaN.
 
         A policy sees only the scene as written, so it cannot itself tell how to avoid a displaced object.
         """
-        found, open_ = np.full_like(targets, np.nan), np.arange(len(rows))
+        found = np.full_like(targets, np.nan)
+        pending = np.arange(len(rows))
         for changes in _SIDESTEPS:
-            starts = self._joints[rows[open_], None]
-            others = np.clip(targets[open_, None] + step * changes, starts - step, starts + step).clip(-limits, limits)
-            allowed = self.allows(rows[open_].repeat(_PER_ROUND), others.reshape(-1, 7)).reshape(-1, _PER_ROUND)
+            starts = self._joints[rows[pending], None]
+            others = np.clip(targets[pending, None] + max_delta * changes, starts - max_delta, starts + max_delta)
+            others = others.clip(-limits, limits)
+            allowed = self.allows(rows[pending].repeat(_PER_ROUND), others.reshape(-1, 7)).reshape(-1, _PER_ROUND)
             done = allowed.any(1)
-            found[open_[done]] = others[done, allowed[done].argmax(1)]
-            open_ = open_[~done]
-            if not len(open_):
+            found[pending[done]] = others[done, allowed[done].argmax(1)]
+            pending = pending[~done]
+            if not len(pending):
                 break
         return found

@@ -44,7 +44,8 @@ class Turns(TurnRunner[Transitions]):
                 return deltas
             if not shares:
                 shares.extend(np.zeros((2, len(monitor.states), 7), np.float32))
-            shares[0][asking], shares[1][asking] = deltas / rules.max_delta, rival / rules.adversary_max_delta
+            shares[0][asking] = deltas / rules.max_delta
+            shares[1][asking] = rival / rules.adversary_max_delta
             for share in shares:
                 share[asking] *= rules.settings.shield_tries[attempt]  # as the shield shortens their sum
             return deltas + rival

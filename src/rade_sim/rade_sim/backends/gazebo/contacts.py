@@ -20,14 +20,16 @@ def _field(message: bytes, number: int) -> bytes:
 
 
 class ContactListener:
-    """Collects what the sensors report."""
+    """Collects the contact sensors' reports, each with the physics step in which it came."""
 
     def __init__(self, contacts_topic: str, clock_topic: str) -> None:
         self._library = ctypes.CDLL("libgz-transport13.so.13")
         self._library.gzTransportNodeCreate.restype = ctypes.c_void_p
         self._node = ctypes.c_void_p(self._library.gzTransportNodeCreate(None))
         self._reports: collections.deque[tuple[int, bytes]] = collections.deque()  # each with its step's number
-        self._ticks, self._due, self._caught_up = 0, 0, threading.Event()
+        self._ticks = 0  # of Gazebo's clock, one for each physics step
+        self._due = 0  # the tick that `take` waits for
+        self._caught_up = threading.Event()
         self._callbacks = {contacts_topic: _Callback(self._on_contacts), clock_topic: _Callback(self._on_clock)}
         for topic, callback in self._callbacks.items():
             if self._library.gzTransportSubscribe(self._node, topic.encode(), callback, None):
@@ -58,10 +60,11 @@ class ContactListener:
             messages.append(self._reports.popleft()[1])
         if not messages:
             return None
-        message = messages[0]
-        first, second = (part_of(_field(_field(_field(message, _CONTACT), n), _NAME).decode()) for n in _COLLISIONS)
+        contact = _field(messages[0], _CONTACT)
+        names = [_field(_field(contact, collision), _NAME).decode() for collision in _COLLISIONS]
+        first, second = map(part_of, names)
         return first, second
 
     def close(self) -> None:
-        """Stop listening."""
+        """End both subscriptions."""
         self._library.gzTransportNodeDestroy(ctypes.byref(self._node))

@@ -62,7 +62,7 @@ def part_of(collision: str) -> str:
 
 
 def robot_sdf(scene: Scene, urdf: str, contacts_topic: str) -> Element:
-    """Convert the robot description, with the sweep's collision shapes and a contact sensor on each."""
+    """Convert the robot description, with the swept check's collision shapes and a contact sensor on each."""
     if not shutil.which("gz"):
         raise InputError("backend: Gazebo Harmonic's gz command is not installed")
     with tempfile.NamedTemporaryFile("w", suffix=".urdf", encoding="utf-8") as file:
@@ -80,7 +80,8 @@ def robot_sdf(scene: Scene, urdf: str, contacts_topic: str) -> Element:
         for part, (frame, solids) in robot_parts(scene).items():
             if link.get("name") == f"link_{frame}":
                 _add_collisions(link, part, part, solids)
-        if names := "".join(f"<collision>{shape.get('name')}</collision>" for shape in link.findall("collision")):
+        names = "".join(f"<collision>{shape.get('name')}</collision>" for shape in link.findall("collision"))
+        if names:
             contact = f"<contact>{names}<topic>{contacts_topic}</topic></contact>"
             link.append(fromstring(f'<sensor name="contacts" type="contact">{contact}</sensor>'))
     return root
@@ -113,10 +114,12 @@ def world_sdf(scene: Scene, name: str, robot: Element | None, *, shown: bool, re
     for part, shapes in (world_parts(scene) | {"floor": [FLOOR]}).items():
         model = SubElement(root[0], "model", name=FIXED_MODEL if part == FIXED_OBJECT else part.replace(" ", "_"))
         SubElement(model, "static").text = "true"
-        link, colour = SubElement(model, "link", name="link"), _COLOURS.get(part, "0.55 0.45 0.35 1")
+        link = SubElement(model, "link", name="link")
         _add_collisions(link, part, SURROUNDINGS, shapes)
+        colour = _COLOURS.get(part, "0.55 0.45 0.35 1")
         material = f"<material><ambient>{colour}</ambient><diffuse>{colour}</diffuse></material>"
         for index, primitive in enumerate(itertools.chain.from_iterable(map(_primitives, shapes))):
             link.append(fromstring(f'<visual name="visual-{index}">{primitive}{material}</visual>'))
-    root[0].extend(robot.findall("model") if robot is not None else [])
+    if robot is not None:
+        root[0].extend(robot.findall("model"))
     return tostring(root, "unicode")

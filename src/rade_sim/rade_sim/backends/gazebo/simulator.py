@@ -40,10 +40,12 @@ class GazeboSimulator(Simulator):
         name = f"arl_{secrets.token_hex(4)}"
         os.environ["GZ_IP"] = "127.0.0.1"
         os.environ.setdefault("GZ_PARTITION", name)
-        self._scene, self._speed, self._geometry = scene, speed, Geometry(scene)
+        self._scene, self._speed = scene, speed
+        self._geometry = Geometry(scene)
         self.joints = np.array(scene.starts["train"][:1])
-        self.steps = 0
-        self._displacement, self._resetting = NOMINAL, False
+        self.steps = 0  # of the physics, so far
+        self._displacement = NOMINAL
+        self._resetting = False
         self._goals: Iterator[list[float]] = iter(())
         self._entities: list[Any] = []
         self._failure: BaseException | None = None
@@ -69,12 +71,14 @@ class GazeboSimulator(Simulator):
 
     def move(self, worlds: np.ndarray, targets: np.ndarray, refused: np.ndarray) -> MoveResults:
         """Make the one world's move. It ends early at a contact."""
-        [target], before = targets, self.joints.copy()
+        [target] = targets
+        before = self.joints.copy()
         touched = self._follow(Trajectory(self._scene.robot.arm, before[0], target, self._speed))
         return self._measure(before, target, touched)
 
     def _measure(self, before: np.ndarray, target: np.ndarray, touched: tuple[str, str] | None) -> MoveResults:
-        if not touched and (error := np.abs(self.joints[0] - target)).max() > ARRIVED:
+        error = np.abs(self.joints[0] - target)
+        if not touched and error.max() > ARRIVED:
             raise OSError(f"Gazebo's {JOINT_NAMES[error.argmax()]} ended {error.max():.4f} rad from its target")
         contact = self._geometry.pair_named(*touched) if touched else CLEAR
         clearances = self._geometry.swept_check(before, self.joints, self._displacement).clearances
@@ -95,8 +99,9 @@ class GazeboSimulator(Simulator):
         return None
 
     def track(self, goals: np.ndarray) -> tuple[str, str] | None:
-        """Make one physics step towards each of `goals`, and return what touched."""
-        self._goals, due = iter(goals.tolist()), self.steps + len(goals)
+        """Make one physics step towards each of the joints `goals` (n, 7), and return the parts that touched first."""
+        self._goals = iter(goals.tolist())
+        due = self.steps + len(goals)
         with _signals_deferred():
             self._server.run(True, len(goals), False)
         if self._failure:
@@ -115,7 +120,8 @@ class GazeboSimulator(Simulator):
     def _command(self, ecm: Any, goal: list[float]) -> None:
         if not self._entities:
             world = sim8.World(sim8.world_entity(ecm))
-            robot, self._fixed = (sim8.Model(world.model_by_name(ecm, name)) for name in (ROBOT, FIXED_MODEL))
+            robot = sim8.Model(world.model_by_name(ecm, ROBOT))
+            self._fixed = sim8.Model(world.model_by_name(ecm, FIXED_MODEL))
             self._entities = [sim8.Joint(robot.joint_by_name(ecm, name)) for name in JOINT_NAMES]
             for joint in self._entities:
                 joint.enable_position_check(ecm, True)

@@ -41,7 +41,8 @@ BODY = np.dtype(
     ]
 )
 Body = Any  # one element of an array of BODY
-Forest = Any  # the trees' nodes and triangles, and room to search them in; None in a scene without meshes
+# The bounding volume hierarchies' nodes and triangles, and room to search them in; None in a scene without meshes.
+Bvh = Any
 
 
 @kernel
@@ -108,7 +109,7 @@ def _nearest_to_core(a: Vector, b: Vector, body: Body, points: np.ndarray) -> tu
 
 @kernel
 def gap(
-    mover: Body, other: Body, points: np.ndarray, forest: Forest, frames: np.ndarray, enough: float
+    mover: Body, other: Body, points: np.ndarray, bvh: Bvh, frames: np.ndarray, enough: float
 ) -> tuple[float, Vector, Vector]:
     """Return the gap between the surfaces of a moving body and another, and the closest points of their cores.
 
@@ -116,11 +117,12 @@ def gap(
     bounded from below, and has no points.
     """
     own, theirs = frames[mover.frame], frames[other.frame]
-    if forest is not None:  # noqa: SIM102 (numba leaves out what follows this test, where it fails)
+    if bvh is not None:  # noqa: SIM102 (numba leaves out what follows this test, where it fails)
         if mover.kind == TRIANGLES or other.kind == TRIANGLES:
-            roots, firsts = (mover.root, other.root), (mover.first_triangle, other.first_triangle)
+            roots = (mover.root, other.root)
+            firsts = (mover.first_triangle, other.first_triangle)
             apart, p, q = tree_distance(
-                forest[0], forest[1], forest[2], roots, firsts, own, theirs, mover.radius + other.radius, enough
+                bvh[0], bvh[1], bvh[2], roots, firsts, own, theirs, mover.radius + other.radius, enough
             )
             return apart, to_world(theirs, p), to_world(theirs, q)
     a = to_local(theirs, to_world(own, vector(points[mover.first])))
@@ -145,14 +147,14 @@ def gap_at_least(mover: Body, other: Body, frames: np.ndarray) -> float:
 
 @kernel
 def closest_pair(
-    bodies: np.ndarray, points: np.ndarray, forest: Forest, pairs: np.ndarray, frames: np.ndarray, least: float
+    bodies: np.ndarray, points: np.ndarray, bvh: Bvh, pairs: np.ndarray, frames: np.ndarray, least: float
 ) -> tuple[float, int, Vector, Vector]:
     """Return the least gap among `pairs` and `least`, that pair's index, and the closest points of its cores."""
     which, here, there = -1, (0.0, 0.0, 0.0), (0.0, 0.0, 0.0)
     for pair in range(len(pairs)):
         mover, other = bodies[pairs[pair, 0]], bodies[pairs[pair, 1]]
         if gap_at_least(mover, other, frames) < least:
-            distance, p, q = gap(mover, other, points, forest, frames, least)
+            distance, p, q = gap(mover, other, points, bvh, frames, least)
             if distance < least:
                 least, which, here, there = distance, pair, p, q
     return least, which, here, there

@@ -14,7 +14,9 @@ _RAYS = ((31.3, 27.1, 28.2), (-29.3, 32.2, -24.7), (26.4, -28.9, -31.1), (-28.4,
 @kernel
 def _windings(nodes: np.ndarray, triangles: np.ndarray, todo: np.ndarray, point: Vector, ray: Vector) -> int:
     """Count where a ray leaves the surface, less where it enters."""
-    todo[0, 0], pending, count = 0, 1, 0
+    todo[0, 0] = 0  # a stack of nodes, with the root on it
+    pending = 1
+    count = 0
     while pending:
         pending -= 1
         node = nodes[int(todo[pending, 0])]
@@ -23,7 +25,8 @@ def _windings(nodes: np.ndarray, triangles: np.ndarray, todo: np.ndarray, point:
         if dot(minus(p, q), minus(p, q)) > node[RADIUS] ** 2:
             continue
         if node[CHILD] > 0:
-            todo[pending, 0], todo[pending + 1, 0], pending = node[CHILD], node[CHILD] + 1, pending + 2
+            todo[pending, 0], todo[pending + 1, 0] = node[CHILD], node[CHILD] + 1
+            pending += 2
             continue
         row = triangles[-1 - int(node[CHILD])]
         face = triple(row, 0), triple(row, 3), triple(row, 6)
@@ -44,11 +47,13 @@ def first_outside(
     """
     places = (len(nodes) - 1, 0), (len(triangles) - 1, 0)
     for index in range(len(points)):
-        point, votes = vector(points[index]), 0
+        point = vector(points[index])
         store_point(nodes[-1], triangles[-1], point)
         if tree_distance(nodes, triangles, todo, *places, frame, frame, slack, 0.0)[0] >= 0:
+            votes = 0
             for ray in _RAYS:
-                votes += _windings(nodes, triangles, todo, point, ray) != 0
+                if _windings(nodes, triangles, todo, point, ray) != 0:
+                    votes += 1
             if votes < len(_RAYS) - 1:
                 return index
     return len(points)

@@ -43,7 +43,7 @@ def forward(offsets: np.ndarray, start: np.ndarray, end: np.ndarray, t: float, f
 
 @kernel
 def axis(frames: np.ndarray, joint: int) -> Vector:
-    """Return the unit vector, in the base frame, about which a joint (0 to 6) turns."""
+    """Return the unit vector, in the base frame, about which a joint (0 to 6) rotates."""
     return along((0.0, 0.0, 0.0), column(frames[joint + 1], AXIS_COLUMNS[joint]), AXIS_SIGNS[joint])
 
 

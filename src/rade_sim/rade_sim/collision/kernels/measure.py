@@ -6,7 +6,7 @@
 import numpy as np
 
 from arl_common.jit import kernel
-from rade_sim.collision.kernels.distance import Forest, closest_pair
+from rade_sim.collision.kernels.distance import Bvh, closest_pair
 from rade_sim.collision.kernels.kinematics import FLANGE, forward, place_fixed, place_held
 from rade_sim.collision.kernels.vectors import along, minus, store, to_world, unit, vector
 
@@ -51,7 +51,7 @@ def nearest_all(
     offsets: np.ndarray,
     bodies: np.ndarray,
     points: np.ndarray,
-    forest: Forest,
+    bvh: Bvh,
     pairs: np.ndarray,
     joints: np.ndarray,
     displacements: np.ndarray,
@@ -66,7 +66,8 @@ def nearest_all(
         place_fixed(frames, displacements[row % len(displacements)])
         forward(offsets, joints[row], joints[row], 0.0, frames)
         place_held(frames, grasps[row % len(grasps)])
-        clearances[row], pair, here, there = closest_pair(bodies, points, forest, pairs, frames, np.inf)
-        closest[row], towards = pair, unit(minus(there, here))
+        clearances[row], pair, here, there = closest_pair(bodies, points, bvh, pairs, frames, np.inf)
+        closest[row] = pair
+        towards = unit(minus(there, here))
         store(witnesses[row, 0], 0, along(here, towards, bodies[pairs[pair, 0]].radius), 1.0)
         store(witnesses[row, 1], 0, along(there, towards, -bodies[pairs[pair, 1]].radius), 1.0)

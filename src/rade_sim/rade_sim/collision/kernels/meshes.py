@@ -28,7 +28,7 @@ Closest = tuple[float, Vector, Vector]  # a squared distance, and the two points
 
 
 @kernel
-def _turned(placement: Placement, v: Vector, origin: Vector) -> Vector:
+def _transformed(placement: Placement, v: Vector, origin: Vector) -> Vector:
     return along(along(along(origin, placement[0], v[0]), placement[1], v[1]), placement[2], v[2])
 
 
@@ -51,14 +51,19 @@ def _beyond(axes: Triangle, half: Vector, offset: Vector, other_axes: Triangle, 
 @kernel
 def _apart(mine: np.ndarray, theirs: np.ndarray, placement: Placement) -> float:
     """Bound the distance of two nodes from below: by their capsules, and by their boxes, as seen in several ways."""
-    centre, other = _turned(placement, triple(mine, CENTRE), placement[3]), triple(theirs, CENTRE)
-    first, second = _turned(placement, triple(mine, LONG), _ZERO), _turned(placement, triple(mine, MIDDLE), _ZERO)
+    centre, other = _transformed(placement, triple(mine, CENTRE), placement[3]), triple(theirs, CENTRE)
+    first, second = (
+        _transformed(placement, triple(mine, LONG), _ZERO),
+        _transformed(placement, triple(mine, MIDDLE), _ZERO),
+    )
     own = first, second, cross(first, second)
     axes = triple(theirs, LONG), triple(theirs, MIDDLE), cross(triple(theirs, LONG), triple(theirs, MIDDLE))
     u, v = along(_ZERO, own[0], 2 * mine[LENGTH]), along(_ZERO, axes[0], 2 * theirs[LENGTH])
     p, q = nearest_on_segments(along(centre, u, -0.5), u, along(other, v, -0.5), v)
-    distance, offset = math.sqrt(dot(minus(p, q), minus(p, q))), minus(centre, other)
-    way, own_half, half = along(_ZERO, minus(p, q), 1 / max(distance, 1e-12)), triple(mine, HALF), triple(theirs, HALF)
+    distance = math.sqrt(dot(minus(p, q), minus(p, q)))
+    offset = minus(centre, other)
+    way = along(_ZERO, minus(p, q), 1 / max(distance, 1e-12))
+    own_half, half = triple(mine, HALF), triple(theirs, HALF)
     across = dot(offset, way) - _reach(own, own_half, way) - _reach(axes, half, way)
     squared = max(_beyond(own, own_half, offset, axes, half), _beyond(axes, half, offset, own, own_half))
     return max(distance - mine[RADIUS] - theirs[RADIUS], across, math.sqrt(squared) if squared else -np.inf)
@@ -75,9 +80,12 @@ def within(face: Triangle, normal: Vector, p: Vector) -> bool:
 @kernel
 def _to_face(corners: Triangle, face: Triangle, least: float) -> Closest:
     """Find a corner that is nearer than `least` to the inside of a face, or where an edge pierces it."""
-    normal, here, there = cross(minus(face[1], face[0]), minus(face[2], face[0])), _ZERO, _ZERO
+    normal = cross(minus(face[1], face[0]), minus(face[2], face[0]))
+    here = there = _ZERO
     area = dot(normal, normal)
-    for k in range(3 if area > 1e-30 else 0):
+    if not area > 1e-30:  # a capsule has no inside of a face
+        return least, here, there
+    for k in range(3):
         a, b = corners[k], corners[(k + 1) % 3]
         height, next_height = dot(minus(a, face[0]), normal), dot(minus(b, face[0]), normal)
         if height * height < least * area and within(face, normal, a):
@@ -134,8 +142,12 @@ def tree_distance(
         to_local(other, along(origin, column(own, 2), 1.0)),
         to_local(other, column(own, 3)),
     )
-    found, passed_over, worth, here, there, way = np.inf, np.inf, enough, _ZERO, _ZERO, _ZERO
-    a, b, pending = roots[0], roots[1], 0
+    found = np.inf  # the least gap of the triangles examined
+    here = there = way = _ZERO  # their closest points, and the direction between those
+    passed_over = np.inf  # the least bound of the nodes left out
+    worth = enough  # nodes are examined only if their bound is less
+    a, b = roots
+    pending = 0  # pairs of nodes on the stack `todo`
     bound = _apart(nodes[a], nodes[b], placement) - radii
     while True:
         mine, theirs = nodes[a], nodes[b]
@@ -144,11 +156,12 @@ def tree_distance(
         elif mine[CHILD] < 0 and theirs[CHILD] < 0:
             p, q = triangles[firsts[0] - 1 - int(mine[CHILD])], triangles[firsts[1] - 1 - int(theirs[CHILD])]
             placed = (
-                _turned(placement, triple(p, 0), placement[3]),
-                _turned(placement, triple(p, 3), placement[3]),
-                _turned(placement, triple(p, 6), placement[3]),
+                _transformed(placement, triple(p, 0), placement[3]),
+                _transformed(placement, triple(p, 3), placement[3]),
+                _transformed(placement, triple(p, 6), placement[3]),
             )
-            face, growth = (triple(q, 0), triple(q, 3), triple(q, 6)), p[GROWTH] + q[GROWTH] + radii
+            face = (triple(q, 0), triple(q, 3), triple(q, 6))
+            growth = p[GROWTH] + q[GROWTH] + radii
             # Neighbours of the closest triangles are mostly as far apart in the same direction, which is quick to see.
             bound = -_furthest(placed, along(_ZERO, way, -1.0)) - _furthest(face, way) - growth
             if bound >= worth and found < np.inf:
@@ -156,20 +169,25 @@ def tree_distance(
             else:
                 squared, on_p, on_q = _between_triangles(placed, face)
                 if math.sqrt(squared) - growth < found:
-                    found, way = math.sqrt(squared) - growth, unit(minus(on_p, on_q))
+                    found = math.sqrt(squared) - growth
+                    way = unit(minus(on_p, on_q))
                     here, there = along(on_p, way, -p[GROWTH]), along(on_q, way, q[GROWTH])
                     if found <= 0:  # it is a contact, however deep
                         return found, here, there
                     worth = min(enough, found - EXACT - ROUGH * max(0.0, found - NEAR))
         else:  # halve the larger, go on with the nearer half, and keep the other for later
-            split_mine = theirs[CHILD] < 0 or (mine[CHILD] > 0 and mine[HALF] > theirs[HALF])
-            a, b = (roots[0] + int(mine[CHILD]), b) if split_mine else (a, roots[1] + int(theirs[CHILD]))
-            c, d = a + split_mine, b + 1 - split_mine
+            if theirs[CHILD] < 0 or (mine[CHILD] > 0 and mine[HALF] > theirs[HALF]):
+                a = roots[0] + int(mine[CHILD])
+                c, d = a + 1, b
+            else:
+                b = roots[1] + int(theirs[CHILD])
+                c, d = a, b + 1
             near, far = _apart(nodes[a], nodes[b], placement) - radii, _apart(nodes[c], nodes[d], placement) - radii
             if far < near:
                 a, b, c, d, near, far = c, d, a, b, far, near
             todo[pending, 0], todo[pending, 1], todo[pending, 2] = c, d, max(far, bound)
-            pending, bound = pending + 1, max(near, bound)
+            pending += 1
+            bound = max(near, bound)
             continue
         if not pending:
             return min(found, passed_over), here, there

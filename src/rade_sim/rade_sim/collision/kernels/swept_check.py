@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from arl_common.jit import kernel
-from rade_sim.collision.kernels.distance import Body, Forest, closest_pair, gap, gap_at_least
+from rade_sim.collision.kernels.distance import Body, Bvh, closest_pair, gap, gap_at_least
 from rade_sim.collision.kernels.kinematics import HELD, axis, forward, place_fixed, place_held, velocity
 from rade_sim.collision.kernels.vectors import along, column, norm, to_world, vector
 
@@ -38,24 +38,24 @@ def _speed(body: Body, frames: np.ndarray, start: np.ndarray, end: np.ndarray) -
 def _acceleration(body: Body, start: np.ndarray, end: np.ndarray, grasp_shift: float) -> float:
     """Bound the acceleration of every point of a body over the whole move.
 
-    A point's second derivative by joints i <= j is at most its distance from joint j. A grasp turns the held object
+    A point's second derivative by joints i <= j is at most its distance from joint j. A grasp rotates the held object
     about the flange's origin, which `reach` allows for, and shifts it by `grasp_shift` metres, which adds to `reach`.
     """
     shift = grasp_shift if body.frame == HELD else 0.0
     bound = earlier = 0.0
     for joint in range(7):
-        turn = abs(end[joint] - start[joint])
-        bound += turn * (turn + 2 * earlier) * (body.reach[joint] + shift)
-        earlier += turn
+        rotation = abs(end[joint] - start[joint])
+        bound += rotation * (rotation + 2 * earlier) * (body.reach[joint] + shift)
+        earlier += rotation
     return bound
 
 
 @kernel
-def _sweep(
+def _check_move(
     offsets: np.ndarray,
     bodies: np.ndarray,
     points: np.ndarray,
-    forest: Forest,
+    bvh: Bvh,
     pairs: np.ndarray,
     start: np.ndarray,
     end: np.ndarray,
@@ -73,13 +73,14 @@ def _sweep(
     moving = False
     for joint in range(7):
         if not math.isfinite(end[joint] - start[joint]):
-            return 0, 0.0
+            return 0, 0.0  # a move that is not finite counts as a contact of the first pair
         moving |= end[joint] != start[joint]
     if not moving:
         forward(offsets, start, end, 0.0, frames)
         place_held(frames, grasp)
-        least, pair, _, _ = closest_pair(bodies, points, forest, pairs, frames, np.inf)
-        return pair if least < margin + TOUCH else CLEAR, least
+        least, pair, _, _ = closest_pair(bodies, points, bvh, pairs, frames, np.inf)
+        contact = pair if least < margin + TOUCH else CLEAR
+        return contact, least
     due[:] = 0.0
     grasp_shift = norm(column(grasp, 3))
     for body in range(len(bodies)):
@@ -96,15 +97,17 @@ def _sweep(
                 speed = acceleration = 0.0
                 for body in (pairs[pair, 0], pairs[pair, 1]):
                     if motion[body].time != t:
-                        motion[body].speed, motion[body].time = _speed(bodies[body], frames, start, end), t
-                    speed, acceleration = speed + motion[body].speed, acceleration + motion[body].acceleration
+                        motion[body].speed = _speed(bodies[body], frames, start, end)
+                        motion[body].time = t
+                    speed += motion[body].speed
+                    acceleration += motion[body].acceleration
                 distance = gap_at_least(mover, other, frames)
                 remaining_travel = (speed + acceleration * (1 - t) / 2) * (1 - t)
                 if distance - remaining_travel > max(margin + TOUCH, least - accuracy) and distance > least:
                     due[pair] = np.inf
                     continue
                 enough = max(least, margin + TOUCH + min(remaining_travel, 2 * least))
-                distance = gap(mover, other, points, forest, frames, enough)[0]
+                distance = gap(mover, other, points, bvh, frames, enough)[0]
                 least = min(least, distance)
                 if distance < margin + TOUCH:
                     return pair, least
@@ -119,13 +122,13 @@ def _sweep(
             if t < 1.0:
                 forward(offsets, start, end, 1.0, frames)
                 place_held(frames, grasp)
-                least = closest_pair(bodies, points, forest, pairs, frames, least)[0]
+                least = closest_pair(bodies, points, bvh, pairs, frames, least)[0]
             return CLEAR, least
-        if suspect >= 0:  # advancing creeps up on a contact in ever smaller steps; a look ahead finds most at once
+        if suspect >= 0:  # advancing creeps up on a contact ever more slowly; a look ahead finds most at once
             forward(offsets, start, end, min(t + _LOOK_AHEAD * (due[suspect] - t), 1.0), frames)
             place_held(frames, grasp)
             mover, other = bodies[pairs[suspect, 0]], bodies[pairs[suspect, 1]]
-            distance = gap(mover, other, points, forest, frames, margin + TOUCH)[0]
+            distance = gap(mover, other, points, bvh, frames, margin + TOUCH)[0]
             if distance < margin + TOUCH:
                 return suspect, min(least, distance)
         t = following
@@ -136,7 +139,7 @@ def check_moves(
     offsets: np.ndarray,
     bodies: np.ndarray,
     points: np.ndarray,
-    forest: Forest,
+    bvh: Bvh,
     pairs: np.ndarray,
     starts: np.ndarray,
     ends: np.ndarray,
@@ -155,6 +158,6 @@ def check_moves(
         place_fixed(frames, displacements[move % len(displacements)])
         start, end, grasp = starts[move], ends[move], grasps[move % len(grasps)]
         margin = margins[move % len(margins)]
-        contacts[move], clearances[move] = _sweep(
-            offsets, bodies, points, forest, pairs, start, end, grasp, margin, accuracy, frames, due, motion
+        contacts[move], clearances[move] = _check_move(
+            offsets, bodies, points, bvh, pairs, start, end, grasp, margin, accuracy, frames, due, motion
         )

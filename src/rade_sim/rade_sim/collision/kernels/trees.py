@@ -25,13 +25,13 @@ def triple(values: np.ndarray, at: int) -> Vector:
 
 @kernel
 def _strongest(rows: tuple[Vector, Vector, Vector], guess: Vector, besides: Vector) -> Vector:
-    """Return a direction at right angles to `besides`, turned from `guess` to where a scatter matrix is largest."""
+    """Return a direction at right angles to `besides`, rotated from `guess` to where a scatter matrix is largest."""
     direction = unit(along(guess, besides, -dot(guess, besides)))
     for _ in range(8):
-        turned = unit((dot(rows[0], direction), dot(rows[1], direction), dot(rows[2], direction)))
-        turned = along(turned, besides, -dot(turned, besides))
-        if dot(turned, turned) > 1e-6:
-            direction = unit(turned)
+        rotated = unit((dot(rows[0], direction), dot(rows[1], direction), dot(rows[2], direction)))
+        rotated = along(rotated, besides, -dot(rotated, besides))
+        if dot(rotated, rotated) > 1e-6:
+            direction = unit(rotated)
     return direction
 
 
@@ -45,7 +45,9 @@ def _axes(triangles: np.ndarray) -> tuple[Vector, Vector, Vector]:
     for triangle in triangles:
         for corner in range(3):
             p = minus(triple(triangle, 3 * corner), mean)
-            farthest, p = p if dot(p, p) > dot(farthest, farthest) else farthest, along(_ZERO, p, 1e3)
+            if dot(p, p) > dot(farthest, farthest):
+                farthest = p
+            p = along(_ZERO, p, 1e3)
             x, y, z = along(x, p, p[0]), along(y, p, p[1]), along(z, p, p[2])
     first = _strongest((x, y, z), farthest, _ZERO)
     aside = (0.8, 0.48, 0.36) if abs(dot(first, (0.8, 0.48, 0.36))) < 0.8 else (-0.6, 0.64, 0.48)
@@ -61,7 +63,9 @@ def _middle(triangle: np.ndarray, axis: Vector) -> float:
 @kernel
 def _fit(triangles: np.ndarray, node: np.ndarray) -> tuple[Vector, float]:
     """Fill in the node's bounds. Return the axis along which the triangles' centres spread most, and their middle."""
-    axes, centre, widest, cut = _axes(triangles), _ZERO, -1.0, (_ZERO, 0.0)
+    axes = _axes(triangles)
+    centre = _ZERO
+    widest, cut = -1.0, (_ZERO, 0.0)
     for k in range(3):
         low = first = np.inf
         high = last = -np.inf
@@ -70,7 +74,8 @@ def _fit(triangles: np.ndarray, node: np.ndarray) -> tuple[Vector, float]:
                 place = dot(triple(triangle, 3 * corner), axes[k])
                 low, high = min(low, place - triangle[GROWTH]), max(high, place + triangle[GROWTH])
             first, last = min(first, _middle(triangle, axes[k])), max(last, _middle(triangle, axes[k]))
-        centre, node[HALF + k] = along(centre, axes[k], (low + high) / 2), (high - low) / 2
+        centre = along(centre, axes[k], (low + high) / 2)
+        node[HALF + k] = (high - low) / 2
         if last - first > widest:
             widest, cut = last - first, (axes[k], (first + last) / 2)
     radius = length = 0.0
@@ -100,7 +105,9 @@ def store_point(node: np.ndarray, triangle: np.ndarray, point: Vector) -> None:
 @routine
 def build(triangles: np.ndarray, nodes: np.ndarray, todo: np.ndarray) -> None:
     """Reorder triangles (n, 10), and fill in their nodes (2 n - 1, COLUMNS). `todo` (128, 4) is room to work in."""
-    todo[0, 0], todo[0, 1], todo[0, 2], todo[0, 3], pending, used = 0, 0, len(triangles), 0, 1, 1
+    todo[0, 0], todo[0, 1], todo[0, 2], todo[0, 3] = 0, 0, len(triangles), 0
+    pending = 1  # rows of the stack `todo`
+    used = 1  # nodes
     while pending:
         pending -= 1
         index, first, end, depth = todo[pending, 0], todo[pending, 1], todo[pending, 2], todo[pending, 3]
@@ -119,4 +126,5 @@ def build(triangles: np.ndarray, nodes: np.ndarray, todo: np.ndarray) -> None:
         nodes[index, CHILD] = used
         for low, high in ((first, split), (split, end)):
             todo[pending, 0], todo[pending, 1], todo[pending, 2], todo[pending, 3] = used, low, high, depth + 1
-            pending, used = pending + 1, used + 1
+            pending += 1
+            used += 1

@@ -91,9 +91,11 @@ class _PlainDocument:
         roots = scenes[self._source.get("scene", 0)].get("nodes", [])
         self._plain["scenes"] = [{"nodes": roots}]
         self._plain["nodes"] = [{key: node[key] for key in (*_POSE, "children") if key in node} for node in nodes]
-        waiting, seen = list(roots), set()
+        waiting = list(roots)
+        seen = set()
         while waiting:
-            if (index := waiting.pop()) in seen:
+            index = waiting.pop()
+            if index in seen:
                 raise InputError(f"has node {index} in more than one place of its tree; export it again")
             seen.add(index)
             waiting += nodes[index].get("children", [])
@@ -108,7 +110,8 @@ class _PlainDocument:
         return self._load().to_mesh().triangles
 
     def _load(self) -> Any:
-        file, resolver = io.BytesIO(json.dumps(self._plain).encode()), trimesh.resolvers.ZipResolver(self._files)
+        file = io.BytesIO(json.dumps(self._plain).encode())
+        resolver = trimesh.resolvers.ZipResolver(self._files)
         return trimesh.load_scene(file, "gltf", resolver=resolver, process=False)
 
     def _follow_skin(self, index: int, graph: Any) -> None:
@@ -131,7 +134,8 @@ class _PlainDocument:
         """Give a plain node the node's mesh, or a child with it for each instance."""
         mesh = self._source["meshes"][node["mesh"]]
         weights = node.get("weights", mesh.get("weights", []))
-        if (key := (node["mesh"], *weights)) not in self._meshes:
+        key = (node["mesh"], *weights)
+        if key not in self._meshes:
             self._meshes[key] = self._mesh(mesh, weights)
         index, count = self._meshes[key]
         if not count:
@@ -161,7 +165,8 @@ class _PlainDocument:
                 if weight and "POSITION" in target:
                     vertices = vertices + weight * self._values(target["POSITION"])
             indices = self._values(primitive["indices"]) if "indices" in primitive else np.arange(len(vertices))
-            if len(faces := _faces(indices.ravel(), mode)):
+            faces = _faces(indices.ravel(), mode)
+            if len(faces):
                 positions = {"POSITION": self._store(vertices, FLOAT, "VEC3")}
                 primitives.append({"attributes": positions, "indices": self._store(faces.ravel(), INDEX, "SCALAR")})
                 count += len(faces)

@@ -27,16 +27,18 @@ _ROLES = {"x": "x", "y": "y", "z": "z", "vertex_index": "corners", "vertex_indic
 class _Element(NamedTuple):
     name: str
     rows: int
-    properties: list[list[str]]  # the words of each: "float x", or "list uchar int corners"
+    properties: list[list[str]]  # the tokens of each: "float x", or "list uchar int corners"
 
 
 def read(data: bytes, path: Path) -> np.ndarray:
     """Return the triangles of its faces."""
-    if not (end := re.search(rb"[\r\n]end_header[ \t]*(\r\n|\n|\r)", data)):
-        plain_text(data)
+    end = re.search(rb"[\r\n]end_header[ \t]*(\r\n|\n|\r)", data)
+    if not end:
+        plain_text(data)  # raises a more exact error for a file in UTF-16
         raise InputError(f"is not PLY, or {CUT_SHORT}")
     header, body = plain_text(data[: end.end()]).decode("latin-1"), data[end.end() :]
-    elements, encoding = _elements(header), re.findall(r"\n[ \t]*format\s+(\S+)", header)[0]
+    elements = _elements(header)
+    encoding = re.findall(r"\n[ \t]*format\s+(\S+)", header)[0]
     if any(element.name == "tristrips" for element in elements):
         raise InputError("has triangle strips, which are not read from PLY; export it with plain faces")
     if not {"vertex", "face"} <= {element.name for element in elements}:
@@ -52,17 +54,18 @@ def read(data: bytes, path: Path) -> np.ndarray:
 def _elements(header: str) -> list[_Element]:
     """Return those that have rows. Properties get new names, so that trimesh makes nothing of colours or textures."""
     elements: list[_Element] = []
-    for keyword, *words in filter(None, map(str.split, header.split("\n"))):
+    for keyword, *tokens in filter(None, map(str.split, header.split("\n"))):
         if keyword == "element":
-            elements.append(_Element(words[0], int(words[1]), []))
+            elements.append(_Element(tokens[0], int(tokens[1]), []))
         elif keyword == "property":
             properties = elements[-1].properties
-            properties.append([*words[:-1], _ROLES.get(words[-1], f"other{len(properties)}")])
+            properties.append([*tokens[:-1], _ROLES.get(tokens[-1], f"other{len(properties)}")])
     return [element for element in elements if element.rows > 0 and element.properties]
 
 
 def _ascii(elements: list[_Element], body: bytes) -> np.ndarray:
-    lines, stated = list(filter(bytes.strip, body.split(b"\n"))), sum(element.rows for element in elements)
+    lines = list(filter(bytes.strip, body.split(b"\n")))
+    stated = sum(element.rows for element in elements)
     if len(lines) < stated:
         raise InputError(f"has {len(lines):,} of its {stated:,} rows, so it {CUT_SHORT}")
     if len(lines) > stated:
@@ -94,12 +97,12 @@ def _as_ascii(elements: list[_Element], byte_order: str, body: bytes) -> bytes:
         for element in elements:
             for _ in range(element.rows):
                 row: list[int | float] = []
-                for words in element.properties:
-                    if words[0] == "list":
-                        [length] = take(words[1])
-                        row += [length, *take(words[2], int(length))]
+                for tokens in element.properties:
+                    if tokens[0] == "list":
+                        [length] = take(tokens[1])
+                        row += [length, *take(tokens[2], int(length))]
                     else:
-                        row += take(words[0])
+                        row += take(tokens[0])
                 lines.append(" ".join(map(repr, row)))
     except struct.error:
         raise InputError(CUT_SHORT) from None
@@ -112,7 +115,7 @@ def _load(elements: list[_Element], encoding: str, body: bytes) -> np.ndarray:
     """Have trimesh read the rows. Under other names than the usual, it hands them out as they are."""
     header = ["ply", f"format {encoding} 1.0"]
     for name, rows, properties in elements:
-        header += [f"element raw_{name} {rows}", *(f"property {' '.join(words)}" for words in properties)]
+        header += [f"element raw_{name} {rows}", *(f"property {' '.join(tokens)}" for tokens in properties)]
     file = io.BytesIO("\n".join([*header, "end_header\n"]).encode() + body)
     raw = trimesh.exchange.ply.load_ply(file, skip_materials=True)["metadata"]["_ply_raw"]
     if "raw_face" not in raw or raw["raw_face"]["data"] is None:

@@ -22,9 +22,9 @@ def triangulated(vertices: np.ndarray, corners: np.ndarray, sizes: np.ndarray, b
 
     starts, counts = sizes.cumsum() - sizes, np.maximum(sizes - 2, 0)
     owners = np.repeat(np.arange(len(sizes)), counts)
-    steps = np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
-    fans = starts[owners, None] + np.column_stack([np.zeros_like(steps), steps + 1, steps + 2])
-    second_halves = (sizes[owners] == 4) & (steps == 1)
+    ordinals = np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
+    fans = starts[owners, None] + np.column_stack([np.zeros_like(ordinals), ordinals + 1, ordinals + 2])
+    second_halves = (sizes[owners] == 4) & (ordinals == 1)
     fans[second_halves] = np.roll(fans[second_halves], -1, axis=1)
     triangles = points[fans]
 
@@ -52,6 +52,6 @@ def _ears(outline: np.ndarray, normal: np.ndarray) -> np.ndarray:
     ears = outline[indices.reshape(-1, 3)]
     shares = _area_vectors(ears)[:, axis] / normal[axis] if normal[axis] else np.zeros(len(ears))
     if abs(np.abs(shares).sum() - 1) > ROUNDING:
-        return ears[:0]
+        return np.empty((0, 3, 3), ears.dtype)
     ears[shares < 0] = ears[shares < 0, ::-1]
     return ears

@@ -35,7 +35,8 @@ def _ascii(text: bytes) -> np.ndarray:
     text = re.sub(rb"solid[^\n]*", b"solid", text).replace(b"end solid", b"endsolid")
     if not text.rstrip().endswith(b"endsolid"):
         raise InputError(f"does not end with 'endsolid', so it {CUT_SHORT}")
-    triangles, facets = _load(text.replace(b"normal", b"")), text.count(b"outer")
+    triangles = _load(text.replace(b"normal", b""))
+    facets = text.count(b"outer")
     if len(triangles) != facets or text.count(b"vertex") != 3 * facets:
         raise InputError("has a facet that is outside every solid, or does not have three corners")
     return triangles
