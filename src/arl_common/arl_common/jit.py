@@ -99,15 +99,23 @@ def _cache_on_first_use(dispatcher: Any) -> None:
     dispatcher.compile = compile_cached
 
 
+def _options() -> dict[str, Any]:
+    internals = _internals()
+    return internals.OPTIONS if internals else {}
+
+
+def glue(function: Function) -> Function:
+    """Compile a closure that only calls kernels. It is cached only as a part of the kernels that call it."""
+    return cast(Function, numba.njit(forceinline=True, **_options())(function))
+
+
 def kernel(function: Function, inlined: bool = True) -> Function:
     """Compile `function` on its first call, and keep the result between runs.
 
     A kernel allocates nothing: its caller passes the arrays to fill. That lets numba leave out
     reference counting, which otherwise costs more than the arithmetic in small functions.
     """
-    internals = _internals()
-    options = internals.OPTIONS if internals else {}
-    dispatcher = numba.njit(error_model="numpy", fastmath={"contract"}, forceinline=inlined, **options)(function)
+    dispatcher = numba.njit(error_model="numpy", fastmath={"contract"}, forceinline=inlined, **_options())(function)
     if hasattr(dispatcher, "compile"):  # with NUMBA_DISABLE_JIT, it is the plain function
         _cache_on_first_use(dispatcher)
     return cast(Function, dispatcher)

@@ -9,10 +9,9 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
-from arl_common.jit import kernel
+from arl_common.jit import glue, kernel
 from rade_sim.collision.geometry import NOMINAL, Geometry
 from rade_sim.collision.kernels.distance import Bvh, closest_pair
 from rade_sim.collision.kernels.kinematics import FIXED, FLANGE, FRAME_COUNT, forward, place_fixed, place_held, velocity
@@ -160,7 +159,6 @@ def _fused(indices: range) -> RowWriter:
     A call from Python for each term would take longer than the terms do. The function takes a belief, the first column
     of each of `_TERMS`, and the row to fill. It is cached as a part of `_observe`.
     """
-    compiled = numba.njit(_nrt=False, forceinline=True)
     if len(indices) == 1:
         index = indices[0]
         write, width = _TERMS[index].write, _TERMS[index].width
@@ -170,7 +168,7 @@ def _fused(indices: range) -> RowWriter:
             if first != _LEFT_OUT:
                 write(belief, row[first : first + width])
 
-        return compiled(write_one)
+        return glue(write_one)
 
     middle = len(indices) // 2
     write_first_half, write_second_half = _fused(indices[:middle]), _fused(indices[middle:])
@@ -179,7 +177,7 @@ def _fused(indices: range) -> RowWriter:
         write_first_half(belief, first_columns, row)
         write_second_half(belief, first_columns, row)
 
-    return compiled(write_both)
+    return glue(write_both)
 
 
 _write_terms = _fused(range(len(_TERMS)))
