@@ -150,14 +150,13 @@ class Monitor:
             rows = rows[shield.keeps_margin(rows, targets[rows])]
             allowed = shield.allows_for_error(rows, targets[rows])
             refused[rows[allowed]] = False
-            rows = rows[~allowed]  # those that only the pose error stands in the way of
-            if rules.settings.shield and len(rows):
-                others = shield.sidestep(rows, targets[rows], rules.max_delta, rules.limits)
-                found = np.isfinite(others).all(1)
-                rows, others = rows[found], others[found]
-                targets[rows] = others
-                deltas[rows] = others - joints[rows]
-                refused[rows] = False
+            if rules.settings.shield:
+                for row in rows[~allowed]:  # those that only the pose error stands in the way of
+                    corrected = shield.correct(row, targets[row], rules.max_delta, rules.limits)
+                    if corrected is not None:
+                        targets[row] = corrected
+                        deltas[row] = corrected - joints[row]
+                        refused[row] = False
             if not refused.any():
                 break
         return refused

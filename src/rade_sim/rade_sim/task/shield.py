@@ -6,11 +6,12 @@ from rade_sim.collision.geometry import CLEAR, TOUCH, Geometry
 from rade_sim.task import pose_error
 from rade_sim.task.margins import DISPLACED_MARGIN, Margins
 
-# What `sidestep` adds to a move, as shares of the largest delta: rounds of ever larger changes, in both directions.
-_SIZES = (0.1, 0.2, 0.35, 0.5)
-_PER_ROUND = 8
-_DIRECTIONS = np.random.default_rng(0).uniform(-1, 1, (len(_SIZES), _PER_ROUND // 2, 7))
-_SIDESTEPS = [size * np.vstack([directions, -directions]) for size, directions in zip(_SIZES, _DIRECTIONS, strict=True)]
+# How `correct` changes a move.
+_ROUNDS = 6
+_SAMPLES = np.arange(1, 9) / 8  # the shares of the way at which gaps are measured
+_SURPLUS = 0.001  # metres beyond the margin that it aims for, from half of the way on
+_RELEVANT = 0.003  # metres beyond that, within which a gap is a constraint
+_DIFFERENCE = 1e-5  # radians, of the finite differences
 
 
 def _at_most(margin: float, present: np.ndarray) -> np.ndarray:
@@ -87,21 +88,56 @@ class Shield:
         allowed[allowed] = self.allows_for_error(rows[allowed], targets[allowed])
         return allowed
 
-    def sidestep(self, rows: np.ndarray, targets: np.ndarray, max_delta: float, limits: np.ndarray) -> np.ndarray:
-        """Return for each target (n, 7) an allowed one nearby, within `max_delta` and `limits` (rad); else NaN.
+    def correct(self, row: int, target: np.ndarray, max_delta: float, limits: np.ndarray) -> np.ndarray | None:
+        """Return an allowed target (7,) near the given one, within `max_delta` and `limits` (rad), or None.
 
-        A policy sees only the scene as written, so it cannot itself tell how to avoid a displaced object.
+        A policy sees only the believed scene, so it cannot itself tell how to avoid a displaced object. Each round
+        takes the gaps as linear in the joints, and makes the least change that opens them all. If none does, it halves
+        the move.
         """
-        found = np.full_like(targets, np.nan)
-        pending = np.arange(len(rows))
-        for changes in _SIDESTEPS:
-            starts = self._joints[rows[pending], None]
-            others = np.clip(targets[pending, None] + max_delta * changes, starts - max_delta, starts + max_delta)
-            others = others.clip(-limits, limits)
-            allowed = self.allows(rows[pending].repeat(_PER_ROUND), others.reshape(-1, 7)).reshape(-1, _PER_ROUND)
-            done = allowed.any(1)
-            found[pending[done]] = others[done, allowed[done].argmax(1)]
-            pending = pending[~done]
-            if not len(pending):
-                break
-        return found
+        start = self._joints[row]
+        lowest, highest = np.maximum(start - max_delta, -limits), np.minimum(start + max_delta, limits)
+        for _ in range(_ROUNDS):
+            gradients, shortfalls = self._linearised_gaps(row, target)
+            change = _least_change(
+                np.vstack([gradients, np.eye(7), -np.eye(7)]),
+                np.concatenate([shortfalls, lowest - target, target - highest]),
+            )
+            if change is None:
+                target = (start + target) / 2
+                continue
+            target = np.clip(target + change, lowest, highest)
+            if self.allows(np.array([row]), target[None])[0]:
+                return target
+        return None
+
+    def _linearised_gaps(self, row: int, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Measure the gaps to the extreme poses along a move, and return those that matter.
+
+        Return their gradients (k, 7) by the target in m/rad, and by how much (k,) each must grow, in metres.
+        """
+        start, count = self._joints[row], self._placed.shape[1]
+        shares = _SAMPLES.repeat(count)
+        joints = start + shares[:, None] * (target - start)
+        placed = np.tile(self._placed[row], (len(_SAMPLES), 1, 1))
+        wanted = np.tile(self._displaced_margins[row], len(_SAMPLES)) + _SURPLUS * np.minimum(1, 2 * shares)
+        gaps = self._geometry.fixed_gaps(joints, placed)
+        near = gaps < wanted + _RELEVANT
+        nudged = (joints[near, None] + _DIFFERENCE * np.eye(7)).reshape(-1, 7)
+        differences = self._geometry.fixed_gaps(nudged, placed[near].repeat(7, 0)).reshape(-1, 7) - gaps[near, None]
+        return differences / _DIFFERENCE * shares[near, None], wanted[near] - gaps[near]
+
+
+def _least_change(matrix: np.ndarray, lower: np.ndarray) -> np.ndarray | None:
+    """Return the shortest x with `matrix @ x >= lower`, or None if there is none.
+
+    This least-distance program is solved through its dual, a non-negative least squares (Lawson and Hanson's method).
+    """
+    from scipy.optimize import nnls  # slow to import, and only a shield under pose error needs it
+
+    dual, unit = np.vstack([matrix.T, lower]), np.eye(matrix.shape[1] + 1)[-1]
+    try:
+        residual = dual @ nnls(dual, unit, maxiter=1000)[0] - unit
+    except (RuntimeError, np.linalg.LinAlgError):  # it has not converged
+        return None
+    return -residual[:-1] / residual[-1] if abs(residual[-1]) > 1e-9 else None

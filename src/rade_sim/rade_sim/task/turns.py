@@ -56,7 +56,7 @@ class Turns(TurnRunner[Transitions]):
         if not shares:
             return transitions
         own, rival = shares[0][worlds], shares[1][worlds]
-        if rules.settings.shield:  # a sidestep that the shield has added to the sum counts as the protagonist's
+        if rules.settings.shield:  # a correction that the shield has added to the sum counts as the protagonist's
             asked = np.clip(own + rival * (rules.adversary_max_delta / rules.max_delta), -1, 1)
             own = np.clip(own + (transitions.actions - asked), -1, 1).astype(np.float32)
         return transitions._replace(actions=own, rival_actions=rival)

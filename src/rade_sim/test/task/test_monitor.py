@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import optimize
 
 from arl_common.errors import InputError
 from benchmarks.mujoco_world import MujocoWorld
@@ -14,6 +15,7 @@ from rade_sim.task.monitor import Monitor
 from rade_sim.task.pose_error import displacements
 from rade_sim.task.rules import Rules
 from rade_sim.task.settings import TaskSettings, refuse_metres
+from rade_sim.task.shield import _least_change
 from rade_sim.task.state import WorldState
 
 THESIS = {"step": 0.4, "horizon": 5, "gamma": 0.99, "reward": "standard", "progress_reward": 0, "clearance_cost": 0}
@@ -231,3 +233,14 @@ def test_a_state_with_moved_objects_is_judged_as_the_scene_in_which_they_were_mo
     made, belief = step(scene, state, shield=True), step(rewritten(fixed=believed), plain, shield=True)
     np.testing.assert_allclose(made.observations, belief.observations, atol=1e-3)
     np.testing.assert_array_equal(made.joints, belief.joints)
+
+
+def test_the_shields_least_change_is_that_of_a_general_solver():
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        matrix = rng.normal(size=(12, 7))
+        lower = matrix @ rng.normal(size=7) - rng.uniform(0, 1, 12)
+        constraint = optimize.LinearConstraint(matrix, lower)
+        best = optimize.minimize(lambda x: x @ x, np.zeros(7), method="SLSQP", constraints=constraint, tol=1e-12)
+        np.testing.assert_allclose(_least_change(matrix, lower), best.x, atol=1e-5)
+    assert _least_change(np.array([[1.0, 0], [-1, 0]]), np.array([1.0, 0])) is None
