@@ -1,1 +1,1 @@
-"""The ROS side of the robot: the description of the graph, and the two ways to start it."""
+"""The robot's side: an arm with its guards, trials on it, and the graphs of nodes with the two ways to start them."""

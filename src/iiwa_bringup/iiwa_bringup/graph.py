@@ -65,6 +65,7 @@ class ReplayOptions(SharedOptions):
 
 
 def _split(given: dict[str, str], kind: type[Checked]) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the arguments that are fields of `kind`, and the others."""
     own = {name: value for name, value in given.items() if name in kind.model_fields}
     return own, {name: value for name, value in given.items() if name not in own}
 
@@ -80,24 +81,29 @@ def _graph(
 def training_graph(given: dict[str, str]) -> Graph:
     """Check the launch arguments, make or reopen the run folder, and describe the nodes that train it."""
     own, rest = _split(given, GraphOptions)
-    options, profiles = GraphOptions.parse(own, ""), list[Profile]()
+    options = GraphOptions.parse(own, "")
+    profile: Profile | None = None
     limits: dict[str, str] = {}
     if "resume" in rest and Run(rest["resume"]).settings.capabilities.is_hardware:
         limits, rest = _split(rest, TrainingLimits)
 
     def check(settings: Settings, scene: Scene | None) -> None:
+        """Refuse what cannot run before the folder is made, and keep the arm's profile."""
+        nonlocal profile
         if not scene:
             raise InputError("env: a Gymnasium environment trains in one process; use arl train")
         if settings.capabilities.is_hardware:
             stored = settings.check_real_limits()
             if "resume" in rest:
                 check_resumed(stored, limits)
-        profiles.append(options.check(settings, scene, claims))
+        profile = options.check(settings, scene, claims)
 
     with contextlib.ExitStack() as claims:
         namespace = options.claim_namespace(claims)
         run = Run.prepare(rest, check)
-        place, settings = Place(run.path, namespace, run.scene, options.deadline), run.settings
+        assert profile is not None
+        settings = run.settings
+        place = Place(run.path, namespace, run.scene, options.deadline)
         nodes = [
             place.node("arl_policy", "trainer", "trainer", leader=True),
             place.node("rade_sim", "monitor", "monitor"),
@@ -107,7 +113,7 @@ def training_graph(given: dict[str, str]) -> Graph:
             nodes.append(place.node("rade_sim", "simulator", "simulator", gui=options.gui))
         else:
             arm = {"planner": options.planner, "attended": options.attended or settings.capabilities.is_hardware}
-            nodes += arm_nodes(place, profiles[0], [node.name for node in nodes], options.records(settings), **arm)
+            nodes += arm_nodes(place, profile, [node.name for node in nodes], options.records(settings), **arm)
         nodes += hardware_nodes(
             place, settings.capabilities, run.scene.find_starts("train")[0], rviz=options.rviz, gui=options.gui
         )
@@ -118,14 +124,15 @@ def deployment_graph(given: dict[str, str]) -> Graph:
     """Check the launch arguments, make the folder of the trials, and describe the nodes that run them."""
     own, rest = _split(given, DeployOptions)
     options = DeployOptions.parse(own, "")
-    protocol = plan_trials(rest)
-    settings = protocol.settings
-    if isinstance(protocol, ResumedTrials) and settings.capabilities.is_hardware and not options.robot:
-        options = options.model_copy(update={"robot": str(protocol.folder / PROFILE_FILE)})
+    trials = plan_trials(rest)
+    settings = trials.settings
+    if isinstance(trials, ResumedTrials) and settings.capabilities.is_hardware and not options.robot:
+        options = options.model_copy(update={"robot": str(trials.folder / PROFILE_FILE)})
     with contextlib.ExitStack() as claims:
-        namespace, profile = options.claim_namespace(claims), options.check(settings, protocol.scene, claims)
-        home = protocol.home() if not settings.capabilities.is_hardware else np.empty(0)
-        place = Place(protocol.make_folder(), namespace, protocol.scene, options.deadline)
+        namespace = options.claim_namespace(claims)
+        profile = options.check(settings, trials.scene, claims)
+        home = np.empty(0) if settings.capabilities.is_hardware else trials.home()
+        place = Place(trials.make_folder(), namespace, trials.scene, options.deadline)
         claim(claims, str(place.folder.resolve()), f"resume: another launch is running the trials of {place.folder}")
         nodes = [
             place.node("iiwa_bringup", "trials", "trials", leader=True),
@@ -135,17 +142,19 @@ def deployment_graph(given: dict[str, str]) -> Graph:
         watched = [node.name for node in nodes]
         if not settings.capabilities.is_hardware:
             port, servo = simulated_gripper(place)
-            profile, nodes = profile.model_copy(update={"gripper": port}), [*nodes, servo]
+            profile = profile.model_copy(update={"gripper": port})
+            nodes.append(servo)
         arm: dict[str, Any] = {
             "planner": options.planner,
             "attended": options.attended is not False,
             "gui": options.gui,
-            "earlier_home": protocol.earlier_home,
+            "earlier_home": trials.earlier_home,
+            "home": home.tolist(),
+            "real_time": options.real_time or options.rviz or options.gui,
         }
-        arm |= {"home": home.tolist(), "real_time": options.real_time or options.rviz or options.gui}
         nodes += arm_nodes(place, profile, watched, options.records(settings), **arm)
         nodes += hardware_nodes(place, settings.capabilities, home, rviz=options.rviz, gui=options.gui)
-        title = "\n".join([*protocol.remarks, f"Trials on {settings.backend}: {place.folder}"])
+        title = "\n".join([*trials.remarks, f"Trials on {settings.backend}: {place.folder}"])
         return _graph(place, settings, nodes, title, claims.pop_all())
 
 
@@ -163,8 +172,9 @@ def replay_graph(given: dict[str, str]) -> Graph:
         rules.scene.save(folder / "scene.yaml")
         (folder / "settings.yaml").write_text(settings.as_yaml())
         playing = options.model_dump(include={"topic", "joints", "rate", "loop"})
+        bag = str(user_path(options.bag).absolute())
         nodes = [
-            place.node("iiwa_bringup", "player", "player", True, bag=str(user_path(options.bag).absolute()), **playing),
+            place.node("iiwa_bringup", "player", "player", leader=True, bag=bag, **playing),
             place.node("rade_sim", "monitor", "monitor", player="player"),
             *hardware_nodes(place, KINEMATIC, np.empty(0), rviz=options.rviz, gui=False),
         ]

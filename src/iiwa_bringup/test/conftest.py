@@ -28,9 +28,9 @@ class Rig(STAND_IN["StandIn"]):
     def __init__(
         self,
         scene,
-        pose=None,
+        joints=None,
         speed=1.0,
-        lag_steps=0,
+        delay_cycles=0,
         jitter=0.0,
         guide=None,
         learning=False,
@@ -38,7 +38,7 @@ class Rig(STAND_IN["StandIn"]):
         session=SOURCE,
     ):
         self.starts = scene.find_starts("train")
-        super().__init__(scene.robot.model, self.starts[0] if pose is None else pose, lag_steps)
+        super().__init__(scene.robot.model, self.starts[0] if joints is None else joints, delay_cycles)
         self.jitter, self.rng = jitter, np.random.default_rng(0)
         self.silent, self.frozen, self.push, self.missing = set(), None, np.zeros(7), None
         self.torques, self.session, self.gripper = np.full(7, 7.0), 4, "holding"
@@ -62,21 +62,21 @@ class Rig(STAND_IN["StandIn"]):
         self.measured = self.joints + self.push + self.jitter * self.rng.standard_normal(7)
         named = dict(zip(STAND_IN["NAMES"], self.measured if self.frozen is None else self.frozen, strict=True))
         named = {"finger": 0.0} | {name: named[name] for name in reversed(named) if name != self.missing}
-        for source, hear, news in (
-            ("joints", self.guards.hear_joints, (self.time, list(named), list(named.values()))),
-            ("joints", self.guards.hear_joints, (self.time, ["another device's"], [0.0])),
+        for source, receive, message in (
+            ("joints", self.guards.receive_joints, (self.time, list(named), list(named.values()))),
+            ("joints", self.guards.receive_joints, (self.time, ["another device's"], [0.0])),
             (
                 "torques",
-                self.guards.hear_torques,
+                self.guards.receive_torques,
                 (None, self.torques + (self.ring.torques(self.joints) if self.ring else 0)),
             ),
-            ("session", self.guards.hear_session, (self.session,)),
-            ("recorder", self.guards.hear_recorder, ()),
-            ("gripper", self.guards.hear_gripper, (self.gripper,)),
+            ("session", self.guards.receive_session, (self.session,)),
+            ("recorder", self.guards.receive_heartbeat, ()),
+            ("gripper", self.guards.receive_gripper, (self.gripper,)),
         ):
             skipped = source == "session" and len(self.commands) % self.session_every
             if source not in self.silent and not skipped:
-                hear(*news)
+                receive(*message)
         if self.confirms and self.operator.state == WAITING:
             self.questions.append(self.operator.detail)
             self.operator.confirm()
@@ -106,9 +106,9 @@ def rig(scene):
 
 @pytest.fixture(scope="session")
 def least_gap(scene):
-    """The least clearance among measured poses, by MuJoCo."""
+    """The least clearance among measured joints, by MuJoCo."""
     world = MujocoWorld(scene, 0.02)
-    return lambda path: min(world.gap(pose) for pose in np.unique(path, axis=0))
+    return lambda path: min(world.gap(joints) for joints in np.unique(path, axis=0))
 
 
 class Launched:
@@ -117,8 +117,10 @@ class Launched:
         with log.open("w") as file:
             words = [*command, *(f"{name}:={value}" for name, value in given.items())]
             # A shell's background jobs inherit an ignored SIGINT, which ros2 launch would go on ignoring.
-            hear = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-            self.process = subprocess.Popen(words, stdout=file, stderr=file, start_new_session=True, preexec_fn=hear)
+            heed_sigint = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+            self.process = subprocess.Popen(
+                words, stdout=file, stderr=file, start_new_session=True, preexec_fn=heed_sigint
+            )
         self.nodes, self.children = {}, set()
 
     def find_nodes(self):

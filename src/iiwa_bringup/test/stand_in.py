@@ -24,19 +24,19 @@ SPEEDS = {
 class StandIn:
     """Fails on whatever the real controller would reject, and on any command beyond the arm's limits."""
 
-    def __init__(self, model, pose, lag_steps=0, strict=True):
+    def __init__(self, model, joints, delay_cycles=0, strict=True):
         self.strict = strict  # about timing, which only an injected clock can promise
-        self.speeds, self.time, self.lag_steps = SPEEDS[model], 1000.0, lag_steps
+        self.speeds, self.time, self.delay_cycles = SPEEDS[model], 1000.0, delay_cycles
         self.smoothing = 0.0  # the time constant (s) of a filter on the commands, such as lbr_fri_ros2_stack has
         self.pieces = []
-        self.place(pose)
+        self.place(joints)
 
-    def place(self, pose):
-        self.commands, self.smoothed, self.spline = [pose] * 2, [pose] * 2, None
+    def place(self, joints):
+        self.commands, self.smoothed, self.spline = [joints] * 2, [joints] * 2, None
 
     @property
     def joints(self):
-        return self.smoothed[max(0, len(self.smoothed) - 1 - self.lag_steps)]
+        return self.smoothed[max(0, len(self.smoothed) - 1 - self.delay_cycles)]
 
     def send(self, piece, names=NAMES):
         assert sorted(names) == NAMES
@@ -46,7 +46,7 @@ class StandIn:
         assert np.abs(piece.velocities[-1]).max() <= 1.2e-7
         assert piece.begin + piece.times[-1] >= self.time or not self.strict
         times, positions, velocities = piece.begin + piece.times, piece.positions, piece.velocities
-        if times[0] > self.time:  # as the real one does by default, it sets out from the measured pose
+        if times[0] > self.time:  # as the real one does by default, it sets out from the measured joints
             times, positions = np.append(self.time, times), np.vstack([self.joints, positions])
             velocities = np.vstack([np.zeros(7), velocities])
         self.pieces.append((self.time, piece))
@@ -79,7 +79,7 @@ class Ring:
         return np.eye(7)[1] * self.STIFFNESS * max(0.0, -self.world.gap(joints))
 
 
-def serve(namespace, folder, pose, shift="null"):
+def serve(namespace, folder, joints, shift="null"):
     """Publish as a driver does, up to ten times as fast while it moves, and log the path.
 
     While there is a file `fault`, there is a torque. While there is a file `gate`, time stops at the first piece,
@@ -99,7 +99,7 @@ def serve(namespace, folder, pose, shift="null"):
     rclpy.init()
     node, arm = (
         rclpy.create_node("stand_in", namespace=namespace),
-        StandIn("iiwa14", np.array(json.loads(pose)), strict=False),
+        StandIn("iiwa14", np.array(json.loads(joints)), strict=False),
     )
     states, torques = (node.create_publisher(JointState, topic, 1000) for topic in ("joint_states", "torques"))
     session, executor = node.create_publisher(Int32, "session", 10), EventsExecutor()

@@ -236,7 +236,7 @@ def test_a_wait_names_its_topic_and_the_others_of_that_type():
         graph_node, guards := Guards(Profile(model="iiwa14", namespace="/lbr", session=source)), contacts=False
     )
     assert guards.awaited() == "joint_states on /lbr/joint_states"
-    guards.hear_joints(1.0, guards.profile.joints, [0.0] * 7)
+    guards.receive_joints(1.0, guards.profile.joints, [0.0] * 7)
     assert guards.awaited() == "the FRI session's state on /lbr/state (std_msgs/msg/Int32 is also on /lbr/lbr_state)"
 
 
@@ -329,7 +329,7 @@ def test_one_message_may_hold_both_the_session_and_the_torques():
     RosController(graph_node, guards := Guards(Profile(model="iiwa14", **sources)), contacts=False)
     [hear] = [call.args[2] for call in graph_node.node.create_subscription.call_args_list if call.args[1] == "state"]
     hear(BatteryState(power_supply_status=2, cell_voltage=[3.0] * 7))
-    assert (guards.trouble(), *guards.torques) == ("the FRI session is in state 2, not commanding (4)", *[3] * 7)
+    assert (guards.stop_cause(), *guards.torques) == ("the FRI session is in state 2, not commanding (4)", *[3] * 7)
 
 
 @pytest.mark.parametrize("backend", ["mock", "gazebo_control"])
@@ -421,7 +421,7 @@ def test_rviz_gets_the_description_and_a_layout_of_the_graphs_topics(tmp_path, m
 def test_the_driver_is_told_to_end_only_after_the_arm_node_has(tmp_path, started, until):
     script = "import time\ntry:\n print('up', flush=True); time.sleep(600)\nexcept KeyboardInterrupt:\n print('told')"
     wrapper = (
-        "from iiwa_bringup import outlive as o; o.ARM_SECONDS = o.DRIVER_SECONDS = 600\n"
+        "from iiwa_bringup.launch import driver_supervisor as o; o.ARM_SECONDS = o.DRIVER_SECONDS = 600\n"
         "o.main(o.Path(o.sys.argv[1]), o.sys.argv[2:])"
     )
     with liveness.announce(tmp_path / "arm"):

@@ -174,7 +174,11 @@ def test_standard_tools_can_watch(launch, tmp_path, scene):
             graph_node.node.create_subscription(
                 kind, f"{namespace}/{topic}", lambda message: heard.update({type(message): message}), 1
             )
-        graph_node.wait(lambda: len(heard) == 3 or graph.process.poll() is not None, 600, "a topic has been silent")
+
+        def all_heard():
+            return len(heard) == 3 and heard[MarkerArray].markers[-1].ns == "clearance"
+
+        graph_node.wait(lambda: all_heard() or graph.process.poll() is not None, 600, "a topic has been silent")
     assert graph.process.poll() is None, graph.text()
     graph.process.terminate()
     graph.finish()

@@ -10,7 +10,6 @@ from typing import Any
 
 from dynamixel_sdk import COMM_SUCCESS, PacketHandler, PortHandler
 
-REPLY_SECONDS = 0.2
 TRIES = 3
 # Protocol and baud rate: as SAKE delivers it, as SAKE's newer driver wants it, and the two mixtures.
 _LINES = ((1, 57_600), (2, 1_000_000), (2, 57_600), (1, 1_000_000))
@@ -41,22 +40,26 @@ class Bus:
     """
 
     def __init__(self, device: str, servo_id: int, reply_seconds: float) -> None:
-        self._device, self._id, self._port = device, servo_id, _Port(device, reply_seconds)
-        self._claim: int | None = None
+        self._device = device
+        self._id = servo_id
+        self._port = _Port(device, reply_seconds)
+        self._lock: int | None = None  # a descriptor of the device, which keeps other programs from it
         try:
-            with self._line():
+            with self._line_errors():
                 self.protocol = self._identify()
         except BaseException:
             self.close()
             raise
 
     def _identify(self) -> int:
+        """Lock and open the port, and return the protocol in which the servo answers."""
         # Before the SDK opens the port, which would change the baud rate under whoever has it.
-        self._claim = os.open(self._device, os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK)
-        fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        self._lock = os.open(self._device, os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK)
+        fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         self._port.openPort()
         for protocol, baud in _LINES:
-            self._port.ser.baudrate, self._packets = baud, PacketHandler(float(protocol))
+            self._port.ser.baudrate = baud
+            self._packets = PacketHandler(float(protocol))
             model, result, _ = self._packets.ping(self._port, self._id)
             if result == COMM_SUCCESS:
                 if model != _MX64[protocol]:
@@ -65,7 +68,7 @@ class Bus:
         raise OSError(f"no servo with the id {self._id} answers; check its power, its cable and its id")
 
     @contextlib.contextmanager
-    def _line(self) -> Iterator[None]:
+    def _line_errors(self) -> Iterator[None]:
         try:
             yield
         except BlockingIOError:
@@ -75,7 +78,8 @@ class Bus:
             raise ConnectionError(f"{self._device}: {error}{hint}") from None
 
     def _exchange(self, request: Any, *arguments: Any) -> Any:
-        with self._line():
+        """Make one of the SDK's requests, up to TRIES times. Return its data, if any, and the error byte."""
+        with self._line_errors():
             for _ in range(TRIES):
                 *data, result, error = request(self._port, self._id, *arguments)
                 refusal = error & _REFUSALS[self.protocol]
@@ -105,6 +109,6 @@ class Bus:
         """Let go of the port. The servo goes on as it was."""
         if self._port.is_open:
             self._port.closePort()
-        if self._claim is not None:
-            os.close(self._claim)
-        self._claim = None
+        if self._lock is not None:
+            os.close(self._lock)
+        self._lock = None

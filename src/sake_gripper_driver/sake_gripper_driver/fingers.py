@@ -3,7 +3,7 @@
 import math
 
 TRAVEL = 2500  # ticks from closed to open
-_SWING = 1.84  # radians that each finger turns in that travel. Open fingers point straight out to the sides
+_SWING = 1.84  # radians that each finger rotates in that travel. Open fingers point straight out to the sides
 _REACH = 0.1  # metres from a knuckle to the middle of its pad
 
 
@@ -12,7 +12,7 @@ def gap_at(opening: float) -> float:
     return 2 * _REACH * (math.cos(_SWING * (1 - opening / TRAVEL)) - math.cos(_SWING))
 
 
-GAP = gap_at(TRAVEL)
+GAP = gap_at(TRAVEL)  # metres between open fingers
 
 
 def opening_for(gap: float) -> int:

@@ -7,25 +7,31 @@ import os
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
-from sake_gripper_driver.bus import REPLY_SECONDS, Bus
+from sake_gripper_driver.bus import Bus
 from sake_gripper_driver.fingers import GAP, TRAVEL, gap_at, opening_for
-from sake_gripper_driver.servo import OVERHEATING, OVERLOAD, TURN, Servo, Status, servo_on
-from sake_gripper_driver.states import EMPTY, FAULT, HOLDING, MOVING, OFFLINE, UNCALIBRATED
+from sake_gripper_driver.interface import (
+    EMPTY,
+    FAULT,
+    HOLDING,
+    MOVING,
+    OFFLINE,
+    REPLY_SECONDS,
+    SLIP,
+    THINNEST,
+    UNCALIBRATED,
+)
+from sake_gripper_driver.servo import OVERHEATING, OVERLOAD, REVOLUTION, Servo, Status, servo_on
 
 POLL_SECONDS = 0.05
 
-# Metres.
-THINNEST = 0.003  # fingers that close further than this hold nothing
-SLIP = 0.005  # how far a grip may give before it counts as lost
-
 # Ticks.
 ARRIVED = 50  # fingers that stop further than this from their goal have met something
-STILL = 2
+STILL = 2  # fingers that stay within this for STILL_POLLS are at rest
 
-STILL_POLLS, MOST_POLLS = 5, 160
+STILL_POLLS, MAX_POLLS = 5, 160
 WARM_CELSIUS, HOT_CELSIUS = 65, 70
 
-Steps = Generator[None, None, None]  # an operation; it is to be advanced once after each `poll`, or closed to stop it
+Operation = Generator[None, None, None]  # to be advanced once after each `poll`, or closed to stop it
 
 
 class GripperError(Exception):
@@ -35,11 +41,23 @@ class GripperError(Exception):
 def save_zero(path: Path, zero: int) -> None:
     """Keep the servo's position at which the fingers are closed. The file is replaced whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with (partial := path.with_name(f".{path.name}.partial")).open("w") as file:
-        json.dump({"format": 1, "zero": zero % TURN}, file)
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("w") as file:
+        json.dump({"format": 1, "zero": zero % REVOLUTION}, file)
         file.flush()
         os.fsync(file.fileno())
     partial.replace(path)
+
+
+def _load_zero(path: Path) -> int | None:
+    """Return what `save_zero` has kept, or None if there is no such file."""
+    if not path.exists():
+        return None
+    with contextlib.suppress(ValueError, KeyError, TypeError):
+        stored = json.loads(path.read_bytes())
+        if stored["format"] == 1:
+            return int(stored["zero"])
+    raise GripperError(f"{path}: not a calibration that this release reads; move it away")
 
 
 class Gripper:
@@ -57,28 +75,25 @@ class Gripper:
         for name, metres in (("thinnest", thinnest), ("slip", slip)):
             if not 0 < metres < GAP:
                 raise GripperError(f"{name}: must be over 0 and under {GAP:.2f} metres, but is {metres}")
-        self._line, self._calibration = (device, servo_id, reply_seconds), calibration
-        self._thinnest, self._slip = thinnest, slip
+        self._bus_arguments = (device, servo_id, reply_seconds)
+        self._calibration = calibration
+        self._thinnest = thinnest
+        self._slip = slip
         self._bus: Bus | None = None
-        self._busy = self._lost = False
-        self._gripped_at: int | None = None
+        self._busy = False  # whether an operation is moving the fingers
+        self._grip_lost = False
+        self._gripped_at: int | None = None  # the opening at which the present grip began
+        self._zero = _load_zero(calibration)
         self.status: Status | None = None
         self.remark = "not connected yet"
-        self._zero: int | None = None
-        if calibration.exists():
-            try:
-                stored = json.loads(calibration.read_bytes())
-                self._zero = {1: int(stored["zero"])}[stored["format"]]
-            except (ValueError, KeyError, TypeError):
-                raise GripperError(f"{calibration}: not a calibration that this release reads; move it away") from None
 
     @property
     def opening(self) -> int:
-        """Ticks from closed. A servo that loses power forgets its whole turns, but the fingers travel less than one."""
+        """Ticks from closed. A servo that loses power forgets whole revolutions, but the fingers travel under one."""
         assert self.status
         assert self._zero is not None
-        slack = (TURN - TRAVEL) // 2
-        return (self.status.position - self._zero + slack) % TURN - slack
+        slack = (REVOLUTION - TRAVEL) // 2
+        return (self.status.position - self._zero + slack) % REVOLUTION - slack
 
     @property
     def gap(self) -> float:
@@ -92,15 +107,17 @@ class Gripper:
             return OFFLINE
         if self.status.errors:
             return FAULT
-        if self._busy or self._zero is None:
-            return MOVING if self._busy else UNCALIBRATED
+        if self._busy:
+            return MOVING
+        if self._zero is None:
+            return UNCALIBRATED
         return HOLDING if self._gripped_at is not None else EMPTY
 
     def poll(self) -> None:
         """Connect if need be, read the servo, and look after it. Call this every POLL_SECONDS."""
         try:
             if not self._bus:
-                self._bus = Bus(*self._line)
+                self._bus = Bus(*self._bus_arguments)
                 self._servo: Servo = servo_on(self._bus)
                 self.remark = f"protocol {self._bus.protocol}.0"
             self.status = status = self._servo.status()
@@ -108,7 +125,7 @@ class Gripper:
                 self.remark = f"recovered from a shutdown for {' and '.join(status.errors)}"
                 self._servo.recover()
             elif not self._busy and status.effort > self._servo.holding_effort + 0.01:
-                self._servo.allow(self._servo.holding_effort)  # an operation was cut off
+                self._servo.limit_effort(self._servo.holding_effort)  # an operation was cut off
         except ConnectionError as error:
             self.close()
             self.remark = str(error)
@@ -117,14 +134,16 @@ class Gripper:
             self._follow_grip(status)
 
     def _follow_grip(self, status: Status) -> None:
+        """Notice when a grip begins, and when it is lost."""
         gap = gap_at(self.opening)
         holding = status.squeezing and not status.errors and gap > self._thinnest
         if self._gripped_at is not None and not (holding and abs(gap - gap_at(self._gripped_at)) <= self._slip):
-            self._gripped_at, self._lost = None, True  # until the next grip, as the object is no longer where it was
-        elif self._gripped_at is None and holding and not self._lost:
+            self._gripped_at = None
+            self._grip_lost = True  # until the next grip, as the object is no longer where it was
+        elif self._gripped_at is None and holding and not self._grip_lost:
             self._gripped_at = self.opening
 
-    def calibrate(self) -> Steps:
+    def calibrate(self) -> Operation:
         """Close the empty fingers, keep that position as the zero, and open them.
 
         They close just as for a grip, so that the tendon is stretched as far as when an object is measured.
@@ -132,7 +151,7 @@ class Gripper:
         self._begin(calibrated=False)
         if self.status and self.status.squeezing and (self._zero is None or gap_at(self.opening) > self._thinnest):
             raise GripperError("the fingers may hold something; release it first")
-        self._servo.count_turns()
+        self._servo.enable_multi_turn()
         with self._moving():
             self._servo.squeeze(self._servo.gripping_effort)
             yield from self._until_still()
@@ -141,7 +160,7 @@ class Gripper:
         self._zero = position
         yield from self.release()
 
-    def move(self, gap: float, effort: float | None = None) -> Steps:
+    def move(self, gap: float, effort: float | None = None) -> Operation:
         """Head for a gap in metres, by default with the gripping effort. Fingers that close on something hold it."""
         self._begin(calibrated=True)
         effort = self._servo.gripping_effort if effort is None else effort
@@ -150,29 +169,30 @@ class Gripper:
         assert self.status
         goal = opening_for(gap)
         with self._moving():
-            if goal:
-                self._servo.go_to(self.status.position - self.opening + goal, effort)
-            else:
+            if goal == 0:
                 self._servo.squeeze(effort)
+            else:
+                self._servo.go_to(self.status.position - self.opening + goal, effort)
             position = yield from self._until_still()
-            if not goal or self.opening > goal + ARRIVED:
+            if goal == 0 or self.opening > goal + ARRIVED:
                 yield from self._hold()
             else:
                 self._servo.go_to(position, self._servo.holding_effort)
-        self._gripped_at, self._lost = None, False
-        yield
+        self._gripped_at = None
+        self._grip_lost = False
+        yield  # so that a poll tells whether they hold something
 
-    def grip(self, effort: float | None = None) -> Steps:
+    def grip(self, effort: float | None = None) -> Operation:
         """Close on an object, and hold it."""
         yield from self.move(0, effort)
         if self.state != HOLDING:
             raise GripperError(f"the fingers closed on nothing, or on less than thinnest ({self._thinnest:g} m)")
 
-    def release(self) -> Steps:
+    def release(self) -> Operation:
         """Open the fingers. Without a calibration, let them go limp, so that their springs do."""
         if self._zero is None:
             self._begin(calibrated=False)
-            self._servo.count_turns()
+            self._servo.enable_multi_turn()
             yield
         else:
             yield from self.move(GAP)
@@ -219,11 +239,13 @@ class Gripper:
         return self.status
 
     def _until_still(self) -> Generator[None, None, int]:
+        """Wait for the fingers to come to rest, and return the servo's position in ticks."""
         positions: list[int] = []
-        while len(positions) < MOST_POLLS:
+        while len(positions) < MAX_POLLS:
             yield
             positions.append(self._require_health().position)
-            if len(positions) > STILL_POLLS and max(last := positions[-STILL_POLLS:]) - min(last) <= STILL:
+            recent = positions[-STILL_POLLS:]
+            if len(positions) > STILL_POLLS and max(recent) - min(recent) <= STILL:
                 return positions[-1]
         raise GripperError("the fingers did not come to rest")
 

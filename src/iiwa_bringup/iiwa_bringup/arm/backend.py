@@ -1,4 +1,7 @@
-"""The back end for arms behind a trajectory controller, which cannot jump: rehearsals, and a real arm."""
+"""The back end for arms behind a trajectory controller, which cannot teleport: rehearsals, and a real arm.
+
+Joints are (7,) arrays in radians. A path is (n, 7): waypoints that are joined by straight lines in joint space.
+"""
 
 import contextlib
 import itertools
@@ -21,11 +24,11 @@ from rade_sim.task.messages import MoveResults
 from rade_sim.task.state import WorldState
 
 UNREACHABLE = "the start cannot be reached"  # begins the cause of a stop that the same travel would meet again
-SETTLE_SECONDS = 0.2  # a driver filters the torque, so a contact at the end of a move is heard this much later
+SETTLE_SECONDS = 0.2  # a driver filters the torque, so a contact at the end of a move shows this much later
 
 
 class Arm(Backend):
-    """Carries out `Moves` in one world. A stop raises `Aborted`; then only a new turn, confirmed, moves it.
+    """Carries out `Moves` in one world. A stop raises `Aborted`; then only a reset, confirmed, moves it.
 
     Its planned paths keep `margins`. If it is `learning`, a move that the external torque has stopped has a result,
     a collision, so that the policy can learn from it.
@@ -41,33 +44,43 @@ class Arm(Backend):
         remarks: Sequence[str] = (),
         bias_file: Path | None = None,
     ) -> None:
-        """Add `remarks` on further limits to the question. `bias_file` is the preflight's."""
-        self._space, self._motion, self._planner = FreeSpace(scene), motion, planner
-        self._margins, self._learning, self._remarks = margins, learning, remarks
-        self._guards, self._operator = motion.guards, motion.operator
+        """Add `remarks` on further limits to the operator's question. `bias_file` keeps the torques' bias."""
+        self._space = FreeSpace(scene)
+        self._motion = motion
+        self._guards = motion.guards
+        self._operator = motion.operator
+        self._planner = planner
+        self._margins = margins
+        self._learning = learning
+        self._remarks = remarks
         self._preflight = Preflight(motion, bias_file)
-        self._trail: list[np.ndarray] = []  # the poses that it was sent to since the last start; none after a stop
-        self._retreat: list[np.ndarray] = []  # after a contact: where it rests, then the poses by which it came there
-        self._paths: dict[tuple[bytes, bytes], np.ndarray] = {}
-        self.home = self._measured = np.empty(0)
+        # The waypoints that it was sent to since the last start. Empty until a confirmation, and after a stop.
+        self._trail: list[np.ndarray] = []
+        # After the torque has stopped it: where it rests, then the waypoints by which it came there, last first.
+        self._retreat: list[np.ndarray] = []
+        self._paths: dict[tuple[bytes, bytes], np.ndarray] = {}  # planned ones, by their start and goal
+        self._measured = np.empty(0)  # the joints in the last result
+        self.home = np.empty(0)  # the joints at the first confirmation
 
     def reset(self, worlds: np.ndarray, states: WorldState) -> MoveResults:
         """Travel to where a turn begins. Return when the measured joints are there."""
         if states.true_offset.any() or states.believed_offset.any() or states.grasp_offset.any():
             raise ValueError("an arm can be reset only to a state whose objects are where the scene has them")
         with self._guarded():
-            way = self._begin(states.joints[0])
+            path = self._travel_to_start(states.joints[0])
         self._guards.touched = None
-        clearances = self._space.geometry.swept_check(way[:-1], way[1:], accuracy=CLEARANCE_ACCURACY).clearances
+        clearances = self._space.geometry.swept_check(path[:-1], path[1:], accuracy=CLEARANCE_ACCURACY).clearances
         return self._measure(CLEAR, clearances.min(keepdims=True))
 
     def move(self, worlds: np.ndarray, targets: np.ndarray, refused: np.ndarray) -> MoveResults:
         """Make a move, unless it is refused. Return when the measured joints are there, or at a contact."""
-        contact = self._move(self._motion.pose if refused[0] else targets[0])
+        target = self._motion.commanded if refused[0] else targets[0]
+        contact = self._agent_move(target)
         swept = self._space.geometry.swept_check(self._measured[None], self._guards.joints[None])
         return self._measure(contact, swept.clearances)
 
     def _measure(self, contact: int, clearances: np.ndarray) -> MoveResults:
+        """Return the result of a reset or a move, given its pair of bodies that touched and its clearance (1,) in m."""
         guards = self._guards
         self._measured = guards.joints
         if not self._retreat:
@@ -79,127 +92,159 @@ class Arm(Backend):
 
     def idle(self) -> None:
         """Keep watch for a moment between moves."""
-        if self._trail:
-            with self._guarded():
-                self._motion.watch_at_rest()
-                self._operator.show(PAUSED if self._operator.paused else IDLE)
-        else:
+        if not self._in_control:
             self._motion.controller.spin()
+            return
+        with self._guarded():
+            self._motion.watch_at_rest()
+            self._operator.show(PAUSED if self._operator.paused else IDLE)
 
     def halt(self, cause: str) -> None:
-        """Stop for a reason that the guards cannot see."""
+        """Stop for a reason that the guards cannot see, and raise `Aborted`."""
         with self._guarded():
             raise Aborted(cause)
 
+    @property
+    def _in_control(self) -> bool:
+        """Whether the operator has confirmed, and no stop or contact has come since."""
+        return bool(self._trail)
+
     @contextlib.contextmanager
     def _guarded(self) -> Iterator[None]:
+        """Bring the arm to rest if anything at all is raised, and then raise it on."""
         try:
             yield
         except BaseException as error:
-            in_control, self._trail = bool(self._trail), []
-            if in_control:  # else someone may have moved it, and an old command would pull it back
-                self._motion.hold()
-            at_contact = in_control and bool(self._retreat)
-            if at_contact:
-                self._retreat[0] = self._motion.pose
-            self._operator.note_stop(str(error) or type(error).__name__)
-            self._motion.wait_for_rest(SETTLE_SECONDS if at_contact else 0)
-            if at_contact:
-                self._guards.allow_present_torque(True)
+            self._stop(str(error) or type(error).__name__)
             if isinstance(error, PlanningError):
                 raise Aborted(f"{UNREACHABLE}: {error}") from None
             raise
 
-    def _move(self, target: np.ndarray) -> int:
-        """Make an agent's move. Return the pair of bodies that touched, or CLEAR."""
+    def _stop(self, cause: str) -> None:
+        """Brake, give up control until the next confirmation, and wait until the arm rests."""
+        was_in_control = self._in_control
+        self._trail = []
+        if was_in_control:  # otherwise someone may have moved it, and an old command would pull it back
+            self._motion.hold()
+        stopped_by_contact = was_in_control and bool(self._retreat)
+        if stopped_by_contact:
+            self._retreat[0] = self._motion.commanded  # the hold has changed where it will rest
+        self._operator.note_stop(cause)
+        if stopped_by_contact:
+            self._motion.wait_for_rest(SETTLE_SECONDS)
+            self._guards.begin_contact_allowance()
+        else:
+            self._motion.wait_for_rest()
+
+    def _agent_move(self, target: np.ndarray) -> int:
+        """Make an agent's move. Return the index of the pair of bodies that touched, or CLEAR."""
         guards, geometry = self._guards, self._space.geometry
-        if not self._trail:
+        if not self._in_control:
             raise Aborted(self._operator.cause or "no turn has begun")
         try:
             with self._guarded():
-                self._go(target, came_by=self._trail, settle=SETTLE_SECONDS if self._learning else 0)
+                self._follow_line(target, came_by=self._trail, settle=SETTLE_SECONDS if self._learning else 0)
         except Aborted:
-            if not (self._learning and self._retreat) or guards.ending():
-                raise
-            return int(geometry.nearest(guards.joints[None]).pairs[0])  # a torque does not tell; this is the likeliest
-        self._trail.append(self._motion.pose)
-        if not guards.touched:
-            return CLEAR
-        self._trail = []
-        return geometry.pair_named(*guards.touched)
+            if self._learning and self._retreat and not guards.ending():
+                # A torque does not tell what touched. The nearest pair is the likeliest.
+                return int(geometry.nearest(guards.joints[None]).pairs[0])
+            raise
+        if guards.touched:
+            self._trail = []
+            return geometry.pair_named(*guards.touched)
+        self._trail.append(self._motion.commanded)
+        return CLEAR
 
-    def _go(self, target: np.ndarray, came_by: list[np.ndarray], settle: float = 0) -> None:
-        """Follow one line from the last of the poses `came_by`, then rest for `settle` seconds.
+    def _follow_line(self, target: np.ndarray, came_by: list[np.ndarray], settle: float = 0) -> None:
+        """Follow one line from the last of the waypoints `came_by`, then rest for `settle` seconds.
 
-        If the torque stops the moving arm, those poses are the way back. A torque on a paused arm has another cause.
+        If the torque stops the moving arm, those are the way back. A torque on a paused arm has another cause.
         """
         guards = self._guards
         guards.felt_contact = False
         try:
-            self._motion.go(target)
+            self._motion.move_to(target)
             settled = guards.stamp + settle
             while guards.stamp < settled and not guards.touched:
                 self._motion.watch_at_rest()
         except Aborted:
             if guards.felt_contact and self._operator.state == MOVING:
-                self._retreat = [self._motion.pose, *reversed(came_by)]
+                self._retreat = [self._motion.commanded, *reversed(came_by)]
             raise
 
-    def _begin(self, start: np.ndarray) -> np.ndarray:
-        """Retrace the episode, then take a planned path if `start` is another one. Return the whole way (n, 7)."""
-        if self._trail and np.abs(start - self._trail[-1]).max() <= 2 * ARRIVED:
+    def _follow_path(self, path: np.ndarray) -> None:
+        """Follow a path that should be clear, so that a contact on it raises `Aborted`."""
+        for previous, waypoint in itertools.pairwise(path):
+            self._follow_line(waypoint, came_by=[previous])
+            if self._guards.touched:
+                first, second = self._guards.touched
+                raise Aborted(f"the {first} touched the {second} on a path that the scene says is clear")
+
+    def _travel_to_start(self, start: np.ndarray) -> np.ndarray:
+        """Go back along the episode or away from a contact, then along a planned path. Return both as one path."""
+        if not self._in_control:
+            way_back, onward = self._take_control(start)
+        elif np.abs(start - self._trail[-1]).max() <= 2 * ARRIVED:
             return np.array([start, start])  # it is the hand-over, or the same start again
-        if self._trail:
-            back = np.array(self._trail[::-1])
-            self._travel(back)
-            path = self._path(back[-1], start)
         else:
-            path = self._confirmed_path(start)
-            self.home = self.home if len(self.home) else path[0]
-            retreat = len(self._retreat) if self._at_contact() else 1
-            back, path = path[:retreat], path[retreat - 1 :]
-            self._trail, self._retreat = [back[-1]], []
-            self._operator.show(MOVING)
-            self._travel(back)
-            self._guards.allow_present_torque(False)
-        self._trail = [path[-1]]
+            way_back = np.array(self._trail[::-1])
+            self._follow_path(way_back)
+            onward = self._planned_path(way_back[-1], start)
+        self._trail = [onward[-1]]
         self._operator.show(MOVING)
         try:
-            self._travel(path)
+            self._follow_path(onward)
         except Aborted as cause:
             if self._retreat:
                 raise Aborted(f"{UNREACHABLE}: {cause}") from None
             raise
-        return np.vstack([back, path])
+        return np.vstack([way_back, onward])
+
+    def _take_control(self, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Have a path to `start` confirmed, and follow as much of it as backs away from a contact.
+
+        Return that part, which is a single waypoint if there is no contact, and the part that is left.
+        """
+        path = self._confirmed_path(start)
+        if len(self.home) == 0:
+            self.home = path[0]
+        retreat_end = len(self._retreat) - 1 if self._at_contact() else 0
+        way_back, onward = path[: retreat_end + 1], path[retreat_end:]
+        self._trail = [way_back[-1]]
+        self._retreat = []
+        self._operator.show(MOVING)
+        self._follow_path(way_back)
+        self._guards.end_contact_allowance()
+        return way_back, onward
 
     def _confirmed_path(self, start: np.ndarray) -> np.ndarray:
-        """Run the preflight. An arm that still rests at a contact first backs away from it by the way that it came."""
+        """Run the preflight. The path of an arm that still rests at a contact begins with its retreat."""
 
-        def plan(pose: np.ndarray) -> tuple[np.ndarray, str]:
-            goal = f"to {start.round(2).tolist()}"
-            if self._at_contact():
-                path = np.vstack([pose, *self._retreat[1:], self._path(self._retreat[-1], start)[1:]])
-                return path, f"back from the contact as it came, and then {goal}"
-            return self._path(pose, start), goal
+        def plan(joints: np.ndarray) -> tuple[np.ndarray, str]:
+            destination = f"to {start.round(2).tolist()}"
+            if not self._at_contact():
+                return self._planned_path(joints, start), destination
+            onward = self._planned_path(self._retreat[-1], start)
+            path = np.vstack([joints, *self._retreat[1:], onward[1:]])
+            return path, f"back from the contact as it came, and then {destination}"
 
         limits = (
             f"at {self._motion.speed * 100:g}% speed, with a margin of {self._margins.nominal * 1000:g} mm"
             f" and a pose error of {self._margins.pose_error:g} mm allowed for"
         )
-        return self._preflight(plan, ", ".join([limits, *self._remarks]), self._at_contact)
+        return self._preflight.run(plan, ", ".join([limits, *self._remarks]), self._at_contact)
 
     def _at_contact(self) -> bool:
+        """Tell whether the arm still rests where the torque stopped it."""
         return bool(self._retreat) and np.abs(self._guards.joints - self._retreat[0]).max() <= DISPLACED
 
-    def _travel(self, path: np.ndarray) -> None:
-        for before, pose in itertools.pairwise(path):
-            self._go(pose, came_by=[before])
-            if touched := self._guards.touched:
-                raise Aborted("the {} touched the {} on a path that the scene says is clear".format(*touched))
-
-    def _path(self, start: np.ndarray, goal: np.ndarray) -> np.ndarray:
-        if (key := (start.tobytes(), goal.tobytes())) not in self._paths:
-            path = self._paths[key] = self._space.travel_path(self._planner, start, goal, self._margins)
-            if len(self._space.back_off(start, self._margins)) == 1:  # an arm is not sent back to where it is too near
+    def _planned_path(self, start: np.ndarray, goal: np.ndarray) -> np.ndarray:
+        """Return a path that keeps the margins. It is planned once, and serves for the way back too."""
+        key = (start.tobytes(), goal.tobytes())
+        if key not in self._paths:
+            path = self._space.travel_path(self._planner, start, goal, self._margins)
+            self._paths[key] = path
+            start_keeps_margins = len(self._space.back_off(start, self._margins)) == 1
+            if start_keeps_margins:  # an arm is not sent back to where it is too near
                 self._paths[path[-1].tobytes(), start.tobytes()] = path[::-1]
         return self._paths[key]

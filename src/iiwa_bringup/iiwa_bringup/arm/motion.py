@@ -1,4 +1,8 @@
-"""Moving an arm along one swept line, and bringing it to rest on that line whatever happens."""
+"""Moving an arm along one line in joint space, and bringing it to rest on that line whatever happens.
+
+The line has passed the swept check, so the arm is safe wherever it stops on it. Joints are (7,) arrays in radians, and
+times are seconds on the controller's clock.
+"""
 
 import collections
 from collections.abc import Callable
@@ -7,37 +11,41 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from arl_common.errors import Aborted
-from iiwa_bringup.arm.guards import FROZEN, FROZEN_SECONDS, Guards
+from iiwa_bringup.arm.guards import FROZEN, FROZEN_SECONDS, Guards, worst_joint
 from iiwa_bringup.arm.operator import MOVING, PAUSED, Operator
 from rade_sim.collision.geometry import CLEAR, Geometry
 from rade_sim.robot.trajectory import Trajectory, nearest_on_line
 from rade_sim.scene.schema import Scene
 
-# Seconds on the controller's clock.
-LEAD = 0.05  # allowed for a message to reach the controller
-AHEAD = 0.2  # how much of the move a piece holds before its braking tail
-BRAKING = 0.28  # the longest tail; with AHEAD, an arm that gets no more pieces rests within half a second
-KNOT = 0.02  # between a piece's points
+# Seconds.
+LATENCY = 0.05  # allowed for a message to reach the controller
+HORIZON = 0.2  # how much of the move a piece holds before its braking tail
+BRAKING = 0.28  # the longest tail; with HORIZON, an arm that gets no more pieces rests within half a second
+POINT_SPACING = 0.02  # between a piece's points
 
-# Radians.
-ARRIVED = 0.0005
-DISPLACED = 0.002  # from where the arm should be at rest
+# Radians, on any one joint.
+ARRIVED = 0.0005  # an arm that is this near to its target has arrived
+DISPLACED = 0.002  # an arm that is further than this from where it should rest has been moved
+NEGLIGIBLE = 1e-9  # a move shorter than this is not sent
 
 
 class Piece(NamedTuple):
-    """A trajectory that replaces the one before and ends at rest. Its `times` count from `begin`."""
+    """A trajectory that replaces the one before and ends at rest."""
 
     begin: float
-    times: np.ndarray
-    positions: np.ndarray
-    velocities: np.ndarray
+    times: np.ndarray  # (n,), counted from `begin`
+    positions: np.ndarray  # (n, 7), rad
+    velocities: np.ndarray  # (n, 7), rad/s
 
 
 class Controller(Protocol):
     """A joint trajectory controller, and the gripper beside it."""
 
     def spin(self) -> None:
-        """Wait for news, up to 10 ms unless a simulated arm dozes, and pass it to the guards and the operator."""
+        """Wait for messages, and pass them to the guards and the operator.
+
+        The wait is up to 10 ms, or longer for a simulated arm at its idle rate.
+        """
 
     def send(self, piece: Piece) -> None:
         """Have the arm follow `piece`."""
@@ -49,137 +57,200 @@ class Controller(Protocol):
         """
 
 
+class _Milestone(NamedTuple):
+    """The end of a piece: joints that the arm must reach or pass, and when they are due."""
+
+    time: float
+    joints: np.ndarray
+
+
 class _Line:
     """A move, and what the measured joints must do on it."""
 
     def __init__(self, start: np.ndarray, end: np.ndarray) -> None:
         self.start, self.end = start, end
-        self.rests = [start]
-        self.milestones: collections.deque[tuple[float, np.ndarray]] = collections.deque()  # poses, and when sent for
+        self.rest_points = [start]  # where on the line the arm may stand still
+        self.milestones: collections.deque[_Milestone] = collections.deque()
 
-    def objection(self, guards: Guards) -> str | None:
-        """Say how the arm fails to follow, if it does. It may lag, as long as it stays on the line."""
+    def violation(self, guards: Guards) -> str | None:
+        """Return how the arm fails to follow, if it does. It may be late, as long as it stays on the line."""
         joints, limits = guards.joints, guards.profile.limits
-        foot = nearest_on_line(joints, self.start, self.end)
-        if (error := np.abs(joints - foot)).max() > limits.tracking:
-            return f"tracking error: A{error.argmax() + 1} strayed {error.max():.4f} rad from the swept line"
-        if guards.unchanged >= FROZEN_SECONDS and np.abs(joints - self.rests).max(1).min() > ARRIVED:
-            guards.doubted = True
+        on_line = nearest_on_line(joints, self.start, self.end)
+        error = np.abs(joints - on_line)
+        if error.max() > limits.tracking:
+            return f"tracking error: {worst_joint(error)} strayed {error.max():.4f} rad from the swept line"
+
+        if guards.unchanged_seconds >= FROZEN_SECONDS and not self._at_rest_point(joints):
+            guards.suspect_frozen = True
             return FROZEN
-        while self.milestones and self.milestones[0][0] + limits.lag < guards.stamp:
-            short = self.milestones.popleft()[1] - foot
-            if short @ (self.end - self.start) > 0 and np.abs(short).max() > DISPLACED:
-                guards.doubted = True
-                return f"tracking error: the arm is more than {limits.lag:g} s behind its trajectory"
+
+        max_delay = limits.lag
+        while self.milestones and self.milestones[0].time + max_delay < guards.stamp:
+            remaining = self.milestones.popleft().joints - on_line
+            still_ahead = remaining @ (self.end - self.start) > 0
+            if still_ahead and np.abs(remaining).max() > DISPLACED:
+                guards.suspect_frozen = True
+                return f"tracking error: the arm is more than {max_delay:g} s behind its trajectory"
         return None
+
+    def _at_rest_point(self, joints: np.ndarray) -> bool:
+        return bool(np.abs(joints - self.rest_points).max(axis=1).min() <= ARRIVED)
 
 
 class Motion:
-    """Streams moves in pieces, each with a braking tail, so that the arm stops by itself if no more come."""
+    """Streams moves in pieces, each with a braking tail, so that the arm stops by itself if no more come.
+
+    `speed` is a share of the joints' speed limits.
+    """
 
     def __init__(self, scene: Scene, controller: Controller, guards: Guards, operator: Operator, speed: float) -> None:
-        self.controller, self.guards, self.operator = controller, guards, operator
-        self._arm, self._geometry, self.speed = scene.robot.arm, Geometry(scene), speed
-        self.pose = np.full(7, np.nan)  # where what has been sent leaves the arm
-        self._rest_time = -np.inf
+        self.controller = controller
+        self.guards = guards
+        self.operator = operator
+        self.speed = speed
+        self._arm = scene.robot.arm
+        self._geometry = Geometry(scene)
+        self.commanded = np.full(7, np.nan)  # the joints at which what has been sent leaves the arm
+        self._rest_time = -np.inf  # when it comes to rest there
 
     def watch(self) -> None:
-        """Wait for news, and raise `Aborted` if it is bad."""
+        """Wait for messages, and raise `Aborted` if the guards or the operator call for a stop."""
         self.controller.spin()
-        if cause := self.guards.trouble() or self.operator.take_stop():
+        if cause := self.guards.stop_cause() or self.operator.take_stop():
             raise Aborted(cause)
 
     def watch_at_rest(self) -> None:
-        """Watch an arm that should be at `pose`."""
+        """Do as `watch`, and also raise `Aborted` if the arm is not at the commanded joints."""
         self.watch()
-        if (error := np.abs(self.guards.joints - self.pose)).max() > DISPLACED:
-            raise Aborted(f"tracking error: A{error.argmax() + 1} is {error.max():.4f} rad from where it should rest")
+        error = self._error()
+        if error.max() > DISPLACED:
+            raise Aborted(f"tracking error: {worst_joint(error)} is {error.max():.4f} rad from where it should rest")
 
-    def go(self, there: np.ndarray) -> None:
-        """Sweep the line to `there` and follow it. Return when the measured joints have arrived, or after a contact."""
+    def move_to(self, target: np.ndarray) -> None:
+        """Check the line to `target` and follow it. Return when the measured joints arrive, or after a contact."""
         guards = self.guards
-        if not (np.abs(there) <= self._arm.path_limits).all():
-            raise Aborted(f"refused a move to {there.round(3).tolist()}, which is too near the joint limits, or beyond")
-        if (contact := self._geometry.swept_check(self.pose[None], there[None]).contacts[0]) != CLEAR:
-            raise Aborted(
-                "refused a move in which the {} would touch the {}".format(*self._geometry.pair_names(contact))
-            )
-        stale, guards.touched = guards.stamp, None
-        while guards.stamp == stale:
+        self._check_line(target)
+        guards.touched = None
+        old_stamp = guards.stamp
+        while guards.stamp == old_stamp:  # a fresh joint state must show the arm at the line's start
             self.watch_at_rest()
-        if np.abs(there - self.pose).max() < 1e-9:
+        if np.abs(target - self.commanded).max() < NEGLIGIBLE:
             return
-        line = _Line(self.pose, there)
-        while (self.pose != there).any() and not guards.touched:
+
+        line = _Line(self.commanded, target)
+        # A pause or a late piece leaves the arm at rest on the line. The next pass sets out from there.
+        while (self.commanded != target).any() and not guards.touched:
             while self.operator.paused:
                 self.operator.show(PAUSED)
                 self.watch_at_rest()
             self.operator.show(MOVING)
-            self._stream(Trajectory(self._arm, self.pose, there, self.speed, BRAKING), line)
-            self._arrive(line)
-
-    def _arrive(self, line: _Line) -> None:
-        guards = self.guards
-        while (error := np.abs(guards.joints - self.pose)).max() > ARRIVED and not guards.touched:
-            if guards.stamp > self._rest_time + (lag := guards.profile.limits.lag):
-                name, guards.doubted = f"A{error.argmax() + 1}", True
-                raise Aborted(f"tracking error: {name} is still {error.max():.4f} rad from its target after {lag:g} s")
-            self._follow(line)
-
-    def _follow(self, line: _Line) -> None:
-        self.watch()
-        if not self.guards.touched and (objection := line.objection(self.guards)):
-            raise Aborted(objection)
-
-    def _stream(self, trajectory: Trajectory, line: _Line) -> None:
-        """Return when the arm should rest: at the end, or on the way after a pause, a contact or a late piece."""
-        guards, braking = self.guards, False
-        self._trajectory, self._begin, self._reach = trajectory, guards.now + LEAD, 0.0
-        self._rest_time = self._begin
-        line.rests.append(self.pose)
-        while guards.stamp < self._rest_time:
-            now = guards.now - self._begin
-            if not braking and (self.operator.paused or guards.touched):
-                braking = True
-                self.hold()
-            in_time = now + LEAD <= self._reach or (not self._reach and now < -LEAD / 2)
-            if in_time and not braking and self._reach < min(trajectory.duration, now + AHEAD - LEAD):
-                self._send(min(trajectory.duration, now + AHEAD))
-                line.milestones.append((self._rest_time, self.pose))
-            if braking:
-                line.milestones.clear()
-            line.rests[-1] = self.pose
-            self._follow(line)
+            self._stream(Trajectory(self._arm, self.commanded, target, self.speed, BRAKING), line)
+            self._await_arrival(line)
 
     def hold(self) -> None:
         """Send the earliest stop that can still arrive in time. The topic cannot cancel, so this is one more piece."""
         now = self.guards.now
         if self.guards.stamp >= self._rest_time:
-            if np.abs(self.guards.joints - self.pose).max() > DISPLACED:
+            if self._error().max() > DISPLACED:
                 return  # nothing of ours moves it, and if something else has, an old command would pull it back
-            self._trajectory = Trajectory(self._arm, self.pose, self.pose, self.speed)
-            self._begin, self._reach = now, 0.0
+            self._begin_trajectory(Trajectory(self._arm, self.commanded, self.commanded, self.speed), now)
+        earliest = max(0.0, now + LATENCY - self._begin)
         # The controller drops a trajectory that ends in the past, so this one rests on for a while.
-        self._send(min(self._reach, max(0.0, now + LEAD - self._begin)), until=now + AHEAD - self._begin)
+        self._send(brake_at=min(self._brake_at, earliest), rest_until=now + HORIZON - self._begin)
 
-    def _send(self, reach: float, until: float = -np.inf) -> None:
-        """Send the trajectory up to the time `reach`, then its braking tail, then rest up to the time `until`.
+    def wait_for_rest(self, extra_seconds: float = 0) -> None:
+        """Take messages, without acting on faults, until `extra_seconds` after the end of what has been sent."""
+        while self.guards.now < self._rest_time + extra_seconds:
+            self.controller.spin()
 
-        A piece's first point is in the past. Else the controller would set out from the measured pose, with a jump.
+    def _error(self) -> np.ndarray:
+        """Return how far each measured joint is from the commanded one."""
+        return np.abs(self.guards.joints - self.commanded)
+
+    def _check_line(self, target: np.ndarray) -> None:
+        """Raise `Aborted` unless `target` is within the joint limits and the line to it passes the swept check."""
+        if not (np.abs(target) <= self._arm.path_limits).all():  # written so that NaN is refused too
+            angles = target.round(3).tolist()
+            raise Aborted(f"refused a move to {angles}, which is too near the joint limits, or beyond")
+        contact = self._geometry.swept_check(self.commanded[None], target[None]).contacts[0]
+        if contact != CLEAR:
+            first, second = self._geometry.pair_names(contact)
+            raise Aborted(f"refused a move in which the {first} would touch the {second}")
+
+    def _begin_trajectory(self, trajectory: Trajectory, begin: float) -> None:
+        self._trajectory = trajectory
+        self._begin = begin
+        self._brake_at = 0.0  # seconds into the trajectory at which the last piece begins to brake; 0 before the first
+
+    def _stream(self, trajectory: Trajectory, line: _Line) -> None:
+        """Return when the arm should rest: at the end, or on the way after a pause, a contact or a late piece."""
+        guards = self.guards
+        self._begin_trajectory(trajectory, guards.now + LATENCY)
+        self._rest_time = self._begin
+        line.rest_points.append(self.commanded)
+        braking = False
+        while guards.stamp < self._rest_time:
+            elapsed = guards.now - self._begin
+            if not braking and (self.operator.paused or guards.touched):
+                braking = True
+                self.hold()
+            if braking:
+                line.milestones.clear()  # the stop replaces the pieces that set them
+            elif self._can_extend(elapsed) and self._needs_extending(elapsed):
+                self._send(brake_at=min(trajectory.duration, elapsed + HORIZON))
+                line.milestones.append(_Milestone(self._rest_time, self.commanded))
+            line.rest_points[-1] = self.commanded
+            self._watch_on_line(line)
+
+    def _can_extend(self, elapsed: float) -> bool:
+        """Tell whether a piece sent now arrives before the last one brakes. A later one would make the arm jump."""
+        if self._brake_at == 0:  # the first piece, which has to arrive before the trajectory begins
+            return elapsed < -LATENCY / 2
+        return elapsed + LATENCY <= self._brake_at
+
+    def _needs_extending(self, elapsed: float) -> bool:
+        """Tell whether some of the trajectory is unsent, and what has been sent is running short."""
+        return self._brake_at < min(self._trajectory.duration, elapsed + HORIZON - LATENCY)
+
+    def _await_arrival(self, line: _Line) -> None:
+        """Wait until the measured joints are at the commanded ones, or something has touched."""
+        guards = self.guards
+        max_delay = guards.profile.limits.lag
+        while self._error().max() > ARRIVED and not guards.touched:
+            if guards.stamp > self._rest_time + max_delay:
+                guards.suspect_frozen = True
+                error = self._error()
+                raise Aborted(
+                    f"tracking error: {worst_joint(error)} is still {error.max():.4f} rad from its target"
+                    f" after {max_delay:g} s"
+                )
+            self._watch_on_line(line)
+
+    def _watch_on_line(self, line: _Line) -> None:
+        """Do as `watch`, and also raise `Aborted` if the arm fails to follow the line."""
+        self.watch()
+        if self.guards.touched:
+            return  # a contact may push it off the line, and is reported as a contact
+        if violation := line.violation(self.guards):
+            raise Aborted(violation)
+
+    def _send(self, brake_at: float, rest_until: float = -np.inf) -> None:
+        """Send the trajectory up to `brake_at`, then its braking tail, then rest up to `rest_until`.
+
+        Both times count from the trajectory's beginning. A piece's first point is in the past. Otherwise the controller
+        would set out from the measured joints, with a jump.
         """
-        first = np.floor(min(self.guards.stamp - self._begin, reach) / KNOT - 1) * KNOT
-        times = np.append(np.arange(first, reach - KNOT / 4, KNOT), reach)
+        measured_at = self.guards.stamp - self._begin
+        first_time = np.floor(min(measured_at, brake_at) / POINT_SPACING - 1) * POINT_SPACING
+        times = np.append(np.arange(first_time, brake_at - POINT_SPACING / 4, POINT_SPACING), brake_at)
         positions, velocities = self._trajectory.sample(times)
-        rest_time, self.pose = self._trajectory.brake(reach)
-        for time in (rest_time, until):
-            if time > times[-1] + 1e-6:
-                times, positions = np.append(times, time), np.vstack([positions, self.pose])
+        rest_time, self.commanded = self._trajectory.brake(brake_at)
+        for time in (rest_time, rest_until):
+            if time > times[-1] + 1e-6:  # the controller wants times that increase
+                times = np.append(times, time)
+                positions = np.vstack([positions, self.commanded])
                 velocities = np.vstack([velocities, np.zeros(7)])
         velocities[-1] = 0
-        self._reach, self._rest_time = reach, self._begin + rest_time
-        self.controller.send(Piece(self._begin + first, times - first, positions, velocities))
-
-    def wait_for_rest(self, longer: float = 0) -> None:
-        """Listen until what has been sent is over, and for so many seconds `longer`."""
-        while self.guards.now < self._rest_time + longer:
-            self.controller.spin()
+        self._brake_at = brake_at
+        self._rest_time = self._begin + rest_time
+        self.controller.send(Piece(self._begin + first_time, times - first_time, positions, velocities))

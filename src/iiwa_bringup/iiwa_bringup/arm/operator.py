@@ -1,4 +1,4 @@
-"""The person at the arm: what they are shown, and their four words."""
+"""The person at the arm: what they are shown, and their four commands."""
 
 import time
 from collections.abc import Callable
@@ -6,34 +6,44 @@ from collections.abc import Callable
 from arl_common.liveness import STOPPED
 
 NOT_READY, WAITING, MOVING, PAUSED = "not ready", "waiting", "moving", "paused"
-WORDS = ("confirm", "pause", "resume", "stop")
-HALTING = ("pause", "stop")  # these hold however late they are heard
+COMMANDS = ("confirm", "pause", "resume", "stop")
+HALTING = ("pause", "stop")  # these hold however late they are received
 STALE_SECONDS = 30.0  # after which the others no longer do
 
-Reply = tuple[bool, str]
+Reply = tuple[bool, str]  # whether a command was accepted, and a line for the operator
 
 
 class Operator:
-    """`tell` is called at every change. Unless `attended`, as in a rehearsal, every question counts as confirmed.
+    """The arm's state as the operator sees it, and the commands that are waiting to be acted on.
 
-    `stop_gripper` is called at once when the operator says stop.
+    Unless `attended`, as in a rehearsal, every question counts as confirmed. `on_change` is called whenever the state
+    or its detail changes, and `stop_gripper` as soon as a stop is received.
     """
 
     def __init__(
-        self, attended: bool, tell: Callable[[], None] = lambda: None, stop_gripper: Callable[[], None] = lambda: None
+        self,
+        attended: bool,
+        on_change: Callable[[], None] = lambda: None,
+        stop_gripper: Callable[[], None] = lambda: None,
     ) -> None:
-        self.attended, self._tell, self._stop_gripper = attended, tell, stop_gripper
+        self.attended = attended
+        self._on_change = on_change
+        self._stop_gripper = stop_gripper
         self.state, self.detail = NOT_READY, "starting"
         self._shown_at = self._halted_at = time.monotonic()  # when these last changed, and the last pause or stop
-        self.stops, self.cause = 0, ""
-        self.paused = self._confirmed = self._stopping = False
+        self.stops = 0  # how often the arm has been stopped
+        self.cause = ""  # of the last stop
+        self.paused = False
+        self._confirmed = False
+        self._stop_requested = False
 
     def show(self, state: str, detail: str = "") -> None:
-        """Say what the arm is doing. A confirmation holds only for the question that it answered."""
+        """Show what the arm is doing. A confirmation holds only for the question that it answered."""
         if (state, detail) != (self.state, self.detail):
-            self.state, self.detail, self._confirmed = state, detail, False
+            self.state, self.detail = state, detail
+            self._confirmed = False
             self._shown_at = time.monotonic()
-            self._tell()
+            self._on_change()
 
     def ask(self, question: str, idle: Callable[[], None]) -> None:
         """Call `idle` until the operator confirms."""
@@ -41,39 +51,53 @@ class Operator:
             self.show(WAITING, question)
             while not self._confirmed:
                 idle()
-            self._confirmed = self.paused = False
+            self._confirmed = False
+            self.paused = False
 
     def note_stop(self, cause: str) -> None:
-        """Say that the arm was stopped."""
-        self.stops, self.cause, self.paused = self.stops + 1, cause, False
+        """Count a stop of the arm, and show its cause."""
+        self.stops += 1
+        self.cause = cause
+        self.paused = False
         self.show(STOPPED, cause)
 
     def take_stop(self) -> str | None:
         """Return, once, that the operator has asked for a stop."""
-        stopping, self._stopping = self._stopping, False
-        return "stopped by the operator" if stopping else None
+        if not self._stop_requested:
+            return None
+        self._stop_requested = False
+        return "stopped by the operator"
 
-    def hear(self, word: str, said: float) -> Reply:
-        """Answer one of the WORDS, however it came. `said` is when it was sent, on the monotonic clock."""
-        obey = {"confirm": self.confirm, "pause": self.pause, "resume": self.resume, "stop": self.stop}[word]
-        if word in HALTING:
-            self._halted_at = max(self._halted_at, said)
-        elif said < time.monotonic() - STALE_SECONDS:
+    def receive(self, command: str, sent_at: float) -> Reply:
+        """Answer one of the COMMANDS, however it came. `sent_at` is in seconds on the monotonic clock."""
+        handler = {"confirm": self.confirm, "pause": self.pause, "resume": self.resume, "stop": self.stop}[command]
+        if command in HALTING:
+            self._halted_at = max(self._halted_at, sent_at)
+            return handler()
+        if sent_at < time.monotonic() - STALE_SECONDS:
             return False, f"said over {STALE_SECONDS:g} s ago; the arm is now {self.state}"
-        elif said < self._halted_at or (word == "confirm" and said < self._shown_at):
+        before_halt = sent_at < self._halted_at
+        before_question = command == "confirm" and sent_at < self._shown_at
+        if before_halt or before_question:
             return False, f"said too early; the arm is now {self.state}"
-        return obey()
+        return handler()
+
+    @property
+    def summary(self) -> str:
+        """The state, and its detail if it has one."""
+        return f"{self.state}: {self.detail}" if self.detail else self.state
 
     def confirm(self) -> Reply:
         """Answer the present question. A confirmation is never kept for a later one."""
-        if self.state != WAITING or self._stopping:
-            return False, ": ".join(filter(None, (f"nothing to confirm; the arm is {self.state}", self.detail)))
+        if self.state != WAITING or self._stop_requested:
+            return False, f"nothing to confirm; the arm is {self.summary}"
         self._confirmed = True
         return True, f"confirmed: {self.detail}"
 
     def pause(self) -> Reply:
         """Bring the arm to rest on its line, and keep the trial."""
-        self.paused, self._confirmed = True, False
+        self.paused = True
+        self._confirmed = False
         return True, "pausing; resume goes on"
 
     def resume(self) -> Reply:
@@ -85,6 +109,7 @@ class Operator:
 
     def stop(self) -> Reply:
         """Bring the arm to rest on its line and the fingers to a halt, and abort the trial."""
-        self._stopping, self._confirmed = True, False
+        self._stop_requested = True
+        self._confirmed = False
         self._stop_gripper()
         return True, "stopping the arm and the gripper until you confirm"

@@ -24,11 +24,15 @@ class PolicyPlanner:
     """
 
     def __init__(self, rules: Rules, actor: Actor, planner: Planner) -> None:
-        self._rules, self._actor, self._planner, self._space = rules, actor, planner, FreeSpace(rules.scene)
+        self._rules = rules
+        self._actor = actor
+        self._planner = planner
+        self._space = FreeSpace(rules.scene)
 
     def plan(self, start: np.ndarray, goal: np.ndarray, margins: Margins) -> np.ndarray | None:
-        """Return a path that keeps `margins`, with as few poses as it can, or None."""
-        leaving, arriving = self._escape(start, margins), self._escape(goal, margins)[::-1]
+        """Return a path (n, 7) that keeps `margins`, with as few waypoints as it can, or None."""
+        leaving = self._escape(start, margins)
+        arriving = self._escape(goal, margins)[::-1]
         between: np.ndarray | None = np.array([leaving[-1], arriving[0]])
         if self._space.objection(np.array([leaving[-1], arriving[0]]), margins):
             between = self._planner.plan(leaving[-1], arriving[0], margins)
@@ -36,17 +40,17 @@ class PolicyPlanner:
             return None
         return self._space.shortcut(np.vstack([leaving[:-1], between, arriving[1:]]), margins)
 
-    def _escape(self, pose: np.ndarray, margins: Margins) -> np.ndarray:
-        """Return the poses (n, 7) by which the shielded policy frees the object from `pose`; else `pose` alone."""
+    def _escape(self, start: np.ndarray, margins: Margins) -> np.ndarray:
+        """Return the path (n, 7) by which the shielded policy frees the object from `start`; else `start` alone."""
         scene = self._rules.scene
-        if self._rules.start_problem(pose[None]):  # most often, that it is free already
-            return pose[None]
+        if self._rules.start_problem(start[None]):  # most often, that it is free already
+            return start[None]
         shielded = {"shield": True, "shield_margin": margins.nominal * 1000, "pose_error": margins.pose_error}
         rules = Rules(scene, self._rules.settings.model_copy(update=shielded))
         turns = Turns(Monitor(rules, KINEMATIC.open(scene, 1), 1), [self._actor], 0)
         for attempt in range(ATTEMPTS):
-            steps = list(rollout(turns, attempt, PROTAGONIST, pose[None]))
-            path = np.vstack([pose, *(step.joints for step in steps)])
+            steps = list(rollout(turns, attempt, PROTAGONIST, start[None]))
+            path = np.vstack([start, *(step.joints for step in steps)])
             if steps[-1].outcomes[0] == SUCCESS and not self._space.objection(path, margins):
                 return path
-        return pose[None]
+        return start[None]

@@ -15,6 +15,7 @@ from rade_sim.robot.model import JOINT_NAMES
 from rade_sim.scene.schema import Scene
 from rade_sim.scene.shapes import Length
 from rade_sim.scene.surfaces import corners
+from sake_gripper_driver.interface import REPLY_SECONDS, SERVO_ID, SLIP, THINNEST
 
 DRIVERS = {path.stem: path for path in sorted((Path(__file__).parents[1] / "data" / "robots").glob("*.yaml"))}
 DEFAULT_DRIVER = "lbr_fri_ros2_stack"
@@ -46,8 +47,8 @@ class Source(Checked):
     def read(self, message: Any) -> Any:
         """Return the field's value, or None if this message has no such field or array element."""
         try:
-            for step in self.field.split("."):
-                message = message[int(step)] if step.isdecimal() else getattr(message, step)
+            for part in self.field.split("."):
+                message = message[int(part)] if part.isdecimal() else getattr(message, part)
         except (AttributeError, IndexError, TypeError):
             return None
         return message
@@ -65,11 +66,11 @@ class GripperPort(Checked):
     """The gripper node's parameters."""
 
     port: str
-    servo_id: int = Field(1, ge=0, le=252)
+    servo_id: int = Field(SERVO_ID, ge=0, le=252)
     calibration: str = ""
-    reply_seconds: float = Field(0.2, gt=0, le=60)
-    thinnest: float = Field(0.003, gt=0, lt=0.25)  # metres; fingers that close further hold nothing
-    slip: float = Field(0.005, gt=0, lt=0.25)  # metres by which a grip may give before it counts as lost
+    reply_seconds: float = Field(REPLY_SECONDS, gt=0, le=60)  # for each try of a request
+    thinnest: float = Field(THINNEST, gt=0, lt=0.25)  # metres; fingers that close further hold nothing
+    slip: float = Field(SLIP, gt=0, lt=0.25)  # metres by which a grip may give before it counts as lost
 
 
 class Measured(Checked):
@@ -83,9 +84,9 @@ class Measured(Checked):
 class Limits(Checked):
     """When the arm is stopped."""
 
-    silence: float = Field(0.1, gt=0, le=60)  # seconds without news from the driver
+    silence: float = Field(0.1, gt=0, le=60)  # seconds without a message from the driver
     tracking: float = Field(0.005, gt=0, le=0.1)  # radians from the swept line
-    lag: float = Field(3.0, gt=0, le=60)  # seconds behind on that line
+    lag: float = Field(3.0, gt=0, le=60)  # seconds of delay along that line
     torque: float = Field(5.0, gt=0, le=100)  # Nm of external torque on any joint, less its bias
     jitter: bool = True  # whether the angles must jitter at rest, as measured ones do and echoed or frozen ones do not
 
@@ -107,7 +108,7 @@ class Profile(Checked):
 
     @field_validator("joints")
     @classmethod
-    def _seven(cls, joints: tuple[str, ...]) -> tuple[str, ...]:
+    def _seven_names(cls, joints: tuple[str, ...]) -> tuple[str, ...]:
         if len(joints) != 7 or len(set(joints)) != 7:
             raise ValueError("needs seven different names, from the base to the flange")
         return joints
@@ -116,17 +117,19 @@ class Profile(Checked):
         """Return the name by which the graph reaches one of the driver's topics."""
         return posixpath.join("/", self.namespace, name) if self.namespace else name
 
-    def launch_words(self) -> tuple[str, ...]:
+    def launch_arguments(self) -> tuple[str, ...]:
         """Return what follows `ros2 launch` to start the driver."""
         assert self.launch
-        words = []
+        arguments = []
         for name, value in self.launch.arguments.items():
             text = str(value).lower() if isinstance(value, bool) else str(value)
-            words.append(f"{name}:={text.replace('{model}', self.model).replace('{controller}', self.controller)}")
-        return self.launch.package, self.launch.file, *words
+            text = text.replace("{model}", self.model).replace("{controller}", self.controller)
+            arguments.append(f"{name}:={text}")
+        return self.launch.package, self.launch.file, *arguments
 
 
 def _merged(below: Any, above: Any) -> Any:
+    """Lay one value over another. Mappings are merged at every depth, and anything else is replaced."""
     if isinstance(below, dict) and isinstance(above, dict):
         return below | {key: _merged(below.get(key), value) for key, value in above.items()}
     return above
@@ -135,25 +138,29 @@ def _merged(below: Any, above: Any) -> Any:
 def _packaged(driver: str) -> dict[str, Any]:
     """Return a driver's profile. If its versions differ in the session's message, take the first that is installed."""
     values: dict[str, Any] = read_yaml(DRIVERS[driver]) | {"limits": {}}
-    if isinstance(versions := values["session"], list):
+    versions = values["session"]
+    if isinstance(versions, list):
         values["session"] = next((source for source in versions if Source(**source).message_class()), versions[-1])
     return values
 
 
 def load_profile(file: str | None, scene: Scene) -> Profile:
     """Return a real arm's profile, laid over its driver's, if it agrees with the scene."""
-    path, values = file or "robot", (read_yaml(user_path(file)) or {}) if file else {}
+    path = file or "robot"
+    values = (read_yaml(user_path(file)) or {}) if file else {}
     driver = str(values.pop("driver", DEFAULT_DRIVER)) if isinstance(values, dict) else DEFAULT_DRIVER
     if driver not in DRIVERS:
         raise InputError(f"{path}: driver: should be one of {', '.join(DRIVERS)}, but is {driver!r}")
     profile = Profile.parse(_merged(_packaged(driver), values), path)
-    if objection := _objection(profile, scene):
-        raise InputError(f"{path}: {objection}")
+    if violation := _violation(profile, scene):
+        raise InputError(f"{path}: {violation}")
     return profile
 
 
-def _objection(profile: Profile, scene: Scene) -> str | None:
-    if not (measured := profile.measured):
+def _violation(profile: Profile, scene: Scene) -> str | None:
+    """Return what a real arm's profile lacks, or where it disagrees with the scene."""
+    measured = profile.measured
+    if not measured:
         return (
             "measured: is required. Measure the arm, write 'measured: {flange: M, gripper_radius: M, "
             "gripper_length: M}' in a profile file, and give that as robot:=FILE"
@@ -163,10 +170,12 @@ def _objection(profile: Profile, scene: Scene) -> str | None:
     if abs(measured.flange - scene.robot.flange) > AGREEMENT:
         return f"measured.flange: is {measured.flange:g} m, but the scene's is {scene.robot.flange:g} m"
     x, y, z = np.vstack([np.zeros(3), *(corners(shape.solid) for shape in scene.robot.gripper)]).T
-    for name, reach in zip(("gripper_radius", "gripper_length"), (np.hypot(x, y).max(), z.max()), strict=True):
-        if (value := getattr(measured, name)) > reach + AGREEMENT:
-            return f"measured.{name}: is {value:g} m, but the scene's robot.gripper encloses only {reach:g} m"
-    for name, value in profile.launch.arguments.items() if profile.launch else ():
-        if value is None:
-            return f"launch.arguments.{name}: is required"
+    for name, enclosed in (("gripper_radius", np.hypot(x, y).max()), ("gripper_length", z.max())):
+        value = getattr(measured, name)
+        if value > enclosed + AGREEMENT:
+            return f"measured.{name}: is {value:g} m, but the scene's robot.gripper encloses only {enclosed:g} m"
+    if profile.launch:
+        for name, value in profile.launch.arguments.items():
+            if value is None:
+                return f"launch.arguments.{name}: is required"
     return None

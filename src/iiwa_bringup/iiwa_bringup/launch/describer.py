@@ -45,10 +45,10 @@ def _answer(launch: Launch, request: dict[str, Any], claims: contextlib.ExitStac
     }
 
 
-def _serve(words: list[str]) -> None:
-    if len(words) != 1 or words[0] not in LAUNCHES:
+def _serve(names: list[str]) -> None:
+    if len(names) != 1 or names[0] not in LAUNCHES:
         raise InputError(f"the launch files run this program, with one of {', '.join(LAUNCHES)}")
-    launch = LAUNCHES[words[0]]
+    launch = LAUNCHES[names[0]]
     with os.fdopen(os.dup(sys.stdout.fileno()), "w") as answers, contextlib.ExitStack() as claims:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # what a library or a user's module prints is no answer
         arguments = {argument.name: argument.description for argument in launch.arguments}

@@ -7,5 +7,7 @@ def death(name: str) -> str:
 
 
 def failure(name: str, status: int) -> str:
-    """Say how a node failed."""
-    return f"the {name} node " + (f"was killed by signal {-status}" if status < 0 else f"exited with status {status}")
+    """Return how a node failed. A negative `status` is the signal that killed it, as in `subprocess`."""
+    if status < 0:
+        return f"the {name} node was killed by signal {-status}"
+    return f"the {name} node exited with status {status}"

@@ -20,7 +20,7 @@ from rade_sim.task.settings import TaskSettings
 
 
 class SharedOptions(Checked):
-    """Those of every launch file."""
+    """The arguments of every launch file."""
 
     namespace: str | None = Field(
         None,
@@ -38,7 +38,7 @@ class SharedOptions(Checked):
 
 
 class GraphOptions(SharedOptions):
-    """Those of training and of deployment."""
+    """The arguments of training and of deployment."""
 
     rviz: bool = Field(False, description="show the first world in rviz (default false)")
     gui: bool = Field(False, description="show Gazebo's window, and run in real time (default false)")

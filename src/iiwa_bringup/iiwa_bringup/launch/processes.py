@@ -80,7 +80,8 @@ def simulated_gripper(place: Place) -> tuple[GripperPort, NodeSpec]:
     """Return a gripper that is calibrated and holds the object, and the process of its servo."""
     from sake_gripper_driver.gripper import save_zero  # it needs the SDK, which training does not
 
-    port, calibration = (place.folder / liveness.FOLDER / name for name in ("servo", "servo.json"))
+    port = place.folder / liveness.FOLDER / "servo"
+    calibration = place.folder / liveness.FOLDER / "servo.json"
     save_zero(calibration, simulated.ZERO)
     servo = NodeSpec("sake_gripper_driver", "simulated_servo", "servo", arguments=(str(port), "--holding"))
     return GripperPort(port=str(port), calibration=str(calibration), reply_seconds=30.0), servo
@@ -91,42 +92,48 @@ def arm_nodes(place: Place, profile: Profile, watched: list[str], record: bool, 
     (place.folder / liveness.FOLDER).mkdir(exist_ok=True)
     (place.folder / liveness.FOLDER / liveness.FAILURE).unlink(missing_ok=True)  # of the launch before
     write_atomically(place.folder / PROFILE_FILE, yaml_text(profile.model_dump(mode="json")))
-    options["watched"] = [*watched, *["recorder"] * record]
+    options["watched"] = [*watched, "recorder"] if record else watched
     nodes = [place.node("iiwa_bringup", "arm", "arm", options=json.dumps(options))]
     if record:
         nodes.append(place.node("iiwa_bringup", "recorder", "recorder"))
     if profile.gripper:
-        parameters, name = profile.gripper.model_dump(), {"__node": "gripper"}
-        nodes.append(NodeSpec("sake_gripper_driver", "gripper", "gripper", parameters, remappings=name))
+        parameters = profile.gripper.model_dump()
+        nodes.append(
+            NodeSpec("sake_gripper_driver", "gripper", "gripper", parameters, remappings={"__node": "gripper"})
+        )
     if profile.launch:
         wrapper = ("-m", "iiwa_bringup.launch.driver_supervisor", str(place.folder / liveness.FOLDER / "arm"))
         nodes.append(
-            NodeSpec(None, sys.executable, "driver", arguments=(*wrapper, "ros2", "launch", *profile.launch_words()))
+            NodeSpec(
+                None, sys.executable, "driver", arguments=(*wrapper, "ros2", "launch", *profile.launch_arguments())
+            )
         )
     return nodes
 
 
 def hardware_nodes(place: Place, backend: BackendSpec, home: np.ndarray, *, rviz: bool, gui: bool) -> list[NodeSpec]:
     """Return ros2_control, with an arm that begins at `home`, where the back end has it; and the viewers."""
-    share, nodes = get_package_share_path("iiwa_bringup"), []
-    controllers, urdf = str(share / "config" / "controllers.yaml"), robot_description(place.scene) if rviz else ""
+    share = get_package_share_path("iiwa_bringup")
+    controllers = str(share / "config" / "controllers.yaml")
+    urdf = robot_description(place.scene) if rviz else ""
+    nodes = []
     if backend.ros2_control:
         given = {"controllers": controllers, "namespace": place.namespace, "home": " ".join(map(str, home))}
         urdf = robot_description(
             place.scene, share / "urdf" / "controlled_iiwa.urdf.xacro", hardware=backend.name, **given
         )
-        patience = ("--controller-manager-timeout", "120", "--switch-timeout", "120")
-        nodes.append(NodeSpec("controller_manager", "spawner", "spawner", arguments=(*CONTROLLERS, *patience)))
-    if backend.ros2_control and not backend.has_physics:
-        nodes.append(
-            NodeSpec("controller_manager", "ros2_control_node", "controller_manager", parameter_file=controllers)
-        )
-    elif backend.ros2_control:
-        nodes += _gazebo_nodes(place, urdf)
+        timeouts = ("--controller-manager-timeout", "120", "--switch-timeout", "120")
+        nodes.append(NodeSpec("controller_manager", "spawner", "spawner", arguments=(*CONTROLLERS, *timeouts)))
+        if backend.has_physics:
+            nodes += _gazebo_nodes(place, urdf)
+        else:
+            nodes.append(
+                NodeSpec("controller_manager", "ros2_control_node", "controller_manager", parameter_file=controllers)
+            )
     if urdf:
-        publisher, description = "robot_state_publisher", {"robot_description": urdf}
+        publisher = "robot_state_publisher"
         remappings = _OWN_TOPICS | ({"joint_states": "shown_joint_states"} if backend.is_hardware else {})
-        nodes.append(NodeSpec(publisher, publisher, publisher, description, remappings=remappings))
+        nodes.append(NodeSpec(publisher, publisher, publisher, {"robot_description": urdf}, remappings=remappings))
     if rviz:
         layout = ("-d", str(share / "config" / "train.rviz"))
         clock = {"use_sim_time": backend.ros2_control and backend.has_physics}

@@ -25,7 +25,9 @@ def _spawn(graph: Graph, node: NodeSpec) -> subprocess.Popen[bytes]:
     command = [node.executable, *node.arguments]
     if node.package:
         command[0] = f"{get_package_prefix(node.package)}/lib/{node.package}/{node.executable}"
-        command += ["--ros-args", *(["--params-file", node.parameter_file] if node.parameter_file else [])]
+        command.append("--ros-args")
+        if node.parameter_file:
+            command += ["--params-file", node.parameter_file]
         for name, value in {"__ns": graph.namespace, **node.remappings}.items():
             command += ["-r", f"{name}:={value}"]
         for name, value in node.parameters.items():
@@ -42,10 +44,11 @@ def start(graph: Graph) -> int:
     children: list[tuple[NodeSpec, subprocess.Popen[bytes]]] = []
     try:
         print(f"Starting {', '.join(node.name for node in graph.nodes)}.", flush=True)
-        children.extend((node, _spawn(graph, node)) for node in graph.nodes)
+        for node in graph.nodes:
+            children.append((node, _spawn(graph, node)))
         while not stop():
             for node, child in reversed(children):
-                if child.poll():
+                if child.poll() not in (None, 0):
                     liveness.note_failure(graph.folder, death(node.name))  # before the others are signalled
                     raise ChildProcessError(failure(node.name, child.returncode))
                 if node.leader and child.returncode == 0:
@@ -64,15 +67,15 @@ def start(graph: Graph) -> int:
             child.wait()
 
 
-def _launch(name: str, words: list[str]) -> int:
-    if {"-h", "--help"} & set(words):
+def _launch(name: str, typed: list[str]) -> int:
+    if {"-h", "--help"} & set(typed):
         lines = (f"  {argument.name:<19}{argument.description}" for argument in LAUNCHES[name].arguments)
         print(f"./run {name} [NAME:=VALUE...]\n", *lines, sep="\n")
         return 0
-    for word in words:
-        if ":=" not in word:
-            raise InputError(f"{word!r}: arguments are written NAME:=VALUE; --help lists them")
-    graph = LAUNCHES[name].describe(dict(word.split(":=", 1) for word in words))
+    for text in typed:
+        if ":=" not in text:
+            raise InputError(f"{text!r}: arguments are written NAME:=VALUE; --help lists them")
+    graph = LAUNCHES[name].describe(dict(text.split(":=", 1) for text in typed))
     print(graph.announcement, flush=True)
     with graph.claims:
         return start(graph)

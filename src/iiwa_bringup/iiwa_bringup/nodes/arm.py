@@ -23,8 +23,8 @@ from iiwa_bringup.arm.backend import Arm
 from iiwa_bringup.arm.embedded import EmbeddedArm
 from iiwa_bringup.arm.guards import CONTROLLER, Guards
 from iiwa_bringup.arm.motion import Motion
-from iiwa_bringup.arm.operator import MOVING, WAITING, WORDS, Operator
-from iiwa_bringup.arm.operator_commands import listener
+from iiwa_bringup.arm.operator import COMMANDS, MOVING, WAITING, Operator
+from iiwa_bringup.arm.operator_commands import open_server
 from iiwa_bringup.arm.policy_planner import PolicyPlanner
 from iiwa_bringup.arm.profile import PROFILE_FILE, Profile
 from iiwa_bringup.nodes.controllers import EmbeddedController, RosController
@@ -41,7 +41,8 @@ class ArmNode:
     """Puts the arm's parts together, and connects its operator to ROS."""
 
     def __init__(self, graph_node: GraphNode, resources: contextlib.ExitStack) -> None:
-        self._graph_node, node = graph_node, graph_node.node
+        self._graph_node = graph_node
+        node = graph_node.node
         rules, settings = read_world(graph_node.run)
         graph_node.widths = field_widths(rules.observer.size)
         profile = Profile.parse(read_yaml(graph_node.run / PROFILE_FILE), graph_node.run / PROFILE_FILE)
@@ -67,13 +68,14 @@ class ArmNode:
             self._controller = EmbeddedController(graph_node, self._guards, embedded, given["real_time"])
         else:
             self._controller = RosController(graph_node, self._guards, contacts=backend.has_physics)
-        self._operator = Operator(given["attended"], self._tell, self._controller.stop_gripper)
+        self._operator = Operator(given["attended"], self._show_state, self._controller.stop_gripper)
         motion = Motion(rules.scene, self._controller, self._guards, self._operator, settings.speed)
         process = PlannerProcess(given["planner"], rules.scene, idle=motion.watch_at_rest)
         resources.callback(process.close)
         planner: Planner = process
         learning = settings.kind == "run"
-        if trained := settings.init if learning else graph_node.run:
+        trained = settings.init if learning else graph_node.run  # the folder of a policy that can help to plan
+        if trained:
             planner = PolicyPlanner(rules, load_actor(Path(trained) / POLICY_FILE, rules), process)
         remarks = [] if settings.shield else ["with the shield off"]
         if learning:
@@ -83,29 +85,31 @@ class ArmNode:
 
         self._status = node.create_publisher(ArmStatus, "arm_status", LATCHED)
         node.create_timer(STATUS_SECONDS, self._publish)
-        for word in WORDS:
-            self._offer(word)
+        for command in COMMANDS:
+            self._offer(command)
         about = describe_folder(
             graph_node.run, node.resolve_topic_name(profile.topic(profile.joint_states)), profile.joints
         )
         node.create_publisher(String, INFO_TOPIC, LATCHED).publish(String(data=about))
-        graph_node.after_spin = listener(self._operator, node.get_namespace(), resources)
+        graph_node.after_spin = open_server(self._operator, node.get_namespace(), resources)
         graph_node.announce()
-        self._tell()
+        self._show_state()
 
     def _nodes(self) -> dict[str, bool]:
+        """Tell for each node that the arm depends on whether it lives."""
         alive = {name: self._graph_node.over or present() for name, present in self._watched.items()}
         return alive | {CONTROLLER: self._controller.listening()}
 
-    def _offer(self, word: str) -> None:
-        """Offer a word as a service. rclpy tells when a request was sent only to what sends the response."""
-        service = self._graph_node.node.create_service(Trigger, word, lambda _, reply: reply)
+    def _offer(self, command: str) -> None:
+        """Offer a command as a service. rclpy tells when a request was sent only to what sends the response."""
+        service = self._graph_node.node.create_service(Trigger, command, lambda _, reply: reply)
         send = service.send_response
 
         def answer(reply: Trigger.Response, request: Any) -> None:
-            sent = min(filter(None, (request.source_timestamp, request.received_timestamp, time.time_ns())))
-            said = time.monotonic() - (time.time_ns() - sent) / 1e9
-            reply.success, reply.message = self._operator.hear(word, said)
+            stamps = (request.source_timestamp, request.received_timestamp, time.time_ns())
+            earliest = min(stamp for stamp in stamps if stamp)  # one that the middleware does not give is 0
+            sent_at = time.monotonic() - (time.time_ns() - earliest) / 1e9
+            reply.success, reply.message = self._operator.receive(command, sent_at)
             send(reply, request)
 
         service.send_response = answer
@@ -115,20 +119,20 @@ class ArmNode:
         fields = {name: getattr(operator, name) for name in ("state", "detail", "stops", "cause")}
         self._status.publish(ArmStatus(**fields, home=self._arm.home.tolist()))
 
-    def _tell(self) -> None:
+    def _show_state(self) -> None:
+        """Publish the operator's state, and print it unless it is routine."""
         self._publish()
-        if (state := self._operator.state) not in (IDLE, MOVING):
+        state = self._operator.state
+        if state not in (IDLE, MOVING):
             hint = " (./run confirm, or ros2 run iiwa_bringup confirm)" if state == WAITING else ""
             with contextlib.suppress(OSError):  # a terminal that has gone must not keep the arm from stopping
-                print_over_bar(": ".join(filter(None, (f"The arm is {state}", self._operator.detail))) + hint)
+                print_over_bar(f"The arm is {self._operator.summary}{hint}")
 
     def serve(self) -> None:
         """Carry out moves until the run is over. Unlike the other nodes, do not serve on through a signal."""
         graph_node, guards = self._graph_node, self._guards
-        moves, results = (
-            Inbox(graph_node, Moves, "moves", "monitor"),
-            Outbox(graph_node, MoveResults, "move_results", "monitor"),
-        )
+        moves = Inbox(graph_node, Moves, "moves", "monitor")
+        results = Outbox(graph_node, MoveResults, "move_results", "monitor")
         while not graph_node.over:
             asked = moves.has_fresh()
             try:

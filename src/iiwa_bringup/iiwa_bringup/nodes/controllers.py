@@ -22,7 +22,7 @@ from rade_sim.backends.gazebo.sdf import part_of
 from rade_sim.robot.model import JOINT_NAMES
 
 SPIN_SECONDS, HURRIED_SPIN_SECONDS = 0.01, 0.001
-DOZE_AFTER, DOZING_PERIOD = 1.0, 0.125  # seconds; a simulated arm that has long been at rest reports less often
+IDLE_AFTER, IDLE_PERIOD = 1.0, 0.125  # seconds; a simulated arm that has long been at rest reports less often
 GRIPPER_SECONDS, GRIPPER_STOP_SECONDS = 30.0, 1.0
 HEARTBEAT_TOPIC = "recorder/heartbeat"
 LOOK_UP_SECONDS = 1.0  # between looks at the graph's topics
@@ -31,8 +31,9 @@ RECENT = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)
 BACKLOG = 100_000  # joint states kept for a recorder that is slower than a rehearsal
 
 
-def _split(seconds: float) -> dict[str, int]:
-    return dict(zip(("sec", "nanosec"), divmod(round(seconds * 1e9), 10**9), strict=True))
+def _time_fields(seconds: float) -> dict[str, int]:
+    sec, nanosec = divmod(round(seconds * 1e9), 10**9)
+    return {"sec": sec, "nanosec": nanosec}
 
 
 def _seconds(stamp: Time) -> float:
@@ -40,9 +41,9 @@ def _seconds(stamp: Time) -> float:
 
 
 def joint_state(seconds: float, joints: np.ndarray) -> JointState:
-    """Return the message for an arm that has our joint names."""
+    """Return the message for `joints` (7,) in radians, under our joint names and with the stamp `seconds`."""
     message = JointState(name=JOINT_NAMES, position=joints.tolist())
-    message.header.stamp = Time(**_split(seconds))
+    message.header.stamp = Time(**_time_fields(seconds))
     return message
 
 
@@ -52,35 +53,42 @@ def _own_topics(node: Any) -> list[str]:
 
 
 class _Connected:
-    """What both kinds share: the guards' ears, and the gripper."""
+    """What both kinds share: the subscriptions that feed the guards, and the gripper's services."""
 
     def __init__(self, graph_node: GraphNode, guards: Guards) -> None:
-        self._graph_node, self._guards, profile = graph_node, guards, guards.profile
+        self._graph_node = graph_node
+        self._guards = guards
+        profile = guards.profile
         if profile.gripper:
             graph_node.node.create_subscription(
-                String, "gripper/state", lambda state: guards.hear_gripper(state.data), RECENT
+                String, "gripper/state", lambda state: guards.receive_gripper(state.data), RECENT
             )
             self._gripper_stop = graph_node.node.create_client(Trigger, "gripper/stop")
-        graph_node.node.create_subscription(Empty, HEARTBEAT_TOPIC, lambda _: guards.hear_recorder(), RECENT)
+        graph_node.node.create_subscription(Empty, HEARTBEAT_TOPIC, lambda _: guards.receive_heartbeat(), RECENT)
         sources = {source.topic: source for source in (profile.session, profile.torque) if source}
         for topic, source in sources.items():
-            take = functools.partial(self._take, topic)
-            graph_node.node.create_subscription(source.message_class(), profile.topic(topic), take, RECENT)
+            callback = functools.partial(self._on_driver_message, topic)
+            graph_node.node.create_subscription(source.message_class(), profile.topic(topic), callback, RECENT)
 
-    def _take(self, topic: str, message: Any) -> None:
-        """Hear a message of the driver, which may hold both the session's state and the torques."""
+    def _on_driver_message(self, topic: str, message: Any) -> None:
+        """Pass on a message of the driver, which may hold both the session's state and the torques."""
         session, torque = self._guards.profile.session, self._guards.profile.torque
-        if session and session.topic == topic and (state := session.read(message)) is not None:
-            self._guards.hear_session(state)
-        if torque and torque.topic == topic and (torques := torque.read(message)) is not None:
-            self._guards.hear_torques(getattr(message, "name", None), torques)
+        if session and session.topic == topic:
+            state = session.read(message)
+            if state is not None:
+                self._guards.receive_session(state)
+        if torque and torque.topic == topic:
+            torques = torque.read(message)
+            if torques is not None:
+                self._guards.receive_torques(getattr(message, "name", None), torques)
 
-    def _hear(self, state: JointState) -> None:
-        self._guards.hear_joints(_seconds(state.header.stamp), state.name, state.position)
+    def _on_joint_state(self, state: JointState) -> None:
+        self._guards.receive_joints(_seconds(state.header.stamp), state.name, state.position)
 
     def work_gripper(self, command: str, idle: Callable[[], None]) -> str | None:
-        """Call one of the gripper's services."""
-        client, reply = self._graph_node.node.create_client(Trigger, f"gripper/{command}"), None
+        """Call one of the gripper's services, and return what went wrong. If `idle` raises, stop the gripper."""
+        client = self._graph_node.node.create_client(Trigger, f"gripper/{command}")
+        reply = None
         deadline = time.monotonic() + GRIPPER_SECONDS
         try:
             while not (reply and reply.done()):
@@ -113,7 +121,7 @@ class RosController(_Connected):
         self._publisher = node.create_publisher(
             JointTrajectory, profile.topic(f"{profile.controller}/joint_trajectory"), 10
         )
-        node.create_subscription(JointState, profile.topic(profile.joint_states), self._hear, NEWEST)
+        node.create_subscription(JointState, profile.topic(profile.joint_states), self._on_joint_state, NEWEST)
         self._expected = {
             JOINTS: (profile.joint_states, "sensor_msgs/msg/JointState"),
             CONTROLLER: (f"{profile.controller}/joint_trajectory", "trajectory_msgs/msg/JointTrajectory"),
@@ -136,10 +144,13 @@ class RosController(_Connected):
         """Say on which topic a source is awaited, and what else the graph offers that may be meant."""
         if source not in self._expected:
             return ""
-        node, (name, kind) = self._graph_node.node, self._expected[source]
+        node = self._graph_node.node
+        name, kind = self._expected[source]
         if time.monotonic() > self._looked_up + LOOK_UP_SECONDS:
-            self._topics, self._looked_up = dict(node.get_topic_names_and_types()), time.monotonic()
-        topic, own = node.resolve_topic_name(self._guards.profile.topic(name)), _own_topics(node)
+            self._topics = dict(node.get_topic_names_and_types())
+            self._looked_up = time.monotonic()
+        topic = node.resolve_topic_name(self._guards.profile.topic(name))
+        own = _own_topics(node)
         others = sorted(other for other, kinds in self._topics.items() if kind in kinds and other not in (topic, *own))
         strange = [found for found in self._topics.get(topic, ()) if found != kind]
         text = f" on {topic}"
@@ -170,10 +181,13 @@ class RosController(_Connected):
     def send(self, piece: Piece) -> None:
         """Publish a piece."""
         message = JointTrajectory(joint_names=self._guards.profile.joints)
-        message.header.stamp = Time(**_split(piece.begin))
+        message.header.stamp = Time(**_time_fields(piece.begin))
+        points = zip(piece.times.tolist(), piece.positions.tolist(), piece.velocities.tolist(), strict=True)
         message.points = [
-            JointTrajectoryPoint(time_from_start=Duration(**_split(time)), positions=positions, velocities=velocities)
-            for time, positions, velocities in zip(*(array.tolist() for array in piece[1:]), strict=True)
+            JointTrajectoryPoint(
+                time_from_start=Duration(**_time_fields(time)), positions=positions, velocities=velocities
+            )
+            for time, positions, velocities in points
         ]
         self._publisher.publish(message)
 
@@ -183,15 +197,18 @@ class EmbeddedController(_Connected):
 
     def __init__(self, graph_node: GraphNode, guards: Guards, arm: EmbeddedArm, real_time: bool) -> None:
         super().__init__(graph_node, guards)
-        self._arm, self._real_time, self._due = arm, real_time, time.monotonic()
-        self._listened = 0.0  # when it last took an event
+        self._arm = arm
+        self._real_time = real_time
+        self._due = time.monotonic()  # when the next period is to pass
+        self._spun_at = 0.0  # when it last took an event
         self._skipped = 0.0  # seconds before the next period that are not simulated
         self._states = graph_node.node.create_publisher(JointState, "joint_states", BACKLOG)
 
     def send(self, piece: Piece) -> None:
-        """Have the arm follow a piece, and wake it if it dozes."""
+        """Have the arm follow a piece, and leave the idle rate."""
         self._arm.send(piece)
-        self._due, self._skipped = min(self._due, time.monotonic() + self._arm.period), 0.0
+        self._due = min(self._due, time.monotonic() + self._arm.period)
+        self._skipped = 0.0
 
     def listening(self) -> bool:
         """Tell that the controller is there, as it always is."""
@@ -199,14 +216,21 @@ class EmbeddedController(_Connected):
 
     def spin(self) -> None:
         """Handle an event, and let a period pass if one is due."""
-        arm, hurry = self._arm, self._arm.moving and not self._real_time
-        if not hurry or time.monotonic() - self._listened > HURRIED_SPIN_SECONDS:
+        hurry = self._arm.moving and not self._real_time
+        if not hurry or time.monotonic() - self._spun_at > HURRIED_SPIN_SECONDS:
             self._graph_node.spin(0 if hurry else max(0, self._due - time.monotonic()))
-            self._listened = time.monotonic()
+            self._spun_at = time.monotonic()
         if hurry or time.monotonic() >= self._due:
-            arm.time += self._skipped
-            self._skipped = DOZING_PERIOD - arm.period if arm.rested > DOZE_AFTER else 0.0
-            self._due = time.monotonic() if hurry else max(self._due + arm.period + self._skipped, time.monotonic())
-            self._guards.touched = arm.step() or self._guards.touched
-            self._states.publish(state := joint_state(arm.time, arm.joints))
-            self._hear(state)
+            self._advance(hurry)
+
+    def _advance(self, hurry: bool) -> None:
+        """Let one period pass, publish the joints, and set when the next is due."""
+        arm = self._arm
+        arm.time += self._skipped
+        self._skipped = IDLE_PERIOD - arm.period if arm.seconds_at_rest > IDLE_AFTER else 0.0
+        self._due = time.monotonic() if hurry else max(self._due + arm.period + self._skipped, time.monotonic())
+        if touched := arm.advance():
+            self._guards.touched = touched
+        state = joint_state(arm.time, arm.joints)
+        self._states.publish(state)
+        self._on_joint_state(state)

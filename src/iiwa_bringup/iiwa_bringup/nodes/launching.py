@@ -101,8 +101,8 @@ def launch_description(file: str, name: str) -> LaunchDescription:
         names = list(describer.arguments)
         # What was typed is passed on even if it is not declared, so that a misspelt name is an error.
         # But where another launch file includes this one, what was typed is meant for that one.
-        if Path(file).name in (Path(word).name for word in sys.argv):
-            typed = [word.partition(":=")[0] for word in context.argv if ":=" in word]
+        if Path(file).name in (Path(text).name for text in sys.argv):
+            typed = [text.partition(":=")[0] for text in context.argv if ":=" in text]
             names += [name for name in typed if name not in _ROS2_LAUNCH_ARGUMENTS]
         values = context.launch_configurations
         graph = describer.graph({name: values[name] for name in names if values.get(name)})

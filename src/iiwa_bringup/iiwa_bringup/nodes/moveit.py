@@ -31,14 +31,14 @@ from rade_sim.scene.surfaces import triangles
 from rade_sim.task.margins import DISPLACED_MARGIN, Margins, slack
 
 GROUP = "arm"
-SURPLUS = 0.002  # metres more than is asked for, as MoveIt looks only at some poses of a move
+SURPLUS = 0.002  # metres more than is asked for, as MoveIt looks only at some configurations of a move
 
 
 def _pose(centre: Sequence[float] | np.ndarray, rotation: Rotation | None = None) -> Pose:
-    turn = (0, 0, 0, 1) if rotation is None else rotation.as_quat()
+    quaternion = (0, 0, 0, 1) if rotation is None else rotation.as_quat()
     return Pose(
         position=Point(**dict(zip("xyz", map(float, centre), strict=True))),
-        orientation=Quaternion(**dict(zip("xyzw", map(float, turn), strict=True))),
+        orientation=Quaternion(**dict(zip("xyzw", map(float, quaternion), strict=True))),
     )
 
 
@@ -53,7 +53,8 @@ def _primitives(shape: Wire | Box, margin: float) -> Iterator[tuple[SolidPrimiti
         yield SolidPrimitive(type=SolidPrimitive.SPHERE, dimensions=[shape.radius + margin]), _pose(point)
     for a, b in itertools.pairwise(np.array(shape.points)):
         if length := float(np.linalg.norm(b - a)):
-            sizes, along = [length, shape.radius + margin], Rotation.align_vectors(b - a, (0, 0, 1))[0]
+            sizes = [length, shape.radius + margin]
+            along = Rotation.align_vectors(b - a, (0, 0, 1))[0]
             yield SolidPrimitive(type=SolidPrimitive.CYLINDER, dimensions=sizes), _pose((a + b) / 2, along)
 
 
@@ -83,15 +84,20 @@ class MoveItPlanner:
     """Plans with the held object attached, among surroundings that are grown by the margins."""
 
     def __init__(self, scene: Scene, seconds: float) -> None:
-        self._scene, self._space, self._seconds = scene, FreeSpace(scene), seconds
+        self._scene = scene
+        self._space = FreeSpace(scene)
+        self._seconds = seconds
         os.environ |= LOOPBACK
-        arm, folder = scene.robot.arm, get_package_share_path("iiwa_bringup") / "config"
+        folder = get_package_share_path("iiwa_bringup") / "config"
         parameters = read_yaml(folder / "moveit.yaml")
         parameters["plan_request_params"]["planning_time"] = float(seconds)
         limits = {
             name: {
-                **{"has_position_limits": True, "min_position": -limit, "max_position": limit},
-                **{"has_acceleration_limits": True, "max_acceleration": arm.acceleration},
+                "has_position_limits": True,
+                "min_position": -limit,
+                "max_position": limit,
+                "has_acceleration_limits": True,
+                "max_acceleration": scene.robot.arm.acceleration,
             }
             for name, limit in zip(JOINT_NAMES, self._space.limits.tolist(), strict=True)
         }
@@ -108,7 +114,7 @@ class MoveItPlanner:
         self._component = self._moveit.get_planning_component(GROUP)
 
     def plan(self, start: np.ndarray, goal: np.ndarray, margins: Margins) -> np.ndarray | None:
-        """Return the first of MoveIt's paths that passes the sweep, or None if the time runs out."""
+        """Return the first of MoveIt's paths that passes the swept check, or None if the time runs out."""
         states = self._set_scene(margins, np.array([start, goal]))
         deadline = time.monotonic() + self._seconds
         while time.monotonic() < deadline:
@@ -118,14 +124,16 @@ class MoveItPlanner:
                 return None
             trajectory = result.trajectory.get_robot_trajectory_msg().joint_trajectory
             order = [trajectory.joint_names.index(name) for name in JOINT_NAMES]
-            poses = np.array([point.positions for point in trajectory.points])[:, order]
-            if (path := self._space.shortcut(np.vstack([start, poses, goal]), margins)) is not None:
+            waypoints = np.array([point.positions for point in trajectory.points])[:, order]
+            path = self._space.shortcut(np.vstack([start, waypoints, goal]), margins)
+            if path is not None:
                 return path
         return None
 
     def _surroundings(self, margins: Margins, ends: np.ndarray) -> Iterator[CollisionObject]:
         """Yield the surroundings, and the fixed object at each extreme pose, grown so as to leave `ends` clear."""
-        geometry, parts = self._space.geometry, world_parts(self._scene) | {"floor": [FLOOR]}
+        geometry = self._space.geometry
+        parts = world_parts(self._scene) | {"floor": [FLOOR]}
         surplus = min(SURPLUS, float(slack(geometry, ends, margins).min()) / 2)
         for name, shapes in parts.items():
             yield _object(name, "world", shapes, margins.nominal + surplus)
@@ -137,7 +145,7 @@ class MoveItPlanner:
             yield displaced
 
     def _set_scene(self, margins: Margins, ends: np.ndarray) -> list[Any]:
-        """Return the poses `ends` (2, 7) as states that carry the held object. A state made afresh would not."""
+        """Return the joints `ends` (2, 7) as states that carry the held object. A state made afresh would not."""
         held = _object("held", "gripper", robot_parts(self._scene)[HELD_OBJECT][1], 0)
         with self._moveit.get_planning_scene_monitor().read_write() as world:
             world.remove_all_collision_objects()
@@ -150,8 +158,8 @@ class MoveItPlanner:
             )
             world.current_state.update()
             states = [copy.copy(world.current_state) for _ in ends]
-        for state, pose in zip(states, ends.tolist(), strict=True):
+        for state, joints in zip(states, ends.tolist(), strict=True):
             # No arrays: Jazzy's moveit_py is built with a pybind11 that crashes on those of NumPy 2.
-            state.joint_positions = dict(zip(JOINT_NAMES, pose, strict=True))
+            state.joint_positions = dict(zip(JOINT_NAMES, joints, strict=True))
             state.update()
         return states

@@ -27,22 +27,22 @@ class Player:
 
     def __init__(self, graph_node: GraphNode) -> None:
         bag, topic, joints = (graph_node.node.declare_parameter(name, "").value for name in ("bag", "topic", "joints"))
-        self._graph_node, self._rate = graph_node, graph_node.node.declare_parameter("rate", 1.0).value
+        self._graph_node = graph_node
+        self._rate = graph_node.node.declare_parameter("rate", 1.0).value
         self.scored = read_and_score(bag, str(graph_node.run / "scene.yaml"), topic, joints.split())
         graph_node.widths = field_widths(self.scored.rules.observer.size)
         self._states = graph_node.node.create_publisher(JointState, "joint_states", 10)
         self._requests = Outbox(graph_node, EpisodeRequest, "episode_requests", "monitor")
         self._transitions = Inbox(graph_node, Transitions, "transitions", "monitor")
-        self._moves, self._results = (
-            Inbox(graph_node, Moves, "moves", "monitor"),
-            Outbox(graph_node, MoveResults, "move_results", "monitor"),
-        )
+        self._moves = Inbox(graph_node, Moves, "moves", "monitor")
+        self._results = Outbox(graph_node, MoveResults, "move_results", "monitor")
         self._asked = [Inbox(graph_node, Observations, f"{role}/observations", "monitor") for role in ROLES]
         self._deltas = [Outbox(graph_node, JointDeltas, f"{role}/joint_deltas", "monitor") for role in ROLES]
 
     def show(self, first: int, last: int, seconds: float = 0.0) -> None:
         """Publish the joint states from one index to another, and the last for `seconds` more."""
-        times, joints, began = self.scored.recording.times, self.scored.recording.joints, time.monotonic()
+        times, joints = self.scored.recording.times, self.scored.recording.joints
+        began = time.monotonic()
         while True:
             stamp = times[first] + (time.monotonic() - began) * self._rate
             self._states.publish(joint_state(time.time(), joints[min(int(times.searchsorted(stamp)), last)]))
@@ -51,7 +51,11 @@ class Player:
             self._graph_node.spin(FRAME_SECONDS)
 
     def play(self, episode: int, role: int, marks: list[int], contact: int = CLEAR, reset: bool = True) -> Outcome:
-        """Play one turn, and return the monitor's verdict on it. `contact` is what touched in its last move."""
+        """Play one turn, and return the monitor's verdict on it.
+
+        `marks` are the indices of the joint states at its start and after each move. `contact` is what touched in the
+        last move.
+        """
         joints, geometry = self.scored.recording.joints, self.scored.rules.geometry
 
         def answer(request: EpisodeRequest) -> Transitions:
@@ -87,16 +91,18 @@ def report(number: int, episode: Episode, verdict: Outcome) -> str:
 
 
 def _serve(graph_node: GraphNode) -> None:
-    player, again = Player(graph_node), graph_node.node.declare_parameter("loop", False).value
+    player = Player(graph_node)
+    again = graph_node.node.declare_parameter("loop", False).value
     scored = player.scored
     with graph_node.leading():
         while True:
             for number, (turn, episode) in enumerate(zip(scored.turns, scored.episodes, strict=True)):
-                if led := turn.origin < turn.marks[0]:
+                adversary_moved = turn.origin < turn.marks[0]
+                if adversary_moved:
                     player.play(number, ADVERSARY, [turn.origin, turn.marks[0]])
                 contact = scored.rules.geometry.pair_named(*episode.contact) if episode.contact else CLEAR
                 made = turn.marks[: len(episode.path)]  # without a move that the shield refused
-                verdict = player.play(number, PROTAGONIST, made, contact, reset=not led)
+                verdict = player.play(number, PROTAGONIST, made, contact, reset=not adversary_moved)
                 player.show(turn.marks[-1], max(turn.marks[-1], turn.rest), PAUSE_SECONDS)
                 print(printable(report(number, episode, verdict)), flush=True)
             if not again:

@@ -1,13 +1,13 @@
-"""The recorder node. It announces itself only once it hears every topic, and until then the arm does not move.
+"""The recorder node. It takes its liveness lock only once it receives every topic; until then the arm does not move.
 
 From then on it sends a heartbeat from the loop that writes the bag, so one that is frozen or blocked falls silent.
 """
 
 import contextlib
 import importlib
-import itertools
 import math
 import time
+from pathlib import Path
 from typing import Any
 
 import rclpy
@@ -24,11 +24,21 @@ from iiwa_bringup.arm.profile import PROFILE_FILE, Profile
 from iiwa_bringup.nodes.controllers import BACKLOG, HEARTBEAT_TOPIC
 
 OWN_TOPICS = (
-    *("run_info", "arm_status", "episode_requests", "protagonist/joint_deltas", "moves", "move_results"),
-    *("transitions", "diagnostics", "markers"),
+    "run_info",
+    "arm_status",
+    "episode_requests",
+    "protagonist/joint_deltas",
+    "moves",
+    "move_results",
+    "transitions",
+    "diagnostics",
+    "markers",
 )
 HEARTBEAT_SECONDS = 0.25
-TAKE_SECONDS, FLUSH_SECONDS, METADATA_SECONDS, LINGER_SECONDS = 0.1, 0.2, 10.0, 0.3
+TAKE_SECONDS = 0.1  # between batches of messages
+FLUSH_SECONDS = 0.2  # between flushes of the bag
+METADATA_SECONDS = 10.0  # between writes of its metadata.yaml
+LINGER_SECONDS = 0.3  # for which it records on after the arm node has gone
 
 
 class Recorder:
@@ -52,10 +62,11 @@ class Recorder:
         self.next_beat = math.inf  # on the monotonic clock; never, until it is ready
 
     def listening(self) -> bool:
-        """Subscribe to the topics that have appeared, as they are offered. Tell whether all are heard."""
+        """Subscribe to the topics that have appeared, as they are offered. Tell whether all are connected."""
         for topic in sorted(self._wanted):
             if offers := self._node.get_publishers_info_by_topic(topic):
-                qualities, kind = [offer.qos_profile for offer in offers], offers[0].topic_type
+                qualities = [offer.qos_profile for offer in offers]
+                kind = offers[0].topic_type
                 latched = all(quality.durability == DurabilityPolicy.TRANSIENT_LOCAL for quality in qualities)
                 reliable = all(quality.reliability == ReliabilityPolicy.RELIABLE for quality in qualities)
                 quality = QoSProfile(
@@ -72,7 +83,8 @@ class Recorder:
         return not self._wanted and all(subscription.get_publisher_count() for subscription in self._channels)
 
     def _beat(self) -> None:
-        if (now := time.monotonic()) >= self.next_beat:
+        now = time.monotonic()
+        if now >= self.next_beat:
             self._heartbeat.publish(Empty())
             self.next_beat = now + HEARTBEAT_SECONDS
 
@@ -82,25 +94,37 @@ class Recorder:
         arrived = []
         for subscription, channel in self._channels.items():
             while taken := subscription.handle.take_message(subscription.msg_type, True):
-                arrived.append((taken[1]["received_timestamp"] or time.time_ns(), channel, taken[0]))
+                data, info = taken
+                arrived.append((info["received_timestamp"] or time.time_ns(), channel, data))
                 self._beat()
         for nanoseconds, channel, data in sorted(arrived, key=lambda message: message[0]):
             self._bag.write(channel, nanoseconds, data)
             self._beat()
 
 
+def _new_bag_path(run: Path) -> Path:
+    """Return the first of bag, bag-2, bag-3 and so on that does not exist. A resumed run has several."""
+    path = run / "bag"
+    number = 1
+    while path.exists():
+        number += 1
+        path = run / f"bag-{number}"
+    return path
+
+
 def _serve(graph_node: GraphNode) -> None:
     graph_node.follow_trainer()
     assert graph_node.stop
-    names = itertools.chain(["bag"], (f"bag-{number}" for number in itertools.count(2)))  # a resumed run has several
-    with contextlib.closing(
-        BagWriter(next(graph_node.run / name for name in names if not (graph_node.run / name).exists()))
-    ) as bag:
-        recorder, announced, flushed, described, end = Recorder(graph_node, bag), False, 0.0, 0.0, None
-        while (now := time.monotonic()) < (end or now + 1):
-            if not announced and (announced := recorder.listening()):
+    with contextlib.closing(BagWriter(_new_bag_path(graph_node.run))) as bag:
+        recorder = Recorder(graph_node, bag)
+        ready = False
+        flushed = described = 0.0  # when the bag was last flushed, and its metadata written
+        end = math.inf
+        while (now := time.monotonic()) < end:
+            if not ready and recorder.listening():
+                ready = True
                 graph_node.announce()
-                described = recorder.next_beat = 0.0
+                described = recorder.next_beat = 0.0  # both are due at once
             graph_node.spin(min(TAKE_SECONDS, max(0.0, recorder.next_beat - now)))
             recorder.take()
             if now - flushed > FLUSH_SECONDS:
@@ -111,9 +135,10 @@ def _serve(graph_node: GraphNode) -> None:
                 bag.write_metadata()
             if graph_node.over:
                 graph_node.stop.make()
-            if graph_node.stop.since and not end:  # record the arm until it has come to rest and its node has gone
+            if graph_node.stop.since and end == math.inf:  # record the arm until it rests and its node has gone
                 gone = not liveness.present(graph_node.run / liveness.FOLDER / "arm")
-                end = now + LINGER_SECONDS if gone or now - graph_node.stop.since > GRACE_SECONDS / 2 else None
+                if gone or now - graph_node.stop.since > GRACE_SECONDS / 2:
+                    end = now + LINGER_SECONDS
 
 
 def main() -> int:

@@ -16,7 +16,8 @@ from rade_sim.task.messages import Transitions, field_widths
 
 def _serve(graph_node: GraphNode) -> None:
     rules, settings = read_world(graph_node.run)
-    graph_node.widths, stops = field_widths(rules.observer.size), 0
+    graph_node.widths = field_widths(rules.observer.size)
+    stops = 0  # how often the arm had been stopped when the present trial began
     stop = graph_node.stop = StopRequest()
     replies = Inbox(graph_node, Transitions, "transitions", "monitor", patience=2)
     call = caller(Outbox(graph_node, EpisodeRequest, "episode_requests", "monitor"), replies)
@@ -25,7 +26,8 @@ def _serve(graph_node: GraphNode) -> None:
         nonlocal stops
         if stop() and request.reset_only:  # in a trial, the arm's answer says why it ends
             raise KeyboardInterrupt
-        stops = graph_node.arm.stops if request.move == 1 else stops
+        if request.move == 1:
+            stops = graph_node.arm.stops
         return call(request)
 
     def explain(error: BaseException) -> str:
@@ -39,14 +41,16 @@ def _serve(graph_node: GraphNode) -> None:
         return str(error) or INTERRUPTED
 
     trials = Trials(graph_node.run, rules, ask, lambda: list(graph_node.arm.home))
-    todo, done = schedule(rules.scene, settings.starts, settings.trials), len(trials.episodes)
+    todo = schedule(rules.scene, settings.starts, settings.trials)
+    done = len(trials.episodes)
     graph_node.announce()
     with graph_node.leading():
         try:
             with progress_bar("Trials", brief=True) as show:
-                for number, (label, pose) in enumerate(todo[done:], done + 1):
-                    episode = trials.run(label, pose, explain)
-                    outcome = ": ".join(filter(None, (episode.outcome, episode.notes.get("cause"))))
+                for number, (label, start) in enumerate(todo[done:], done + 1):
+                    episode = trials.run(label, start, explain)
+                    cause = episode.notes.get("cause")
+                    outcome = f"{episode.outcome}: {cause}" if cause else episode.outcome
                     print(printable(f"Trial {number} of {len(todo)}, from {label}: {outcome}"), flush=True)
                     show(number / len(todo))
                 graph_node.wait(lambda: len(graph_node.arm.home), graph_node.deadline, "the arm node has been silent")

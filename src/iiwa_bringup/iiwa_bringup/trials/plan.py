@@ -16,7 +16,7 @@ from arl_policy.runs.policy_file import POLICY_FILE, load_actor
 from iiwa_bringup.trials.runner import Progress, schedule
 from rade_sim.backends.registry import BACKENDS, REAL, BackendName
 from rade_sim.planning.free_space import FreeSpace, PlanningError
-from rade_sim.scene.schema import load_scene
+from rade_sim.scene.schema import Scene, load_scene
 from rade_sim.task.rules import Rules
 from rade_sim.task.settings import FolderSettings, refuse_metres, stored_kind
 
@@ -38,28 +38,33 @@ class TrialOptions(MoveLimits):
     resume: str | None = Field(None, description="a folder of trials to go on with, as they were set up")
 
 
+def _chosen_starts(scene: Scene, given: str | None) -> dict[str, np.ndarray]:
+    """Return the sets of starts (n, 7) that the argument `starts` names, by their labels."""
+    given = given or ",".join(name for name in ("train", "test") if name in scene.starts)
+    is_one_name = given in scene.starts or user_path(given).is_file()  # even if it holds a comma
+    names = [given] if is_one_name else [name.strip() for name in given.split(",")]
+    return {name if name in scene.starts else f"file {Path(name).stem}": scene.find_starts(name) for name in names}
+
+
 class NewTrials:
     """Trials that have been checked, but for which nothing has been made yet. `remarks` are for the user."""
 
     def __init__(self, options: TrialOptions) -> None:
-        self._options, self._run = options, Run(options.policy)
-        self.remarks = list(filter(None, [self._run.unfinished()]))
+        self._options = options
+        self._run = Run(options.policy)
+        unfinished = self._run.unfinished()
+        self.remarks = [unfinished] if unfinished else []
         self.earlier_home: list[float] = []
         scene = load_scene(options.scene) if options.scene else self._run.scene
-        given = options.starts or ",".join(name for name in ("train", "test") if name in scene.starts)
-        names = (
-            [given] if given in scene.starts or user_path(given).is_file() else [n.strip() for n in given.split(",")]
-        )
-        chosen = {
-            name if name in scene.starts else f"file {Path(name).stem}": scene.find_starts(name) for name in names
-        }
+        chosen = _chosen_starts(scene, options.starts)
         self._names = list(chosen)
         own = options.model_dump(include={"backend", *MoveLimits.model_fields})
         if "pose_error" not in options.model_fields_set:
             own["pose_error"] = accepted_error(self._run.settings.pose_error)
         own |= {"policy": str(self._run.path), "starts": self._names, "trials": options.trials, "seed": options.seed}
         self.settings = FolderSettings(kind="trials", **self._run.settings.task_values() | own)
-        load_actor(self._run.policy, rules := Rules(scene, self.settings))
+        rules = Rules(scene, self.settings)
+        load_actor(self._run.policy, rules)  # to refuse a policy that does not fit
         for name, starts in chosen.items():
             rules.check_starts(starts, f"starts.{name}")
             chosen[name] = self._backed_off(rules, name, starts)
@@ -68,14 +73,16 @@ class NewTrials:
 
     def _backed_off(self, rules: Rules, name: str, starts: np.ndarray) -> np.ndarray:
         """Return the starts (n, 7), each moved as little as it takes for an arm to be sent there."""
-        space, moved = FreeSpace(rules.scene), starts.copy()
+        space = FreeSpace(rules.scene)
+        moved = starts.copy()
         for number, start in enumerate(starts):
             try:
                 moved[number] = space.back_off(start, rules.margins)[-1]
             except PlanningError as error:
                 advice = "choose other starts, or give a smaller pose_error or shield_margin if your calibration allows"
                 raise InputError(f"starts.{name}[{number}]: {error}; {advice}") from None
-        if (changes := np.abs(moved - starts).max(1)).any():
+        changes = np.abs(moved - starts).max(axis=1)
+        if changes.any():
             self.remarks.append(
                 f"{np.count_nonzero(changes)} of the {len(starts)} starts of {name} are too near for the margin and"
                 f" the pose error, so their trials begin up to {changes.max():.3f} rad away."
@@ -83,7 +90,7 @@ class NewTrials:
         return moved
 
     def home(self) -> np.ndarray:
-        """Return a pose outside the fixed object at which a rehearsal's arm can begin."""
+        """Return joints (7,), clear of the fixed object, at which a rehearsal's arm can begin."""
         start = self.scene.find_starts(self._names[0])[0]
         try:
             return FreeSpace(self.scene).free_pose(start)
@@ -104,13 +111,14 @@ class ResumedTrials:
     """The rest of the trials in a folder. They use its copies of the settings, the scene and the policy."""
 
     def __init__(self, folder: Path, backend: str | None, given_limits: dict[str, Any]) -> None:
-        self.folder, file = folder, folder / "settings.yaml"
+        self.folder = folder
+        file = folder / "settings.yaml"
         stored = read_yaml(file) if file.is_file() else None
         if not isinstance(stored, dict) or stored_kind(stored) != "trials":
             raise InputError(f"resume: {folder} is not a folder of trials")
-        if missing := [
-            name for name in ("backend", "starts", "trials", "seed", *MoveLimits.model_fields) if name not in stored
-        ]:
+        required = ("backend", "starts", "trials", "seed", *MoveLimits.model_fields)
+        missing = [name for name in required if name not in stored]
+        if missing:
             raise InputError(f"{file}: is cut short or was edited, as it lacks {missing[0]}; restore it")
         self.settings = FolderSettings.read(stored, file)
         if backend and backend != self.settings.backend:
@@ -121,7 +129,7 @@ class ResumedTrials:
         again = given_limits if self.settings.capabilities.is_hardware else dict(stored_limits) | given_limits
         check_resumed(stored_limits, again)
         self.scene = load_scene(folder / "scene.yaml")
-        load_actor(folder / POLICY_FILE, Rules(self.scene, self.settings))
+        load_actor(folder / POLICY_FILE, Rules(self.scene, self.settings))  # to refuse a policy that does not fit
         self._todo = schedule(self.scene, self.settings.starts, self.settings.trials)
         done, _, self.earlier_home = Progress.read(folder)
         if [episode.notes.get("start") for episode in done] != [label for label, _ in self._todo[: len(done)]]:
@@ -131,7 +139,7 @@ class ResumedTrials:
         self.remarks = [f"Going on with trial {len(done) + 1} of {len(self._todo)}."]
 
     def home(self) -> np.ndarray:
-        """Return a pose at which a rehearsal's arm can begin."""
+        """Return joints (7,) at which a rehearsal's arm can begin."""
         return np.array(self.earlier_home or self._todo[0][1])
 
     def make_folder(self) -> Path:

@@ -27,8 +27,8 @@ UNFINISHED = "the trials node has died"
 
 
 def schedule(scene: Scene, sets: Sequence[str], repeats: int) -> list[tuple[str, np.ndarray]]:
-    """Return the label and the start of each trial, in order."""
-    starts = [(f"{name} {k}", pose) for name in sets for k, pose in enumerate(scene.find_starts(name))]
+    """Return the label and the start (7,) of each trial, in order."""
+    starts = [(f"{name} {k}", joints) for name in sets for k, joints in enumerate(scene.find_starts(name))]
     return [start for start in starts for _ in range(repeats)]
 
 
@@ -42,7 +42,8 @@ class Progress(NamedTuple):
     @classmethod
     def read(cls, folder: Path) -> "Progress":
         """Return the progress of a folder, which is none if it has no results yet."""
-        if not (path := folder / RESULTS_FILE).exists():
+        path = folder / RESULTS_FILE
+        if not path.exists():
             return cls([], [], [])
         with reading(path):
             values = read_json(path)
@@ -62,18 +63,21 @@ class Trials:
         folder: Path,
         rules: Rules,
         ask: Callable[[EpisodeRequest], Transitions],
-        home: Callable[[], list[float]] = list,
+        home: Callable[[], list[float]] = lambda: [],
     ) -> None:
-        self._folder, self._rules, self._ask, self._home = folder, rules, ask, home
+        self._folder = folder
+        self._rules = rules
+        self._ask = ask
+        self._home = home
         self.episodes, self._stops, self._earlier_home = Progress.read(folder)
 
-    def go_to(self, pose: np.ndarray, give_up: bool = False) -> float:
-        """Take the arm to a pose, and return the least clearance (m) on the way.
+    def go_to(self, joints: np.ndarray, give_up: bool = False) -> float:
+        """Take the arm to `joints` (7,), and return the least clearance (m) on the way.
 
         After a stop on the way, that begins anew, once the operator has confirmed. But if it is to `give_up`, a
         stop that the same travel would meet again raises `Aborted`.
         """
-        states = WorldState.at(pose[None]).rows()
+        states = WorldState.at(joints[None]).rows()
         request = EpisodeRequest(len(self.episodes), PROTAGONIST, 0, reset=True, starts=states, reset_only=True)
         while True:
             try:
@@ -127,17 +131,23 @@ class Trials:
             raise Aborted(last["cause"])
 
     def _save(self, episodes: list[Episode]) -> None:
-        values = {
-            "format": FIRST_FORMAT,
-            **(results(episodes) if episodes else {}),
-            "stops_between_trials": self._stops,
-        }
+        """Write the results as JSON, as CSV and as a table."""
+        values: dict[str, object] = {"format": FIRST_FORMAT}
+        if episodes:
+            values |= results(episodes)
+        values["stops_between_trials"] = self._stops
         values["home"] = self._earlier_home or self._home()
         header = ("trial", "start", "outcome", "moves", "return", "clearance", "cause", "travel_clearance")
         rows = [
             (
-                *(number, episode.notes["start"], episode.outcome, len(episode.path) - 1, episode.total_reward),
-                *(episode.clearance, episode.notes.get("cause", ""), episode.notes.get("travel_clearance", "")),
+                number,
+                episode.notes["start"],
+                episode.outcome,
+                len(episode.path) - 1,
+                episode.total_reward,
+                episode.clearance,
+                episode.notes.get("cause", ""),
+                episode.notes.get("travel_clearance", ""),
             )
             for number, episode in enumerate(episodes)
         ]

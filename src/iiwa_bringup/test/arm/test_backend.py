@@ -30,17 +30,17 @@ def ready(rig):
     return make
 
 
-@pytest.mark.parametrize("lag_steps", [0, 200])
-def test_a_move_is_over_only_when_the_measured_joints_have_arrived(ready, lag_steps):
-    rig = ready(lag_steps=lag_steps)
+@pytest.mark.parametrize("delay_cycles", [0, 200])
+def test_a_move_is_over_only_when_the_measured_joints_have_arrived(ready, delay_cycles):
+    rig = ready(delay_cycles=delay_cycles)
     for target in (rig.starts[0] + TWIST, rig.starts[0]):
         began = rig.time
         np.testing.assert_allclose(move(rig.arm, target).joints[0], target, atol=0.0005)
-        assert rig.time - began > lag_steps / 100 + 0.6
+        assert rig.time - began > delay_cycles / 100 + 0.6
 
 
 def test_an_arm_that_never_moves_is_stopped(ready):
-    rig = ready(lag_steps=10**6, speed=0.02)
+    rig = ready(delay_cycles=10**6, speed=0.02)
     with pytest.raises(Aborted, match="more than 3 s behind"):
         move(rig.arm, rig.starts[0] + TWIST)
     assert rig.commands[-1][6] - rig.starts[0, 6] < 0.2
@@ -55,8 +55,8 @@ def test_it_retraces_and_then_plans_its_way_to_another_start(ready, least_gap):
     since = len(rig.commands) - 1
     np.testing.assert_allclose(reset(arm, starts[3]).joints[0], starts[3], atol=0.0005)
     way = np.array(rig.commands[since:])
-    poses = (detour, starts[0] + TWIST / 2, starts[0], starts[3])
-    visits = [np.flatnonzero(np.abs(way - pose).max(1) < 1e-9)[0] for pose in poses]
+    waypoints = (detour, starts[0] + TWIST / 2, starts[0], starts[3])
+    visits = [np.flatnonzero(np.abs(way - waypoint).max(1) < 1e-9)[0] for waypoint in waypoints]
     assert visits == sorted(visits)
     assert least_gap(rig.commands) > 0.004
 
@@ -123,7 +123,7 @@ def test_an_unattended_arm_names_what_it_has_waited_for(rig):
     assert not rig.pieces
 
 
-def test_a_move_that_fails_the_sweep_is_never_sent(scene, ready):
+def test_a_move_that_fails_the_swept_check_is_never_sent(scene, ready):
     rig = ready()
     monitor = Monitor(Rules(scene, FolderSettings(kind="trials", pose_error=0, step=0.4)), rig.arm, 1)
     monitor.begin(np.arange(1), WorldState.at(rig.starts[:1]))
@@ -174,7 +174,7 @@ def test_10000_wild_actions_breach_no_limit_and_no_move_is_sent_twice(scene, rig
 
 
 def test_pause_rests_on_the_line_and_resume_finishes_the_move(ready):
-    rig, held = ready(speed=0.3, lag_steps=30), []
+    rig, held = ready(speed=0.3, delay_cycles=30), []
     began = rig.time
 
     def operate():

@@ -32,7 +32,7 @@ class Bench:
             Rules(protocol.scene, protocol.settings),
         )
         actor, self.poison, self.transitions = load_actor(trained / "policy.safetensors", rules), 0.0, []
-        self.rig = rig(pose=self.home, speed=speed, guide=lambda other: PolicyPlanner(rules, actor, other), **options)
+        self.rig = rig(joints=self.home, speed=speed, guide=lambda other: PolicyPlanner(rules, actor, other), **options)
         turns = Turns(
             Monitor(rules, self.rig.arm, 1, self.rig.arm.halt),
             [lambda asked: actor(asked) + self.poison],
@@ -40,7 +40,9 @@ class Bench:
         )
 
         def ask(request):
-            self.transitions += [answer := turns(request)] * bool(request.move)
+            answer = turns(request)
+            if request.move:
+                self.transitions.append(answer)
             return answer
 
         self.trials = Trials(self.folder, rules, ask, lambda: self.rig.arm.home.tolist())
@@ -50,7 +52,7 @@ class Bench:
 
 
 def test_24_trials_need_one_confirmation_and_their_measured_path_is_clear(scene, rig, trained, tmp_path, least_gap):
-    bench = Bench(rig, trained, tmp_path / "out", speed=0.5, lag_steps=5, jitter=1e-6)
+    bench = Bench(rig, trained, tmp_path / "out", speed=0.5, delay_cycles=5, jitter=1e-6)
     for name in ("train", "test"):
         for number, start in enumerate(scene.find_starts(name)):
             for _ in range(3):
@@ -215,7 +217,7 @@ def test_an_arm_whose_readings_jitter_is_seen_to_freeze_even_at_rest(rig):
 def test_angles_that_never_jitter_are_taken_for_echoes_unless_the_profile_says_otherwise(rig):
     rig = rig(jitter=1e-6)
     rig.jitter, shown = 0, []
-    rig.operator._tell = lambda: shown.append(rig.operator.detail)
+    rig.operator._on_change = lambda: shown.append(rig.operator.detail)
     rig.for_seconds(3, lambda: reset(rig.arm, rig.starts[0]))
     assert any("set open_loop to false" in text for text in shown)
     assert not rig.questions
@@ -331,7 +333,7 @@ def test_loading_the_object_is_guided_step_by_step(rig, state, steps):
 
 def test_the_operator_is_told_to_end_the_session_before_loading_and_can_stop_the_fingers(rig):
     rig, shown = rig(), []
-    rig.gripper, rig.operator._tell = "empty", lambda: shown.append(rig.operator.detail)
+    rig.gripper, rig.operator._on_change = "empty", lambda: shown.append(rig.operator.detail)
 
     def close_slowly(command, idle):
         rig.operator.stop()
@@ -362,7 +364,7 @@ def test_after_a_session_has_ended_the_arm_waits_for_the_driver_and_the_trials_g
     bench, start = Bench(rig, trained, tmp_path / "out", speed=0.5, jitter=1e-7), scene.find_starts("train")[0]
     rig, shown, ended = bench.rig, [], []
     rig.smoothing = 0.04
-    rig.operator._tell, rig.alive["the trajectory controller"] = lambda: shown.append(rig.operator.detail), True
+    rig.operator._on_change, rig.alive["the trajectory controller"] = lambda: shown.append(rig.operator.detail), True
 
     def release_the_switch_then_restart():
         if len(bench.transitions) == 1 and not ended:

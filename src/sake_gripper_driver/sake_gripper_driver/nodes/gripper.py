@@ -29,12 +29,11 @@ from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
 from sake_gripper_driver import gripper as core
-from sake_gripper_driver.bus import REPLY_SECONDS
-from sake_gripper_driver.gripper import Gripper, GripperError, Steps
-from sake_gripper_driver.states import OFFLINE, UNCALIBRATED
+from sake_gripper_driver.gripper import Gripper, GripperError, Operation
+from sake_gripper_driver.interface import OFFLINE, REPLY_SECONDS, SERVO_ID, SLIP, THINNEST, UNCALIBRATED
 
 REACHED = 0.003  # metres
-NEWS_SECONDS, STEADY_SECONDS = 1.0, 0.2  # a new state is published at each poll for so long, and then so often
+FRESH_SECONDS, STEADY_SECONDS = 1.0, 0.2  # a new state is published at each poll for so long, and then so often
 DIAGNOSTICS_SECONDS = 1.0
 STOPPED = "stopped"
 
@@ -43,22 +42,22 @@ class _Report(NamedTuple):
     """The gripper at a poll, and what went wrong with the operation that ended there, if anything did."""
 
     state: str = ""
-    gap: float = math.nan
-    effort: float = math.nan
+    gap: float = math.nan  # metres
+    effort: float = math.nan  # a share of the most
     failure: str = ""
 
 
-class _Operation(NamedTuple):
-    """One that is under way."""
+class _Running(NamedTuple):
+    """An operation that is under way."""
 
-    steps: Steps
+    operation: Operation
     cancelled: Callable[[], bool]  # by the action's client
     stop: threading.Event  # set by the service `stop`
     done: Future
 
 
 class GripperNode:
-    """Carries out one operation at a time, a step after each poll, so that the state is published all the while.
+    """Carries out one operation at a time, advancing it after each poll, so that the state is published all the while.
 
     Only the thread of `serve` touches the gripper. Requests come on an executor's thread, which sleeps between them:
     waking an executor for each poll would cost more than the poll.
@@ -67,14 +66,14 @@ class GripperNode:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._port = node.declare_parameter("port", "/dev/ttyUSB0").value
-        servo_id = node.declare_parameter("servo_id", 1).value
+        servo_id = node.declare_parameter("servo_id", SERVO_ID).value
         name = re.sub(r"\W+", "-", f"gripper {self._port} {servo_id}")
         calibration = node.declare_parameter("calibration", "").value or user_state_path("arl") / f"{name}.json"
         any_number = ParameterDescriptor(dynamic_typing=True)
-        defaults = {"reply_seconds": REPLY_SECONDS, "thinnest": core.THINNEST, "slip": core.SLIP}
+        defaults = {"reply_seconds": REPLY_SECONDS, "thinnest": THINNEST, "slip": SLIP}
         numbers = {key: float(node.declare_parameter(key, value, any_number).value) for key, value in defaults.items()}
         self.gripper = Gripper(self._port, servo_id, Path(calibration), **numbers)
-        self._running: _Operation | None = None
+        self._running: _Running | None = None
         self._report = _Report()
 
         self._state = node.create_publisher(String, "~/state", 1)
@@ -94,11 +93,11 @@ class GripperNode:
         else:
             node.get_logger().info("control_msgs is not installed, so there are only services, and no action.")
 
-    async def _carry_out(self, steps: Steps, cancelled: Callable[[], bool] = lambda: False) -> _Report:
+    async def _carry_out(self, operation: Operation, cancelled: Callable[[], bool] = lambda: False) -> _Report:
         if self._running:
             return self._report._replace(failure="busy with another command")
         done = Future(executor=self._node.executor)
-        self._running = _Operation(steps, cancelled, threading.Event(), done)
+        self._running = _Running(operation, cancelled, threading.Event(), done)
         return await done
 
     async def _stop(self, _: Trigger.Request, reply: Trigger.Response) -> Any:
@@ -111,32 +110,41 @@ class GripperNode:
         reply.message = ending.state
         return reply
 
-    async def _trigger(self, operation: Callable[[], Steps], _: Trigger.Request, reply: Trigger.Response) -> Any:
-        ending = await self._carry_out(operation())
-        reply.success, reply.message = not ending.failure, ending.failure or ending.state
+    async def _trigger(self, begin: Callable[[], Operation], _: Trigger.Request, reply: Trigger.Response) -> Any:
+        ending = await self._carry_out(begin())
+        reply.success = not ending.failure
+        reply.message = ending.failure or ending.state
         return reply
 
     async def _command(self, goal: Any) -> Any:
         """Take `position` as the gap in metres, and `max_effort` in percent: the servo has no scale in newtons."""
         command = goal.request.command
-        steps = self.gripper.move(command.position, command.max_effort / 100 or None)
-        _, gap, effort, failure = await self._carry_out(steps, lambda: goal.is_cancel_requested)
+        max_effort = command.max_effort / 100 if command.max_effort else None  # 0 asks for the default
+        operation = self.gripper.move(command.position, max_effort)
+        _, gap, effort, failure = await self._carry_out(operation, lambda: goal.is_cancel_requested)
         if failure:
             self._node.get_logger().warning(failure)
-        (goal.canceled if goal.is_cancel_requested else goal.abort if failure else goal.succeed)()
+        if goal.is_cancel_requested:
+            goal.canceled()
+        elif failure:
+            goal.abort()
+        else:
+            goal.succeed()
         reached = abs(gap - command.position) <= REACHED
         return self._kind.Result(
             position=gap, effort=100 * effort, reached_goal=reached, stalled=not (reached or failure)
         )
 
-    def serve(self, going: Callable[[], bool]) -> None:
-        """Poll the servo and report on it, for as long as `going()`."""
+    def serve(self, keep_running: Callable[[], bool]) -> None:
+        """Poll the servo and report on it, for as long as `keep_running()`."""
         changed = published = diagnosed = -math.inf
-        while going():
-            now, before = time.monotonic(), self._report.state
+        while keep_running():
+            now = time.monotonic()
+            before = self._report.state
             self._poll()
-            changed = changed if self._report.state == before else now
-            if now - changed < NEWS_SECONDS or now - published >= STEADY_SECONDS:
+            if self._report.state != before:
+                changed = now
+            if now - changed < FRESH_SECONDS or now - published >= STEADY_SECONDS:
                 published = now
                 self._state.publish(String(data=self._report.state))
             if now - diagnosed >= DIAGNOSTICS_SECONDS:
@@ -144,7 +152,7 @@ class GripperNode:
                 self._diagnose()
             time.sleep(max(0, now + core.POLL_SECONDS - time.monotonic()))
 
-    def _look(self) -> _Report:
+    def _read_report(self) -> _Report:
         gripper = self.gripper
         return _Report(gripper.state, gripper.gap, gripper.status.effort if gripper.status else math.nan)
 
@@ -153,18 +161,19 @@ class GripperNode:
         if running := self._running:
             try:
                 if running.stop.is_set() or running.cancelled():
-                    running.steps.close()
+                    running.operation.close()
                     raise GripperError(STOPPED)
-                next(running.steps)
+                next(running.operation)
             except (StopIteration, GripperError, OSError) as end:
                 if isinstance(end, ConnectionError):
                     self.gripper.close()  # the servo may not have heard, so it is offline until the next poll
-                self._report, self._running = self._look(), None
+                self._report = self._read_report()
+                self._running = None
                 running.done.set_result(self._report._replace(failure=str(end)))
                 self._node.executor.wake()
-        self._report = self._look()
-        if self._joints.get_subscription_count() and math.isfinite(gap := self.gripper.gap):
-            message = JointState(name=["gripper_gap"], position=[gap])
+        self._report = self._read_report()
+        if self._joints.get_subscription_count() and math.isfinite(self._report.gap):
+            message = JointState(name=["gripper_gap"], position=[self._report.gap])
             message.header.stamp = self._node.get_clock().now().to_msg()
             self._joints.publish(message)
 
@@ -173,7 +182,7 @@ class GripperNode:
         if self._running:
             self.gripper.poll()  # to learn where the fingers are by now
             with contextlib.suppress(ConnectionError):
-                self._running.steps.close()
+                self._running.operation.close()
         self.gripper.close()
 
     def _diagnose(self) -> None:
@@ -194,7 +203,8 @@ class GripperNode:
 @contextlib.contextmanager
 def _answering(node: Node) -> Iterator[threading.Thread]:
     """Take the node's requests on a thread of their own."""
-    executor, over = SingleThreadedExecutor(), threading.Event()
+    executor = SingleThreadedExecutor()
+    over = threading.Event()
     executor.add_node(node)
     ending = node.create_guard_condition(over.set)
 
@@ -202,7 +212,8 @@ def _answering(node: Node) -> Iterator[threading.Thread]:
         while not over.is_set():
             executor.spin_once()
 
-    (thread := threading.Thread(target=answer, daemon=True)).start()
+    thread = threading.Thread(target=answer, daemon=True)
+    thread.start()
     try:
         yield thread
     finally:
@@ -212,7 +223,8 @@ def _answering(node: Node) -> Iterator[threading.Thread]:
 
 def main() -> int:
     """Run the node. When it ends, the servo goes on holding."""
-    signalled, parent = list[int](), os.getppid()
+    parent = os.getppid()
+    signalled: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: signalled.append(number))
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
@@ -221,7 +233,7 @@ def main() -> int:
         with contextlib.closing(GripperNode(node)) as gripper, _answering(node) as requests:
             # A launch that was killed must not leave the port taken.
             gripper.serve(lambda: requests.is_alive() and not signalled and os.getppid() == parent)
-            return int(not requests.is_alive())
+            return 0 if requests.is_alive() else 1
     except GripperError as error:
         print(f"gripper: {error}", file=sys.stderr)
         return 2
