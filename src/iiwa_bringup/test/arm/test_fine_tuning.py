@@ -67,12 +67,23 @@ def test_an_argument_loosens_a_limit_only_so_far(first, given, words):
 
 
 class ArmWorlds:
-    """The graph's monitor and actors in this process, with the rig's arm. It keeps the protagonist's steps."""
+    """The graph's monitor and actors in this process, with the rig's arm.
+
+    It keeps the protagonist's steps, and for each the largest torque that the ring gave during its move.
+    """
 
     def __init__(self, run, rig):
-        rules, self.steps = Rules(run.scene, run.settings), []
+        rules, self.steps, self.peak_torques = Rules(run.scene, run.settings), [], []
+        self.rig, self.arm_move = rig, rig.arm.move
+        rig.arm.move = self.move
         self.actors = [training_actor(role, rules, run.settings) for role in (PROTAGONIST, ADVERSARY)]
         self.turns = Turns(Monitor(rules, rig.arm, 1, rig.arm.halt), self.actors, 0)
+
+    def move(self, *arguments):
+        since = len(self.rig.commands)
+        results = self.arm_move(*arguments)
+        self.peak_torque = max(self.rig.ring.torques(joints).max() for joints in self.rig.commands[since:])
+        return results
 
     def set_weights(self, role, version, weights):
         self.actors[role].set_weights(weights)
@@ -84,6 +95,7 @@ class ArmWorlds:
         step = self.turns(self.asked)
         if self.asked.role == PROTAGONIST:
             self.steps.append(step)
+            self.peak_torques.append(self.peak_torque)
         return experience_of(step)
 
 
@@ -100,10 +112,11 @@ def test_with_the_ring_15_mm_off_contacts_are_stored_and_counted_and_fill_half_o
 
     contacts = [step for step in worlds.steps if step.outcomes[0] == COLLISION]
     assert len(contacts) >= 3
+    # Judged along the move, since an arm that grazes the ring may come to rest beyond it.
+    assert [step.outcomes[0] == COLLISION for step in worlds.steps] == [peak > 5 for peak in worlds.peak_torques]
     rows = read_arrays(run.checkpoint)["schedule"]["protagonist"]["replay"]["rows"]
     assert len(rows) == len(worlds.steps)
     for step in contacts:
-        assert rig.ring.world.gap(step.joints[0]) < 0
         [row] = rows[(rows[:, 48:55] == step.next_observations[0, :7]).all(1)]
         assert row[-2:].tolist() == [-1, 1]  # the penalty, and the end of the episode
     assert sum("back from the contact" in question for question in rig.questions) >= len(contacts) - 1
