@@ -365,7 +365,7 @@ def test_trials_go_on_after_sessions_end_and_after_a_relaunch(lbr, one_start, le
     os.killpg(lbr.graph.process.pid, signal.SIGINT)
     lbr.graph.finish()
     lbr.restart_lbr()
-    lbr.deploy(resume=lbr.out)
+    lbr.deploy(resume=lbr.out, speed=0.5)
     lbr.confirm()
     assert lbr.finish() == ["success"] * 3
     assert "Trial 1 of 3" not in lbr.graph.text()

@@ -235,8 +235,13 @@ class Arm(Backend):
         return self._preflight.run(plan, ", ".join([limits, *self._remarks]), self._at_contact)
 
     def _at_contact(self) -> bool:
-        """Tell whether the arm still rests where the torque stopped it."""
-        return bool(self._retreat) and np.abs(self._guards.joints - self._retreat[0]).max() <= DISPLACED
+        """Tell whether the arm still rests where the torque stopped it, and presses there.
+
+        One that has only grazed something, and come to rest beyond it, would touch it again on the way back.
+        """
+        if not (self._retreat and self._guards.is_pressing):
+            return False
+        return bool(np.abs(self._guards.joints - self._retreat[0]).max() <= DISPLACED)
 
     def _planned_path(self, start: np.ndarray, goal: np.ndarray) -> np.ndarray:
         """Return a path that keeps the margins. It is planned once, and serves for the way back too."""

@@ -162,6 +162,11 @@ class Guards:
         """
         self._contact_allowance = np.full(7, MAX_CONTACT_TORQUE * self.profile.limits.torque)
 
+    @property
+    def is_pressing(self) -> bool:
+        """Whether the torque of the contact that is allowed for has stayed over half the limit."""
+        return bool(self._contact_allowance.max() > self.profile.limits.torque / 2)
+
     def end_contact_allowance(self) -> None:
         """Count the torque limit from the bias again."""
         self._contact_allowance = np.zeros(7)

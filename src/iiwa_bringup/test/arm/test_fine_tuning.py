@@ -119,7 +119,10 @@ def test_with_the_ring_15_mm_off_contacts_are_stored_and_counted_and_fill_half_o
     for step in contacts:
         [row] = rows[(rows[:, 48:55] == step.next_observations[0, :7]).all(1)]
         assert row[-2:].tolist() == [-1, 1]  # the penalty, and the end of the episode
-    assert sum("back from the contact" in question for question in rig.questions) >= len(contacts) - 1
+    pressing = [
+        step for step in contacts if rig.ring.torques(step.joints[0]).max() > 2.5 and step is not worlds.steps[-1]
+    ]
+    assert sum("back from the contact" in question for question in rig.questions) >= len(pressing) > 0
 
     real = {row.tobytes() for row in rows}
     assert [sum(row.tobytes() in real for row in batch) for batch in batches] == [64] * len(batches)

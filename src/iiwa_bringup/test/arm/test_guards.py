@@ -435,3 +435,14 @@ def test_a_start_on_the_way_to_which_the_arm_touches_is_tried_once_and_the_other
     outcomes = [bench.trials.run(f"train {number}", starts[number]).outcome for number in (0, 0, 1)]
     assert (outcomes, len(rig.questions)) == (["aborted", "aborted", "success"], 2)
     assert bench.stored()["episodes"][1]["cause"].startswith("the start cannot be reached: the external torque")
+
+
+def test_an_arm_that_has_only_grazed_something_does_not_go_back_through_it(rig):
+    rig = rig(speed=0.3)
+    reset(rig.arm, rig.starts[0])
+    pieces = len(rig.pieces) + 3
+    rig.each_step = lambda: press(rig, 6 * (len(rig.pieces) == pieces))
+    with pytest.raises(Aborted, match="external torque on A2"):
+        move(rig.arm, rig.starts[0] + 0.2 * np.eye(7)[6])
+    reset(rig.arm, rig.starts[1])
+    assert "back from the contact" not in rig.questions[-1]
