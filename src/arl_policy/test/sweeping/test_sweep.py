@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from arl_policy.commands import sweep as command
+from arl_policy.cli import sweep as command
 from distributed import Client
 
 from arl_common.errors import InputError

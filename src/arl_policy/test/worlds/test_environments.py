@@ -6,8 +6,8 @@ import json
 import gymnasium
 import numpy as np
 import pytest
-from arl_policy.commands import eval as eval_command
-from arl_policy.commands import sweep as sweep_command
+from arl_policy.cli import eval as eval_command
+from arl_policy.cli import sweep as sweep_command
 from gymnasium.spaces import Box, Dict
 
 from arl_common.errors import InputError
