@@ -25,7 +25,12 @@ def train(env: str | None = None, *, out: str | Path | None = None, **settings: 
     """
     from arl_policy.training.trainer import Trainer  # acting needs no torch
 
-    run = Run.prepare({name: value for name, value in (("env", env), ("out", out)) if value} | settings)
+    given: dict[str, Any] = dict(settings)
+    if env:
+        given["env"] = env
+    if out:
+        given["out"] = out
+    run = Run.prepare(given)
     train_with_bar(Trainer(run), brief=True)
     return run
 
@@ -35,10 +40,13 @@ def load_policy(run: Run | str | Path) -> Callable[[Any], np.ndarray]:
     run = run if isinstance(run, Run) else Run(run)
     if run.settings.env:
         task = GymTask(run)
-        actor, space, scaled = task.actor(), task.env.raw_space, task.env.scaled
+        actor = task.actor()
+        space = task.env.raw_space
+        scaled = task.env.scaled
     else:
         rules = Rules(run.scene, run.settings)
-        actor, space = load_actor(run.policy, rules), gymnasium.spaces.Box(-np.inf, np.inf, (rules.observer.size,))
+        actor = load_actor(run.policy, rules)
+        space = gymnasium.spaces.Box(-np.inf, np.inf, (rules.observer.size,))
 
         def scaled(action: np.ndarray) -> np.ndarray:
             return action / rules.max_delta

@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
 
-ROOM, DOOR, STEP, GOAL_RADIUS = 0.5, 0.125, 0.125, 0.1
+ROOM, DOOR, MAX_DELTA, GOAL_RADIUS = 0.5, 0.125, 0.125, 0.1
 COLUMNS, ROWS, GOAL = 3, 2, (0.25, 0.25)
 MOVE_COST = 0.01
 # For each axis, the walls that a move along it can meet, and the middles of their doors.
@@ -27,9 +27,8 @@ def _walls() -> list[list[list[float]]]:
     for axis, walls in enumerate(DOORS):
         for place, doors in ({0.0: (), SIZE[axis]: ()} | walls).items():
             edges = [0.0, *(door + side * DOOR / 2 for door in doors for side in (-1, 1)), SIZE[1 - axis]]
-            segments += [
-                [[place, end][:: 1 - 2 * axis] for end in ends] for ends in np.reshape(edges, (-1, 2)).tolist()
-            ]
+            for ends in np.reshape(edges, (-1, 2)).tolist():
+                segments.append([[place, end] if axis == 0 else [end, place] for end in ends])
     return segments
 
 
@@ -52,10 +51,8 @@ class Maze(gymnasium.Env[np.ndarray, np.ndarray]):
 
     def _observe(self) -> tuple[np.ndarray, dict[str, Any]]:
         x, y = self._place
-        return np.array((4 * x - 3, 4 * y - 2), np.float32), {
-            "state": (x, y),
-            "is_success": math.dist((x, y), GOAL) < GOAL_RADIUS,
-        }
+        info = {"state": (x, y), "is_success": math.dist((x, y), GOAL) < GOAL_RADIUS}
+        return np.array((4 * x - 3, 4 * y - 2), np.float32), info
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -66,11 +63,11 @@ class Maze(gymnasium.Env[np.ndarray, np.ndarray]):
         return self._observe()
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        """Move."""
+        """Move by `action` (2,), in shares of MAX_DELTA. A move that does not reach the goal costs MOVE_COST."""
         place = self._place
         for axis, share in enumerate(action.tolist()):
             here = place[axis]
-            there = min(max(here + STEP * min(max(share, -1), 1), _SKIN), SIZE[axis] - _SKIN)
+            there = min(max(here + MAX_DELTA * min(max(share, -1), 1), _SKIN), SIZE[axis] - _SKIN)
             for wall, doors in DOORS[axis].items():
                 if (here < wall) != (there < wall) and all(abs(place[1 - axis] - door) > DOOR / 2 for door in doors):
                     there = wall - _SKIN if here < wall else wall + _SKIN

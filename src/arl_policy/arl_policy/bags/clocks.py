@@ -2,14 +2,14 @@
 
 import numpy as np
 
-RESTART = 1.0  # a clock that goes back further has begun anew; a smaller step is a message out of order
+RESTART = 1.0  # a clock that goes back further has begun anew; one that goes back less has a message out of order
 SHORTEST_GAP, GAP_PERIODS = 0.25, 10  # a gap in the joint states is longer than both: seconds, and usual periods
 DRIVER_PERIOD = 0.01  # assumed where no clock says otherwise
 _BURST = 16  # messages over which a period is averaged, as a recorder receives them unevenly
 
 
 def usual_period(times: np.ndarray) -> float:
-    """Return the typical time from one message to the next."""
+    """Return the typical seconds from one message to the next, given their times (n,)."""
     stride = _BURST if len(times) > 4 * _BURST else 1
     return float(np.median(np.diff(times[::stride]))) / stride if len(times) > 1 else DRIVER_PERIOD
 
@@ -22,14 +22,14 @@ def gaps(times: np.ndarray) -> tuple[float, np.ndarray]:
 
 def recorder_times(logged: np.ndarray) -> np.ndarray:
     """Return rising times for the recorder's own, which repeat and begin anew if it follows a simulated clock."""
-    steps = np.diff(logged, prepend=logged[0])
-    if steps.min() < 0:
-        logged = np.maximum.accumulate(logged - np.where(steps < -RESTART, steps, 0).cumsum())
+    increments = np.diff(logged, prepend=logged[0])
+    if increments.min() < 0:
+        logged = np.maximum.accumulate(logged - np.where(increments < -RESTART, increments, 0).cumsum())
     return _spread(logged, DRIVER_PERIOD * np.arange(len(logged)))
 
 
 def goes_back(stamps: np.ndarray) -> float:
-    """Return the largest step back among the stamps that are set."""
+    """Return the most seconds by which a stamp (n,) is earlier than the one before it. Unset stamps do not count."""
     return -float(np.diff(stamps[stamps != 0]).min(initial=0))
 
 
@@ -38,7 +38,8 @@ def stamped_times(stamps: np.ndarray, logged: np.ndarray) -> tuple[np.ndarray | 
 
     A stamp of zero says nothing, whether a publisher leaves it unset or a simulation has only just begun.
     """
-    if not (stamped := stamps != 0).any():
+    stamped = stamps != 0
+    if not stamped.any():
         return slice(None), logged
     if not stamped.all():
         first = stamped.argmax()
@@ -49,8 +50,9 @@ def stamped_times(stamps: np.ndarray, logged: np.ndarray) -> tuple[np.ndarray | 
 
 
 def _spread(coarse: np.ndarray, fine: np.ndarray) -> np.ndarray:
-    """Move each repeat of a time on towards the next one, in step with a finer clock that may run at another rate."""
-    if (new := np.append(True, np.diff(coarse) > 0)).all():
+    """Move each repeat of a time on towards the next one, following a finer clock that may run at another rate."""
+    new = np.append(True, np.diff(coarse) > 0)
+    if new.all():
         return coarse
     firsts, ticks = np.flatnonzero(new), new.cumsum() - 1
     rates = np.diff(coarse[firsts]) / np.maximum(np.diff(fine[firsts]), 1e-9)

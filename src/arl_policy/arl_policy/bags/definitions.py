@@ -45,7 +45,8 @@ def installed_typestore(kind: str, share: Callable[[str], Path]) -> Typestore:
     """Return the type `kind` and those within it, as installed. `share` gives a package's share folder."""
     store, wanted = get_typestore(Stores.EMPTY), [kind]
     while wanted:
-        if (name := wanted.pop()) in store.fielddefs:
+        name = wanted.pop()
+        if name in store.fielddefs:
             continue
         package, _, stem = name.split("/")
         path = share(package) / "msg" / f"{stem}.msg"

@@ -81,7 +81,7 @@ class BagFiles:
                 with _unpacked(file, self.flags) as plain:
                     read = self._sqlite if ".db3" in file.name.lower() else self._mcap
                     for count, (share, topic, time, data) in enumerate(read(plain)):
-                        if not count % 10_000:
+                        if count % 10_000 == 0:
                             progress((number + share()) / len(self._files))
                         compressed = data.startswith(zstandard.FRAME_HEADER)
                         yield topic, time, zstandard.decompress(data) if compressed else data
@@ -89,7 +89,9 @@ class BagFiles:
                 self.flags.append(f"{file.name} is cut or damaged, and was read up to there ({type(error).__name__})")
 
     def _mcap(self, file: Path) -> Iterator[tuple[Callable[[], float], Topic, int, bytes]]:
-        kinds, topics, size = {0: "no type"}, dict[int, Topic](), file.stat().st_size
+        kinds = {0: "no type"}
+        topics: dict[int, Topic] = {}
+        size = file.stat().st_size
         with file.open("rb") as stream:
 
             def share() -> float:
@@ -125,14 +127,14 @@ class BagFiles:
 def _unpacked(file: Path, flags: list[str]) -> Iterator[Path]:
     """Give the file as it is, or a copy that is unpacked and ends at a whole page: SQLite would pad one with zeros."""
     page = SQLITE_PAGE if ".db3" in file.name.lower() else 1
-    if not (packed := file.suffix.lower() == ".zstd") and not file.stat().st_size % page:
+    packed = file.suffix.lower() == ".zstd"
+    if not packed and file.stat().st_size % page == 0:
         yield file
         return
     with tempfile.TemporaryDirectory() as folder:
-        with (
-            (zstandard.open if packed else open)(file, "rb") as source,
-            (plain := Path(folder) / "copy").open("wb") as copy,
-        ):
+        plain = Path(folder) / "copy"
+        opener = zstandard.open if packed else open
+        with opener(file, "rb") as source, plain.open("wb") as copy:
             try:
                 shutil.copyfileobj(source, copy)
             except zstandard.ZstdError:

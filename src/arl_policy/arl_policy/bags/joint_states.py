@@ -10,7 +10,7 @@ import numpy as np
 from arl_common.errors import InputError
 from arl_policy.bags.clocks import RESTART, gaps, goes_back, recorder_times, stamped_times, usual_period
 from arl_policy.bags.files import BagFiles
-from arl_policy.bags.jumps import SAME_POSE, Stream, find_jumps, left_out, without_strays
+from arl_policy.bags.jumps import SAME_JOINTS, Stream, find_jumps, left_out, without_strays
 from rade_sim.robot.model import joint_columns
 
 TOPICS_LISTED, JOINTS_LISTED = 30, 30
@@ -51,11 +51,12 @@ class JointStates:
     def arm(self, topic: str | None, wanted: Sequence[str] | None, one_clock: bool) -> tuple[np.ndarray, np.ndarray]:
         """Return rising times (n,) in seconds, and the angles (n, 7). With `one_clock`, the stamps must not restart."""
         named, flags = self.names(), self._bag.flags
-        arms = {
-            name: [joints[column] for column in columns]
-            for name, joints in named.items()
-            if (not topic or same_topic(name, topic)) and (columns := joint_columns(joints, wanted))
-        }
+        arms = {}
+        for name, joints in named.items():
+            if topic and not same_topic(name, topic):
+                continue
+            if columns := joint_columns(joints, wanted):
+                arms[name] = [joints[column] for column in columns]
         if len(arms) > 1:
             topics = ", ".join(sorted(arms))
             raise InputError(f"{self._bag.path}: has an arm's joints on {topics}; choose one with --topic")
@@ -63,7 +64,8 @@ class JointStates:
         if len({joint for stream in streams for joint in stream.joints}) < 7:
             raise InputError(f"{self._bag.path}: {self._nothing_usable(named)}")
         streams = _without_bystanders(streams, flags)
-        if (back := max(goes_back(stream.stamps) for stream in streams)) > RESTART:
+        back = max(goes_back(stream.stamps) for stream in streams)
+        if back > RESTART:
             text = f"its joint states' stamps go back by {back:.0f} s"
             if one_clock:
                 raise InputError(f"{self._bag.path}: {text}, as if it held several runs")
@@ -79,11 +81,13 @@ class JointStates:
 
     def _streams(self, topic: str, arm: list[str]) -> Iterator[Stream]:
         """Give a stream for each part of the arm that some messages name."""
-        parts, broken = collections.defaultdict(list), 0
+        parts = collections.defaultdict(list)
+        broken = 0
         for names in [names for name, names in self._tracks if name == topic]:
             stamps, logged, positions = map(np.frombuffer, self._tracks.pop((topic, names)))
             if joints := tuple(joint for joint, name in enumerate(arm) if name in names):
-                angles, columns = positions.reshape(-1, len(names)), [names.index(arm[joint]) for joint in joints]
+                angles = positions.reshape(-1, len(names))
+                columns = [names.index(arm[joint]) for joint in joints]
                 if columns != list(range(len(names))):
                     angles = angles.take(columns, 1)
                 stream = Stream(joints, stamps, recorder_times(logged), angles)
@@ -117,7 +121,7 @@ def _without_bystanders(streams: list[Stream], flags: list[str]) -> list[Stream]
     for stream in sorted(streams, key=lambda stream: -len(stream.joints)):
         others = [other for other in streams if other is not stream]
         covered = set(stream.joints) <= {joint for other in others for joint in other.joints}
-        if covered and np.ptp(stream.angles, axis=0).max() < SAME_POSE:
+        if covered and np.ptp(stream.angles, axis=0).max() < SAME_JOINTS:
             flags.append(left_out(len(stream.angles), stream.angles[0]))
             streams = others
     return streams
@@ -149,7 +153,8 @@ def _joined(parts: list[_Timed]) -> tuple[np.ndarray, np.ndarray]:
     for joint, (times, angles) in enumerate(series):
         holes = gaps(times)[1]
         holes = holes[np.abs(angles[holes + 1] - angles[holes]) > UNMOVED]
-        breaks, period = np.union1d(holes, find_jumps(times, angles[:, None], [joint])), usual_period(times)
+        breaks = np.union1d(holes, find_jumps(times, angles[:, None], [joint]))
+        period = usual_period(times)
         within = np.isin(times.searchsorted(common) - 1, breaks) & ~np.isin(common, times[breaks + 1])
         common = common[~within & (common > times[0] - period) & (common < times[-1] + period)]
     return common, np.column_stack([np.interp(common, times, angles) for times, angles in series])

@@ -24,10 +24,16 @@ def _format_1() -> Typestore:
 
 
 class Decoder:
-    """Call it with each of a bag's `arl_interfaces` messages, in their order."""
+    """Call it with each of a bag's `arl_interfaces` messages, and read their fields only once it has seen them all.
+
+    Format 1 passed on a refused move as a move to the joints last measured. A recorder keeps no order between topics,
+    so that measurement may come after the move.
+    """
 
     def __init__(self) -> None:
-        self._measured: dict[tuple[str, int], np.ndarray] = {}  # the results' joints, by namespace and step
+        # Both are by namespace and sequence number.
+        self._measured: dict[tuple[str, int], np.ndarray] = {}  # the results' joints (7,)
+        self._moves: dict[tuple[str, int], SimpleNamespace] = {}
 
     def __call__(self, data: bytes, kind: str, namespace: str) -> Any:
         """Return the message of the type `kind`. Raise a `SerdeError` if no format fits."""
@@ -38,12 +44,20 @@ class Decoder:
                 raise
         old: Any = _format_1().deserialize_cdr(data, kind)
         message = SimpleNamespace(**{field.name: getattr(old, field.name) for field in dataclasses.fields(old)})
-        if kind.endswith("/Moves"):  # a reset was told by its offsets, and a refused move went nowhere
-            message.kind = RESET if len(old.offsets) else MOVE
-            before = self._measured.get((namespace, old.step - 1))
-            message.refused = np.array([message.kind == MOVE and np.array_equal(old.targets, before)])  # type: ignore[arg-type]
+        if kind.endswith("/Moves"):
+            message.kind = RESET if len(old.offsets) else MOVE  # only a reset had offsets
+            message.refused = np.zeros(1, bool)
+            self._moves[namespace, old.step] = message
+            self._mark_if_refused(namespace, old.step)
         elif kind.endswith("/MoveResults"):
             self._measured[namespace, old.step] = old.joints
+            self._mark_if_refused(namespace, old.step + 1)
         else:
             message.world_states = WorldState.at(old.states.reshape(-1, 7)).rows().ravel()
         return message
+
+    def _mark_if_refused(self, namespace: str, sequence: int) -> None:
+        move = self._moves.get((namespace, sequence))
+        before = self._measured.get((namespace, sequence - 1))
+        if move is not None and before is not None:
+            move.refused[0] = move.kind == MOVE and np.array_equal(move.targets, before)

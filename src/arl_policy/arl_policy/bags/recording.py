@@ -19,15 +19,16 @@ from arl_policy.bags.joint_states import JointStates, same_topic
 from arl_policy.bags.migration import Decoder
 
 _OURS = {f"arl_interfaces/msg/{name}": name for name in ("Moves", "MoveResults", "Transitions", "ArmStatus")}
+_Logged = list[tuple[int, Any]]  # messages, each after the time of its recording in nanoseconds
 
 
-class Step(NamedTuple):
-    """What the monitor asked of the arm, and what it heard. Either is None where the bag lacks it."""
+class Exchange(NamedTuple):
+    """A move that the monitor sent to the arm, and its result. Either is None where the bag lacks it."""
 
     move: Any
     result: Any
-    logged: int  # when the result was recorded, or else the move
-    judged: Any  # the transition that the monitor made of it
+    logged: int  # when the result was recorded, or else the move, in nanoseconds
+    transition: Any  # the transition that the monitor made of it
 
 
 @dataclass
@@ -39,7 +40,7 @@ class Recording:
     times: np.ndarray
     joints: np.ndarray
     flags: list[str]
-    steps: list[Step] = field(default_factory=list)
+    exchanges: list[Exchange] = field(default_factory=list)
     stops: list[tuple[int, str]] = field(default_factory=list)  # when each was recorded, and its cause
 
 
@@ -50,9 +51,11 @@ def read_recording(
     progress: Callable[[float], None] = lambda share: None,
 ) -> Recording:
     """Read a bag. `topic` and `joints` choose the arm where the bag does not make that plain."""
-    bag, decode, unreadable = BagFiles(user_path(path)), typestore().deserialize_cdr, collections.Counter[str]()
-    states, decode_ours = JointStates(bag), Decoder()
-    graph: dict[tuple[str, str], list[tuple[int, Any]]] = collections.defaultdict(list)
+    bag = BagFiles(user_path(path))
+    states = JointStates(bag)
+    decode, decode_ours = typestore().deserialize_cdr, Decoder()
+    unreadable = collections.Counter[str]()
+    graph: dict[tuple[str, str], _Logged] = collections.defaultdict(list)
     infos: dict[str, str] = {}
     message: Any
     for source, logged, data in bag.messages(progress):
@@ -61,7 +64,7 @@ def read_recording(
                 states.add(source.name, logged, decode(data, FLAT_JOINT_STATE))
             elif source.kind in _OURS:
                 message = decode_ours(data, source.kind, posixpath.dirname(source.name))
-                if getattr(message, "state", "stopped") == "stopped":
+                if _OURS[source.kind] != "ArmStatus" or message.state == "stopped":
                     graph[posixpath.dirname(source.name), _OURS[source.kind]].append((logged, message))
             elif source.kind == STRING and posixpath.basename(source.name) == INFO_TOPIC:
                 message = decode(data, STRING)
@@ -75,33 +78,45 @@ def read_recording(
     if len(runs) > 1:
         topics = ", ".join(info.topic for info, _ in runs)
         raise InputError(f"{bag.path}: holds {len(runs)} runs, on {topics}; choose one with --topic, if they differ")
-    info, namespaces = (runs[0][0], [runs[0][1]]) if runs else (None, [name for name, kind in graph if kind == "Moves"])
+    info: Info | None = None
+    if runs:
+        info, namespace = runs[0]
+        namespaces = [namespace]
+    else:
+        namespaces = [name for name, kind in graph if kind == "Moves"]
     if info and not topic and info.topic in states.names():
         topic = info.topic
     times, angles = states.arm(topic, joints or (info.joints if info else None), one_clock=bool(namespaces))
     recording = Recording(bag.path, info, times, angles, bag.flags)
     if len(namespaces) == 1:
-        recording.steps = _steps(*(graph[namespaces[0], kind] for kind in ("Moves", "MoveResults", "Transitions")))
+        recording.exchanges = _exchanges(
+            *(graph[namespaces[0], kind] for kind in ("Moves", "MoveResults", "Transitions"))
+        )
         recording.stops = [(logged, status.cause) for logged, status in graph[namespaces[0], "ArmStatus"]]
     return recording
 
 
-def _steps(moves: list[tuple[int, Any]], results: list[tuple[int, Any]], judged: list[tuple[int, Any]]) -> list[Step]:
-    """Pair messages by their numbers. A transition is that of the nearest result with the same angles."""
-    asked, heard = ({message.step: (logged, message) for logged, message in part} for part in (moves, results))
-    by_state = collections.defaultdict(list)
-    for logged, transition in judged:
-        by_state[transition.world_states[:7].tobytes()].append((logged, transition))
-    steps, last = [], 0
-    for number in sorted(asked.keys() | heard.keys()):
-        if number > last + 1:
-            steps.append(Step(None, None, 0, None))
-        (when, move), last = asked.get(number, (0, None)), number
-        when, result = heard.get(number, (when, None))
-        near = (
-            [(abs(logged - when), k) for k, (logged, _) in enumerate(by_state[result.joints.tobytes()])]
-            if result
-            else []
-        )
-        steps.append(Step(move, result, when, by_state[result.joints.tobytes()][min(near)[1]][1] if near else None))
-    return steps
+def _exchanges(moves: _Logged, results: _Logged, transitions: _Logged) -> list[Exchange]:
+    """Pair moves and results by their sequence numbers. An empty exchange stands for each run of missing numbers.
+
+    A result's transition is the one with the same joints that was recorded nearest to it in time.
+    """
+    sent = {move.step: (logged, move) for logged, move in moves}
+    received = {result.step: (logged, result) for logged, result in results}
+    by_joints = collections.defaultdict(list)
+    for logged, transition in transitions:
+        by_joints[transition.world_states[:7].tobytes()].append((logged, transition))
+    exchanges = []
+    previous = 0
+    for sequence in sorted(sent.keys() | received.keys()):
+        if sequence > previous + 1:
+            exchanges.append(Exchange(None, None, 0, None))
+        previous = sequence
+        when, move = sent.get(sequence, (0, None))
+        when, result = received.get(sequence, (when, None))
+        transition = None
+        if result and (candidates := by_joints[result.joints.tobytes()]):
+            apart = [abs(logged - when) for logged, _ in candidates]
+            _, transition = candidates[apart.index(min(apart))]
+        exchanges.append(Exchange(move, result, when, transition))
+    return exchanges

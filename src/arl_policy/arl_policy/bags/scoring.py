@@ -46,24 +46,28 @@ def score(
     recording: Recording, scene: Scene | None = None, progress: Callable[[float], None] = lambda share: None
 ) -> Scored:
     """Score every episode in the bag's own scene, or in `scene`."""
-    info, flags = recording.info, list(recording.flags)
-    if not (scene := scene or (info.scene if info else None)):
+    info = recording.info
+    flags = list(recording.flags)
+    if scene is None and info:
+        scene = info.scene
+    if scene is None:
         raise InputError(f"{recording.path}: holds joint states but no scene; give one with --scene")
     if np.abs(recording.joints[[0, -1]]).max() > 2 * np.pi:
         raise InputError(f"{recording.path}: its angles are beyond any joint's limit; they must be in radians")
     rules = Rules(scene, info.settings if info else TaskSettings())
-    if not recording.steps:
+    if not recording.exchanges:
         flags.append("the bag has no moves, so each rest ends a move, and each departure from a start is an episode")
-    if any(step.move is None or step.result is None for step in recording.steps[:-1]):
+    if any(exchange.move is None or exchange.result is None for exchange in recording.exchanges[:-1]):
         flags.append("some moves, or their results, are missing")
-    (longest, holes), jumps = gaps(recording.times), find_jumps(recording.times, recording.joints)
+    longest, holes = gaps(recording.times)
+    jumps = find_jumps(recording.times, recording.joints)
     if outruns_the_clock(recording.times, recording.joints, jumps):
         raise InputError(
             f"{recording.path}: its arm moves faster than any can. "
             "A simulation that is faster than real time must stamp its joint states with its own clock"
         )
     flags += _breaks_named(recording, holes, jumps)
-    if recording.steps:
+    if recording.exchanges:
         turns = list(by_messages(recording, longest))
     else:
         noise = sensor_noise(recording.joints)
@@ -101,24 +105,30 @@ def _breaks_named(recording: Recording, holes: np.ndarray, jumps: np.ndarray) ->
 def _episode(recording: Recording, rules: Rules, turn: Turn, label: str | None) -> Episode:
     """Judge the moves, and leave in `turn` only those up to the episode's end."""
     turn.marks = turn.marks[: rules.horizon + 1]
-    first, marks = turn.marks[0], np.array(turn.marks) - turn.marks[0]
+    first = turn.marks[0]
+    marks = np.array(turn.marks) - first
     measured = np.ascontiguousarray(recording.joints[first : max(turn.marks[-1], turn.rest, first + 1) + 1])
-    swept, poses = rules.geometry.swept_check(measured[:-1], measured[1:], accuracy=CLEARANCE_ACCURACY), measured[marks]
+    swept = rules.geometry.swept_check(measured[:-1], measured[1:], accuracy=CLEARANCE_ACCURACY)
+    waypoints = measured[marks]
     touches = [swept.contacts[a:b][swept.contacts[a:b] != CLEAR] for a, b in itertools.pairwise(marks)]
     contacts = np.array([touch[0] if len(touch) else CLEAR for touch in touches], np.int64)
-    deltas, refused, errors = np.diff(poses, axis=0), np.zeros(len(contacts), bool), []
-    for k, (before, step) in enumerate(itertools.pairwise(turn.steps[: len(marks)])):
-        deltas[k], window = step.move.targets - before.result.joints, measured[marks[k] : marks[k + 1] + 1]
-        errors.append(np.abs(window - nearest_on_line(window, before.move.targets, step.move.targets)).max())
-        refused[k] = step.move.refused[0]
-        if step.judged:  # an action costs what was asked for, even where a joint's limit cuts it short
-            deltas[k] = step.judged.actions[:7].astype(float) * rules.max_delta
+    deltas = np.diff(waypoints, axis=0)
+    refused = np.zeros(len(contacts), bool)
+    errors = []  # for each move, the most radians by which a joint left the commanded line
+    for k, (before, exchange) in enumerate(itertools.pairwise(turn.exchanges[: len(marks)])):
+        deltas[k] = exchange.move.targets - before.result.joints
+        window = measured[marks[k] : marks[k + 1] + 1]
+        errors.append(np.abs(window - nearest_on_line(window, before.move.targets, exchange.move.targets)).max())
+        refused[k] = exchange.move.refused[0]
+        if exchange.transition:  # an action costs what was asked for, even where a joint's limit cuts it short
+            deltas[k] = exchange.transition.actions[:7].astype(float) * rules.max_delta
     # The reward's clearance is that of the straight line between a move's measured ends, as it is live.
-    clearances = rules.geometry.swept_check(poses[:-1], poses[1:]).clearances
-    verdict, count, total, contact = rules.score_path(poses, contacts, clearances, deltas=deltas, refused=refused)
+    clearances = rules.geometry.swept_check(waypoints[:-1], waypoints[1:]).clearances
+    verdict, count, total, contact = rules.score_path(waypoints, contacts, clearances, deltas=deltas, refused=refused)
 
     if verdict != RUNNING:
-        outcome, turn.rest = str(verdict), 0
+        outcome = str(verdict)
+        turn.rest = 0
     elif turn.cause:
         outcome = ABORTED
     else:
@@ -128,16 +138,17 @@ def _episode(recording: Recording, rules: Rules, turn: Turn, label: str | None) 
         "start": label or "other",
         "seconds": round(float(recording.times[first] - recording.times[0]), 3),
         "tracking_error": float(max(errors[:count])) if errors else None,
-        "disagreements": list(_disagreements(turn, poses, outcome, total)),
+        "disagreements": list(_disagreements(turn, waypoints, outcome, total)),
     }
     if turn.travel is not None:
         way = recording.joints[[*range(turn.travel, turn.origin, TRAVEL_STRIDE), turn.origin, turn.origin]]
         travelled = rules.geometry.swept_check(way[:-1], way[1:], accuracy=CLEARANCE_ACCURACY).clearances.min()
         notes["travel_clearance"] = max(0.0, float(travelled))
     least = swept.clearances[: max(marks[count], turn.rest - first, 1)].min(initial=np.inf)
+    made = count - 1 if outcome == "blocked" else count
     return Episode(
         outcome=outcome,
-        path=poses[: count + (outcome != "blocked")],
+        path=waypoints[: made + 1],
         total_reward=total,
         clearance=float(least) if contact == CLEAR else 0.0,
         contact=rules.geometry.contact_names(contact),
@@ -145,23 +156,30 @@ def _episode(recording: Recording, rules: Rules, turn: Turn, label: str | None) 
     )
 
 
-def _disagreements(turn: Turn, poses: np.ndarray, outcome: str, total: float) -> Iterator[str]:
-    for number, (step, pose) in enumerate(zip(turn.steps, poses, strict=False)):
-        if (error := np.abs(step.result.joints - pose)).max() > ANGLE_TOLERANCE:
+def _disagreements(turn: Turn, waypoints: np.ndarray, outcome: str, total: float) -> Iterator[str]:
+    for number, (exchange, joints) in enumerate(zip(turn.exchanges, waypoints, strict=False)):
+        error = np.abs(exchange.result.joints - joints)
+        if error.max() > ANGLE_TOLERANCE:
             yield f"after move {number}, A{error.argmax() + 1} is {error.max():.4f} rad from the angle in its result"
             break
-    judged = [step.judged for step in turn.steps[1:]]
-    if judged and all(judged) and outcome != CUT:
-        last = judged[-1].outcomes[0]
-        said = str(Outcome(last)) if last != RUNNING else ABORTED if turn.cause else UNFINISHED
+    transitions = [exchange.transition for exchange in turn.exchanges[1:]]
+    if transitions and all(transitions) and outcome != CUT:
+        last = transitions[-1].outcomes[0]
+        if last != RUNNING:
+            said = str(Outcome(last))
+        elif turn.cause:
+            said = ABORTED
+        else:
+            said = UNFINISHED
+        paid = sum(transition.rewards[0] for transition in transitions)
         if said != outcome:
             yield f"the recording says {said}, but the joint states show {outcome}"
-        elif abs((paid := sum(transition.rewards[0] for transition in judged)) - total) > RETURN_TOLERANCE:
+        elif abs(paid - total) > RETURN_TOLERANCE:
             yield f"the recorded return is {paid:.3f}, but the joint states give {total:.3f}"
 
 
 def compare_policy(scored: Scored, run: Run) -> dict[str, Any]:
-    """Show a run's policy each pose from which a recorded move set out. Say where it would have moved otherwise."""
+    """Ask a run's policy for each recorded move, from the same joints. Say where it would have moved otherwise."""
     trained = run.settings.model_dump(include={"step", "observation"})
     rules = Rules(scored.rules.scene, scored.rules.settings.model_copy(update=trained))
     places = [(k, move) for k, episode in enumerate(scored.episodes) for move in range(len(episode.path) - 1)]
@@ -169,11 +187,11 @@ def compare_policy(scored: Scored, run: Run) -> dict[str, Any]:
         np.array([scored.episodes[k].path[move + shift] for k, move in places]).reshape(-1, 7) for shift in (0, 1)
     )
     deltas = load_actor(run.policy, rules)(Observations(rules.observer(before)))
-    targets = np.clip(before + deltas, -rules.limits, rules.limits)
-    swept, differences = (
-        rules.geometry.swept_check(before, targets, accuracy=CLEARANCE_ACCURACY),
-        np.abs(targets - after).max(1),
-    )
+    # Release 0.1.0 let an arm nearer to its joint limits. Where the recording did so, the policy may too.
+    limits = np.maximum(rules.limits, np.abs(after).max(0, initial=0))
+    targets = np.clip(before + deltas, -limits, limits)
+    swept = rules.geometry.swept_check(before, targets, accuracy=CLEARANCE_ACCURACY)
+    differences = np.abs(targets - after).max(1)
     return {
         "moves": len(places),
         "differing": [

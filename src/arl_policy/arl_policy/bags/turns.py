@@ -8,7 +8,7 @@ import numpy as np
 
 from arl_common.protocol import PROTAGONIST
 from arl_policy.bags.joint_states import UNMOVED
-from arl_policy.bags.recording import Recording, Step
+from arl_policy.bags.recording import Exchange, Recording
 from arl_policy.bags.rests import distinct
 from arl_policy.evaluation.trial_table import AT_A_START, start_labels
 from rade_sim.collision.geometry import CLEAR
@@ -22,7 +22,7 @@ class Turn:
 
     marks: list[int]  # where it begins, then where each move ends
     origin: int  # where the adversary set out before it; else where it begins
-    steps: list[Step] = field(default_factory=list)  # one for each mark, if the graph was recorded
+    exchanges: list[Exchange] = field(default_factory=list)  # one for each mark, if the graph was recorded
     whole: bool = True  # whether the bag shows what followed the last mark
     cause: str | None = None  # why it was aborted after the last mark
     rest: int = 0  # where the arm then came to rest
@@ -33,7 +33,8 @@ def cut_at_breaks(turns: list[Turn], joints: np.ndarray, gaps: np.ndarray, jumps
     """End each turn before its first jump, or gap across which the arm moved. Both are the indices that one follows."""
     breaks = np.union1d(gaps[np.abs(joints[gaps + 1] - joints[gaps]).max(1) > UNMOVED], jumps)
     for turn in turns:
-        if turn.travel is not None and (earlier := breaks.searchsorted(turn.origin)):
+        earlier = breaks.searchsorted(turn.origin)
+        if turn.travel is not None and earlier:
             turn.travel = max(turn.travel, int(breaks[earlier - 1]) + 1)
         within = breaks[breaks.searchsorted(turn.marks[0]) : breaks.searchsorted(max(turn.marks[-1], turn.rest))]
         if not len(within):
@@ -42,44 +43,55 @@ def cut_at_breaks(turns: list[Turn], joints: np.ndarray, gaps: np.ndarray, jumps
             turn.rest = int(within[0])
             continue
         turn.marks = [mark for mark in turn.marks if mark <= within[0]]
-        turn.steps, turn.whole, turn.cause, turn.rest = turn.steps[: len(turn.marks)], False, None, 0
+        turn.exchanges = turn.exchanges[: len(turn.marks)]
+        turn.whole = False
+        turn.cause = None
+        turn.rest = 0
 
 
 def by_messages(recording: Recording, longest: float) -> Iterator[Turn]:
     """Give the turns that the graph's messages tell of. `longest` is how many seconds make a gap."""
     times = recording.times
 
-    def index(step: Step) -> int | None:
+    def index(exchange: Exchange) -> int | None:
         """Find the joint state that a result was made of."""
-        if step.move is None or step.result is None:
+        if exchange.move is None or exchange.result is None:
             return None
-        near = int(times.searchsorted(step.result.stamp))
-        near = min(range(max(0, near - 1), min(len(times), near + 1)), key=lambda k: abs(times[k] - step.result.stamp))
-        return near if abs(times[near] - step.result.stamp) < longest / 5 else None
+        stamp = exchange.result.stamp
+        after = int(times.searchsorted(stamp))
+        neighbours = range(max(0, after - 1), min(len(times), after + 1))
+        nearest = min(neighbours, key=lambda k: abs(times[k] - stamp))
+        return nearest if abs(times[nearest] - stamp) < longest / 5 else None
 
-    begins = [k for k, step in enumerate(recording.steps) if step.move and step.move.kind == RESET]
+    begins = [k for k, exchange in enumerate(recording.exchanges) if exchange.move and exchange.move.kind == RESET]
     origin, travel = None, 0
-    for first, end in itertools.pairwise([*begins, len(recording.steps)]):
-        begin, *moves = recording.steps[first:end]
-        if not moves or (mark := index(begin)) is None or begin.result.fault:
+    for first, end in itertools.pairwise([*begins, len(recording.exchanges)]):
+        begin, *moves = recording.exchanges[first:end]
+        mark = index(begin)
+        if not moves or mark is None or begin.result.fault:
             origin = None
             continue
-        if any(step.move and step.move.role != PROTAGONIST for step in moves):
+        if any(exchange.move and exchange.move.role != PROTAGONIST for exchange in moves):
             origin = mark
             continue
-        turn = Turn([mark], mark if origin is None else origin, [begin], end < len(recording.steps), travel=travel)
+        turn = Turn([mark], mark if origin is None else origin, [begin], end < len(recording.exchanges), travel=travel)
         origin = None
-        for step in moves:
-            if step.result and step.result.fault:
-                turn.cause, turn.rest, turn.whole = step.result.fault, index(step) or 0, True
+        for exchange in moves:
+            if exchange.result and exchange.result.fault:
+                turn.cause = exchange.result.fault
+                turn.rest = index(exchange) or 0
+                turn.whole = True
                 break
-            if (mark := index(step)) is None:
+            mark = index(exchange)
+            if mark is None:
                 turn.whole = False
                 break
             turn.marks.append(mark)
-            turn.steps.append(step)
-        if end == len(recording.steps) and not turn.cause:  # a node that has died sends no fault, but the arm says why
-            turn.cause = next((cause for logged, cause in recording.stops if logged > turn.steps[-1].logged), None)
+            turn.exchanges.append(exchange)
+        if (
+            end == len(recording.exchanges) and not turn.cause
+        ):  # a node that has died sends no fault, but the arm says why
+            turn.cause = next((cause for logged, cause in recording.stops if logged > turn.exchanges[-1].logged), None)
         travel = max(turn.marks[-1], turn.rest)
         yield turn
 
@@ -95,9 +107,9 @@ def by_rests(recording: Recording, rules: Rules, rests: np.ndarray, jumps: np.nd
         own = marks[first : end + 1].tolist()
         if end in begins and own[-1] - 1 in jumps:  # a simulation was reset to the next start, which is no move
             own = distinct(np.array([*own[:-1], own[-1] - 1]), recording.joints, noise).tolist()
-        poses = recording.joints[own]
+        waypoints = recording.joints[own]
         # An arm that retraces its episodes leaves a start for good only to travel to another, or home.
-        travels = retraced and np.abs(poses[-1] - poses[0]).max() > AT_A_START
-        retraced = len(poses) > 2 and np.abs(poses - poses[::-1]).max() < AT_A_START
+        travels = retraced and np.abs(waypoints[-1] - waypoints[0]).max() > AT_A_START
+        retraced = len(waypoints) > 2 and np.abs(waypoints - waypoints[::-1]).max() < AT_A_START
         if len(own) > 1 and not travels:
             yield Turn(own, own[0], whole=end in begins)

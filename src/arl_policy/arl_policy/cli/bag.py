@@ -50,24 +50,25 @@ def main(given: dict[str, Any]) -> None:
 
 
 def _text(scored: "Scored", result: dict[str, Any]) -> str:
+    from arl_policy.evaluation.episodes import CUT
     from arl_policy.evaluation.trial_table import trial_table
 
     lines = [f"Bag: {result['bag']}", f"Scene: {scored.rules.scene.name}"]
-    lines += [
-        f"Policy: {policy.get('run')}, sha256 {str(policy.get('sha256'))[:12]}"
-        for policy in [result["policy"]]
-        if policy
-    ]
+    if policy := result["policy"]:
+        lines.append(f"Policy: {policy.get('run')}, sha256 {str(policy.get('sha256'))[:12]}")
     lines += ["", *trial_table(scored.episodes).text().splitlines(), ""]
     errors = [
         episode.notes["tracking_error"] for episode in scored.episodes if episode.notes["tracking_error"] is not None
     ]
-    lines += [f"Largest tracking error: {max(errors) * 1000:.2f} mrad from the line"] if errors else []
+    if errors:
+        lines.append(f"Largest tracking error: {max(errors) * 1000:.2f} mrad from the line")
     for number, episode in enumerate(scored.episodes):
         where = f"Episode {number} ({episode.notes['start']}, at {episode.notes['seconds']:.1f} s)"
         lines += [f"{where} disagrees: {text}" for text in episode.notes["disagreements"]]
-        lines += [f"{where} was aborted: {episode.notes['cause']}"] if "cause" in episode.notes else []
-        lines += [f"{where} is cut, and not counted"] * (episode.outcome == "cut")
+        if "cause" in episode.notes:
+            lines.append(f"{where} was aborted: {episode.notes['cause']}")
+        if episode.outcome == CUT:
+            lines.append(f"{where} is cut, and not counted")
     if errors and not any(episode.notes["disagreements"] for episode in scored.episodes):
         lines.append("The recording agrees with its joint states.")
     lines += [f"Note: {flag}" for flag in scored.flags]

@@ -47,6 +47,8 @@ def main(given: dict[str, Any]) -> None:
         print(f"\n{title}")
         for label, needs in group.items():
             lines = unmet(needs)
-            print(f"  {'no ' if lines else 'yes'}  {label}", *(printable(f"         {x}") for x in lines), sep="\n")
+            print(f"  {'no ' if lines else 'yes'}  {label}")
+            for line in lines:
+                print(printable(f"         {line}"))
     if "PIXI_PROJECT_ROOT" in os.environ:
         print("\n./run sees only its own environment. For packages from apt, take the README's colcon route.")

@@ -56,7 +56,8 @@ def main(given: dict[str, Any]) -> None:
     from rade_sim.scene.schema import load_scene
     from rade_sim.task.rules import Rules
 
-    run, as_json = Run(given.pop("run")), given.pop("json", False)
+    run = Run(given.pop("run"))
+    as_json = given.pop("json", False)
     if unfinished := run.unfinished():
         print(printable(unfinished), file=sys.stderr)
     if run.settings.env:
@@ -93,10 +94,13 @@ def _of_environment(run: "Run", given: dict[str, Any], as_json: bool) -> str:
     from arl_policy.training.gym_task import GymTask
     from arl_policy.training.narration import summary_line
 
-    for name in given.keys() - {"starts", "seed", "sampled"}:
-        raise InputError(f"--{name.replace('_', '-')}: concerns scenes, but this run was trained on {run.settings.env}")
-    starts = (task := GymTask(run)).starts()
-    if (name := given.get("starts", list(starts)[-1])) not in starts:
+    if misplaced := [name for name in given if name not in ("starts", "seed", "sampled")]:
+        flag = "--" + misplaced[0].replace("_", "-")
+        raise InputError(f"{flag}: concerns scenes, but this run was trained on {run.settings.env}")
+    task = GymTask(run)
+    starts = task.starts()
+    name = given.get("starts", list(starts)[-1])
+    if name not in starts:
         raise InputError(f"starts: should be one of {', '.join(starts)}, but is {name!r}")
     summary = task.summary(starts[name], resolve({"seed": given.get("seed", 0)}).seed, given.get("sampled", False))
     return json.dumps({"starts": name, "summary": summary}) if as_json else summary_line(name, summary)
@@ -106,7 +110,8 @@ def _beside(result: dict[str, Any]) -> str:
     from arl_common.tables import Table
 
     def row(label: str, summary: dict[str, Any]) -> list[str]:
-        length, failures = summary["mean_path_length"], summary["failures"].items()
+        length = summary["mean_path_length"]
+        failures = summary["failures"].items()
         return [
             label,
             f"{summary['success']:.1%}",

@@ -25,9 +25,9 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
 
 
-def main(words: list[str] | None = None) -> int:
+def main(arguments: list[str] | None = None) -> int:
     """Run `arl` and return its exit status."""
-    words = sys.argv[1:] if words is None else words
+    arguments = sys.argv[1:] if arguments is None else arguments
     parser = _Parser(prog="arl", description="Adversarial reinforcement learning for disentangling objects.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -37,13 +37,13 @@ def main(words: list[str] | None = None) -> int:
         )
         for name, text in COMMANDS.items()
     }
-    if not words or words[0] not in COMMANDS:
-        parser.parse_args(words)  # prints the help, the version or an error, and exits
+    if not arguments or arguments[0] not in COMMANDS:
+        parser.parse_args(arguments)  # prints the help, the version or an error, and exits
 
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # the arrays are small, so more threads of BLAS would only spin
     from arl_common.process import exit_status
 
-    command = importlib.import_module(f"arl_policy.cli.{words[0]}")
-    command.add_arguments(parsers[words[0]])
-    given = vars(parsers[words[0]].parse_args(words[1:]))
-    return exit_status(f"arl {words[0]}", lambda: command.main(given))
+    command = importlib.import_module(f"arl_policy.cli.{arguments[0]}")
+    command.add_arguments(parsers[arguments[0]])
+    given = vars(parsers[arguments[0]].parse_args(arguments[1:]))
+    return exit_status(f"arl {arguments[0]}", lambda: command.main(given))

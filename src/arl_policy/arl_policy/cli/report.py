@@ -30,7 +30,8 @@ def main(given: dict[str, Any]) -> None:
         from arl_policy.reporting.gather import gather
         from arl_policy.reporting.trials import bag_sections, find_bags
 
-        sections, left_out = gather(given["folders"], bags := find_bags(given["folders"]))
+        bags = find_bags(given["folders"])
+        sections, left_out = gather(given["folders"], bags)
     trials, remarks = bag_sections(bags, given.get("scene"))
     if not sections and not trials:
         raise InputError(remarks[0])

@@ -59,7 +59,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(given: dict[str, Any]) -> int | None:
     """Carry out the action."""
-    require(*["view"] * (given["action"] == "check"))
+    if given["action"] == "check":
+        require("view")
     from arl_common.terminal import working
 
     with working("Loading"):

@@ -58,4 +58,4 @@ def main(given: dict[str, Any]) -> int:
     for run, error in failures.items():
         print(f"arl sweep: {run.path} failed: {error}", file=sys.stderr)
     print(f"{len(runs) - len(failures)} of {len(runs)} runs are finished. Next: arl report {shlex.quote(str(folder))}")
-    return int(bool(failures))
+    return 1 if failures else 0

@@ -5,7 +5,7 @@ import contextlib
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from arl_common.errors import InputError
 from arl_common.inputs import user_path
@@ -14,12 +14,17 @@ from arl_common.process import printable
 from arl_policy.cli.bag import READING, add_reading_arguments
 
 if TYPE_CHECKING:
-    from arl_policy.viewing.clips import Clip
+    from arl_policy.viewing.animations import Animation
     from rade_sim.scene.schema import Scene
 
 IN_A_GIF = 4
 
-Offers = list[tuple[str, Callable[[], "Clip"]]]  # each episode's outcome, and what makes its clip if it is shown
+
+class Offer(NamedTuple):
+    """An episode's outcome, and what makes its animation if it is shown."""
+
+    outcome: str
+    animate: Callable[[], "Animation"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,13 +41,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--port", metavar="N", type=int, default=8080, help="on 127.0.0.1; the next free one is taken (default 8080)")
 
 
-def _of_run(given: dict[str, Any]) -> tuple["Scene", Offers]:
+def _of_run(given: dict[str, Any]) -> tuple["Scene", list[Offer]]:
     import numpy as np
 
     from arl_common.terminal import progress_bar
-    from arl_policy.evaluation.episodes import evaluate
+    from arl_policy.evaluation.episodes import Episode, evaluate
     from arl_policy.runs.folder import Run
-    from arl_policy.viewing.clips import adversary_paths, episode_clip
+    from arl_policy.viewing.animations import adversary_paths, episode_animation
     from rade_sim.scene.schema import load_scene
 
     run = Run(given["source"])
@@ -51,34 +56,38 @@ def _of_run(given: dict[str, Any]) -> tuple["Scene", Offers]:
     name = given.get("starts", scene.unseen)
     with progress_bar("Playing", brief=True) as show:
         episodes = evaluate(run, scene.find_starts(name), scene=scene, progress=show, **conditions)
-    played: list[tuple[Any, ...]] = [(f"{Path(name).name} {k}", episode) for k, episode in enumerate(episodes)]
-    if (
-        not {"starts", "scene"} & set(given)
-        and run.settings.adversary not in ("none", "rarl")
-        and run.checkpoint.exists()
-    ):
-        leads = adversary_paths(run, scene.find_starts("train"))
-        episodes = evaluate(run, np.array([lead[-1] for lead in leads]), **conditions)
-        led = [(f"train {k} and the adversary", episodes[k], lead) for k, lead in enumerate(leads)]
-        played = [*led[:1], *played, *led[1:]]
-    return scene, [(one[1].outcome, functools.partial(episode_clip, scene, *one)) for one in played]
+
+    def offer(title: str, episode: Episode, adversary_path: np.ndarray | None = None) -> Offer:
+        return Offer(episode.outcome, functools.partial(episode_animation, scene, title, episode, adversary_path))
+
+    offers = [offer(f"{Path(name).name} {k}", episode) for k, episode in enumerate(episodes)]
+    as_trained = "starts" not in given and "scene" not in given
+    if as_trained and run.settings.adversary not in ("none", "rarl") and run.checkpoint.exists():
+        paths = adversary_paths(run, scene.find_starts("train"))
+        episodes = evaluate(run, np.array([path[-1] for path in paths]), **conditions)
+        adversarial = [offer(f"train {k} and the adversary", episodes[k], path) for k, path in enumerate(paths)]
+        offers = [adversarial[0], *offers, *adversarial[1:]]
+    return scene, offers
 
 
-def _of_bag(given: dict[str, Any]) -> tuple["Scene", Offers]:
+def _of_bag(given: dict[str, Any]) -> tuple["Scene", list[Offer]]:
     import numpy as np
 
     from arl_policy.bags.opening import read_and_score
     from arl_policy.evaluation.trial_table import AT_A_START
-    from arl_policy.viewing.clips import bag_clip
+    from arl_policy.viewing.animations import bag_animation
 
     if {"pose_error", "shield"} & set(given):
         raise InputError("--pose-error and --shield are for runs; a bag shows what happened")
     scored = read_and_score(given["source"], *map(given.get, READING))
-    scene, played = scored.rules.scene, list(zip(scored.turns, scored.episodes, strict=True))
-    if "starts" in given:
-        starts, joints = scene.find_starts(given["starts"]), scored.recording.joints
-        played = [one for one in played if np.abs(starts - joints[one[0].origin]).max(1).min() <= AT_A_START]
-    return scene, [(one[1].outcome, functools.partial(bag_clip, scored.recording.joints, *one)) for one in played]
+    scene = scored.rules.scene
+    joints = scored.recording.joints
+    starts = scene.find_starts(given["starts"]) if "starts" in given else None
+    offers = []
+    for turn, episode in zip(scored.turns, scored.episodes, strict=True):
+        if starts is None or np.abs(starts - joints[turn.origin]).max(1).min() <= AT_A_START:
+            offers.append(Offer(episode.outcome, functools.partial(bag_animation, joints, turn, episode)))
+    return scene, offers
 
 
 def main(given: dict[str, Any]) -> None:
@@ -87,30 +96,32 @@ def main(given: dict[str, Any]) -> None:
     from arl_common.terminal import progress_bar, working
 
     require("view")
-    count, gif = given.get("episodes", IN_A_GIF if "gif" in given else None), given.get("gif")
+    gif = given.get("gif")
+    count = given.get("episodes", IN_A_GIF if gif else None)
     if (count is not None and count < 1) or not 0 <= given["port"] < 2**16:
         raise InputError("--episodes should be at least 1, and --port from 0 to 65535")
     if gif and gif.suffix.lower() != ".gif":
         raise InputError(f"--gif: {gif} should end in .gif")
-    scene, offers = (_of_run if (user_path(given["source"]) / "run.json").exists() else _of_bag)(given)
+    is_run = (user_path(given["source"]) / "run.json").exists()
+    scene, offers = _of_run(given) if is_run else _of_bag(given)
     chosen = [make for outcome, make in offers if outcome != "success" or not given.get("failures")][:count]
     if not chosen:
         print(f"Nothing to show: none of the {len(offers)} episodes {'fails' if offers else 'begins there'}.")
         return
-    from arl_policy.viewing.stage import Stage
+    from arl_policy.viewing.render_scene import RenderScene
 
     with working("Preparing the episodes"):
         shown = [make() for make in chosen]
     if gif:
-        from arl_policy.viewing.pictures import animation
+        from arl_policy.viewing.pictures import animated_gif
 
         with progress_bar("Drawing", brief=True) as show:
-            write_atomically(user_path(gif), animation(Stage(scene), shown, show))
+            write_atomically(user_path(gif), animated_gif(RenderScene(scene), shown, show))
         print(printable(f"Animation of {len(shown)} episodes: {gif}"))
         return
     from arl_policy.viewing.page import Page
 
-    page = Page(Stage(scene), f"{given['source']}, in the scene {scene.name}", shown, given["port"])
+    page = Page(RenderScene(scene), f"{given['source']}, in the scene {scene.name}", shown, given["port"])
     print(f"{len(shown)} episodes at {page.address}; Ctrl-C ends it.", flush=True)
     with contextlib.suppress(KeyboardInterrupt):
         page.serve()

@@ -33,7 +33,8 @@ class Archive:
 
     def add(self, states: np.ndarray, failed: bool) -> None:
         """File `states`, except those beyond the last shell."""
-        settings, distances = self._settings, self._distances(states)
+        settings = self._settings
+        distances = self._distances(states)
         shells = (distances.min(1) / settings.archive_shell).astype(np.int64)
         near = shells < settings.archive_shells
         slots = _slots(states[near, : self._coordinates] / settings.archive_cell)
@@ -50,7 +51,9 @@ class Archive:
         A way out with bends is seldom found from its far end, but is soon learned backwards from its exit. So these are
         the failed `starts` with the least way left; or, where no episode has been `won`, such states of the archive.
         """
-        settings, nearest, found = self._settings, self._distances(starts).argmin(1), [starts[:0]]
+        settings = self._settings
+        nearest = self._distances(starts).argmin(1)
+        found = [starts[:0]]
         behind = way_left(starts) >= way_left(self._starts)[nearest]  # no nearer to success than the training start
         for index in np.unique(nearest[behind]):
             own = nearest == index
@@ -88,9 +91,9 @@ class Archive:
             return states, filled
         shells = self._shells[filled]
         youth = 1 + self._settings.archive_young_shell / np.bincount(shells)[shells]
-        chances = weights / (np.bincount(shells, weights)[shells] * youth)
+        probabilities = weights / (np.bincount(shells, weights)[shells] * youth)
         archived = rng.random(count) > self._settings.archive_start_share
-        slots = rng.choice(filled, archived.sum(), p=chances / chances.sum())
+        slots = rng.choice(filled, archived.sum(), p=probabilities / probabilities.sum())
         states[archived] = self._states[slots]
         return states, slots
 
@@ -105,7 +108,7 @@ class Archive:
 
 
 def _slots(places: np.ndarray) -> np.ndarray:
-    """Hash the cell of each place, given in cells. Cells that share a slot take turns in it, so the size is fixed."""
+    """Hash the cell of each place, given in cells. Cells with one slot displace each other, so the size is fixed."""
     hashes = np.zeros(len(places), np.uint64)
     for coordinate in np.floor(places).astype(np.int64).view(np.uint64).T:
         hashes = (hashes ^ (hashes >> np.uint64(32)) ^ coordinate) * _MIXER

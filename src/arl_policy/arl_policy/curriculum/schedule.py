@@ -42,13 +42,17 @@ def _learner_kind(name: str) -> type[Learner]:
 
 def learner_of(problem: Problem, settings: LearningSettings) -> Learner:
     """Return the settings' learner, in the problem's shape."""
-    inputs = problem.observation_space.shape[0] + settings.shared_critic
+    inputs = problem.observation_space.shape[0]
+    if settings.shared_critic:
+        inputs += 1  # which tells the agents apart
     return _learner_kind(settings.learner)(inputs, problem.action_space.shape[0], settings.hidden)
 
 
 def check_plugins(settings: LearningSettings) -> None:
     """Raise an `InputError` unless the user's own learner, chooser and priority rule can be found."""
-    chooser_of(settings), _learner_kind(settings.learner), rule_named(settings.replay)
+    chooser_of(settings)
+    _learner_kind(settings.learner)
+    rule_named(settings.replay)
 
 
 class Schedule:
@@ -59,21 +63,26 @@ class Schedule:
     """
 
     def __init__(self, problem: Problem, settings: LearningSettings, worlds: Worlds) -> None:
-        self._settings, self._worlds, self._rng = settings, worlds, generator(settings.seed, "starts")
-        kind, learner = chooser_of(settings), learner_of(problem, settings)
+        self._settings, self._worlds = settings, worlds
+        self._rng = generator(settings.seed, "starts")
+        kind = chooser_of(settings)
+        learner = learner_of(problem, settings)
         self.agents: list[Agent] = [learner.agent(ROLES[PROTAGONIST], settings)]
         if kind.learns or kind.pushes:
             own = settings.model_copy(
                 update={"target_entropy": settings.adversary_entropy, "rollout": settings.adversary_rollout}
             )
             self.agents.append(learner.agent(ROLES[ADVERSARY], own, self.agents[0] if settings.shared_critic else None))
-        self._archive = (
-            Archive(problem.starts, problem.coordinates, settings) if settings.archive and kind.moves else None
-        )
+        self._archive: Archive | None = None
+        if settings.archive and kind.moves:
+            self._archive = Archive(problem.starts, problem.coordinates, settings)
         self.chooser = kind(problem, self.agents[PROTAGONIST], self._archive)
-        self._exploration = self._archive and Exploration(self._archive, self.chooser, settings, self._walk, self._rng)
+        self._exploration: Exploration | None = None
+        if self._archive:
+            self._exploration = Exploration(self._archive, self.chooser, settings, self._walk, self._rng)
         self._adversary_rounds = math.ceil(settings.adversary_episodes / settings.worlds)
         self._cycle = self._adversary_rounds + math.ceil(settings.k / settings.worlds)
+        # The discounted length of the adversary's whole turn.
         self._longest = (1 - settings.gamma**settings.adversary_horizon) / (1 - settings.gamma)
         self.hand_overs = problem.starts[:0, : problem.coordinates]  # where the protagonist began in the last round
         self._sent: dict[int, int] = {}  # for each role, the version of the weights that its actor has
@@ -100,12 +109,15 @@ class Schedule:
             if self._exploration:
                 self._exploration.before_round()
             starts = self._origins()
-            in_place = self.chooser.moves and self._adversary_turn(starts, result)
+            in_place = False
+            if self.chooser.moves:
+                in_place = self._adversary_turn(starts, result)
             self.hand_overs = starts[:, : self.chooser.problem.coordinates]
             self._protagonist_turn(None if in_place else starts, result)
             if self._exploration:
                 self._exploration.after_round(starts, result.success > 0, self.steps)
-            self.episodes += count * (self.phase == PROTAGONIST)
+            if self.phase == PROTAGONIST:
+                self.episodes += count
         for agent in self.agents:
             agent.learn(round_over=True)
         self.rounds += 1
@@ -128,7 +140,8 @@ class Schedule:
 
         Return whether the worlds are there. They are not after a contact that the monitor did not foresee.
         """
-        horizon, in_place = self._settings.adversary_horizon, True
+        horizon = self._settings.adversary_horizon
+        in_place = True
         for move, step in enumerate(rollout(self._step, self.rounds, ADVERSARY, states, moves=horizon), 1):
             made = step.running
             in_place &= bool((made | step.refused).all())

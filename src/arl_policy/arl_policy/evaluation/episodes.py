@@ -60,12 +60,13 @@ class Episode:
     def from_json(cls, values: dict[str, Any]) -> "Episode":
         """Return the episode of which `as_json` gave these values."""
         notes = dict(values)
+        contact = notes.pop("contact")
         return cls(
             outcome=notes.pop("outcome"),
             path=np.array(notes.pop("path"), float),
             total_reward=notes.pop("return"),
             clearance=notes.pop("clearance"),
-            contact=tuple(contact) if (contact := notes.pop("contact")) else None,
+            contact=tuple(contact) if contact else None,
             fixed_offset=np.array(notes.pop("fixed_offset", np.zeros(6))),
             notes=notes,
         )
@@ -81,7 +82,10 @@ def evaluate(
     progress: Callable[[float], None] = lambda share: None,
     **conditions: Any,
 ) -> list[Episode]:
-    """Play one episode from each start. `conditions` may be `backend`, `pose_error`, `shield` and `shield_margin`."""
+    """Play one episode from each of `starts` (n, 7).
+
+    `conditions` may be `backend`, `shield`, and in millimetres `pose_error` and `shield_margin`.
+    """
     refuse_metres(conditions)
     trained = run.settings.task_values()
     settings = TaskSettings.parse(
@@ -90,7 +94,8 @@ def evaluate(
     rules = Rules(scene or run.scene, settings)
     actor = load_actor(run.policy, rules, seed, sampled)
     rules.check_starts(starts, "starts")
-    worlds, episodes = min(len(starts), SIDE_BY_SIDE) if settings.capabilities.is_batched else 1, list[Episode]()
+    worlds = min(len(starts), SIDE_BY_SIDE) if settings.capabilities.is_batched else 1
+    episodes: list[Episode] = []
     with contextlib.closing(settings.capabilities.open(rules.scene, worlds, settings.speed)) as simulator:
         turns = Turns(Monitor(rules, simulator, worlds), [actor], seed)
         for episode, batch in enumerate(np.split(starts, range(worlds, len(starts), worlds))):
@@ -108,7 +113,8 @@ def episodes_of(rules: Rules, starts: np.ndarray, steps: list[Transitions]) -> l
     states = WorldState.from_rows(moves.world_states)
     before = np.roll(states.joints, 1, axis=0)
     before[bounds[:-1]] = starts
-    placed, grasps = displacements(states.true_offset, rules.fixed_centre[0]), rules.grasps(states)
+    placed = displacements(states.true_offset, rules.fixed_centre[0])
+    grasps = rules.grasps(states)
     swept = rules.geometry.swept_check(before, states.joints, placed, accuracy=CLEARANCE_ACCURACY, grasps=grasps)
     episodes = []
     for start, (first, end) in zip(starts, itertools.pairwise(bounds), strict=True):
@@ -157,13 +163,13 @@ def summarise(episodes: list[Episode]) -> dict[str, Any]:
 
 
 def _applied_error(episodes: list[Episode]) -> dict[str, Any]:
-    """Return the sizes of the shifts (m) and turns (rad) of the fixed object, if it was displaced."""
+    """Return the sizes of the shifts (m) and rotations (rad) of the fixed object, if it was displaced."""
     offsets = np.array([episode.fixed_offset for episode in episodes])
     if not offsets.any():
         return {}
-    shifts, turns = np.linalg.norm(offsets.reshape(-1, 2, 3), axis=2).T.tolist()
+    shifts, rotations = np.linalg.norm(offsets.reshape(-1, 2, 3), axis=2).T.tolist()
     applied = {"median_shift": statistics.median(shifts), "largest_shift": max(shifts)}
-    applied |= {"median_turn": statistics.median(turns), "largest_turn": max(turns)}
+    applied |= {"median_turn": statistics.median(rotations), "largest_turn": max(rotations)}
     return {"pose_error": applied | {"undisplaced": shifts.count(0)}}
 
 

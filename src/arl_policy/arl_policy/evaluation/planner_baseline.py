@@ -25,9 +25,10 @@ def plan_episodes(
 ) -> list[Episode]:
     """Plan from the start of each played episode, and follow the plan blind under that episode's pose error.
 
-    A plan is cut into moves of the policy's step, and followed until one ends the episode. No limit counts them.
+    A plan is cut into the policy's largest moves, and followed until one ends the episode. No limit counts them.
     """
-    space, episodes = FreeSpace(rules.scene), list[Episode]()
+    space = FreeSpace(rules.scene)
+    episodes: list[Episode] = []
     with contextlib.closing(PlannerProcess(name, rules.scene, SECONDS)) as planner:
         planner.start()
         for episode in played:

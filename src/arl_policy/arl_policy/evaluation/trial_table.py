@@ -13,11 +13,11 @@ from rade_sim.scene.schema import Scene
 AT_A_START = 0.01  # radians
 
 
-def start_labels(scene: Scene, poses: np.ndarray) -> list[str | None]:
-    """Return the set and number of the scene's start at each pose, as "train 2". Of equal starts, the first counts."""
+def start_labels(scene: Scene, joints: np.ndarray) -> list[str | None]:
+    """Name the scene's start at each row of `joints` (n, 7), as "train 2". Of equal starts, the first counts."""
     labels = [f"{name} {k}" for name, starts in scene.starts.items() for k in range(len(starts))]
     starts = np.vstack(list(scene.starts.values()))
-    distances = (np.abs(starts - pose).max(1) for pose in poses)
+    distances = (np.abs(starts - row).max(1) for row in joints)
     return [labels[apart.argmin()] if apart.min() <= AT_A_START else None for apart in distances]
 
 

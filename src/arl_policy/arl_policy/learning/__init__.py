@@ -1,1 +1,1 @@
-"""Learners, replay and the schedule. They know Gymnasium spaces and nothing of arms."""
+"""Learners, their networks and replay. They know Gymnasium spaces and nothing of arms."""

@@ -42,7 +42,7 @@ class Learner(abc.ABC):
 
     @abc.abstractmethod
     def agent(self, name: str, settings: LearningSettings, partner: "Agent | None" = None) -> "Agent":
-        """Return an agent that learns so."""
+        """Return an agent that holds a state of this learner, stores transitions, and makes the updates."""
 
     def load(self, state: State, stored: Stored) -> None:
         """Copy stored arrays into the fields of an untrained `state` that have their names."""
@@ -60,27 +60,34 @@ class Agent(abc.ABC):
 
     def __init__(self, name: str, learner: Learner, settings: LearningSettings, partner: "Agent | None") -> None:
         torch.set_num_threads(1)  # faster at these sizes, and a run does not depend on the number of cores
-        self.name, self.learner, self._settings, self._rng = name, learner, settings, generator(settings.seed, name)
+        self.name = name
+        self.learner = learner
+        self._settings = settings
+        self._rng = generator(settings.seed, name)
         self.updates = self._inherited = 0
         self.report: dict[str, float] = {}  # of the last update
         self.learning_rate = settings.learning_rate
-        self._mark = (-1.0 if partner else 1.0) if settings.shared_critic else None
+        self._mark: float | None = None  # the input by which a shared critic tells the agents apart
+        if settings.shared_critic:
+            self._mark = -1.0 if partner else 1.0
         state = learner.initial(settings, self._rng)
         own = {field: tensor.to(settings.device) for field, tensor in state._asdict().items()}
-        shared = [field for field in own if field.startswith(("critics", "targets")) and partner]
-        self.tensors: State = type(state)(
-            **own | {field: getattr(partner.tensors, field) for field in shared if partner}
-        )
+        if partner:
+            for field in own:
+                if field.startswith(("critics", "targets")):
+                    own[field] = getattr(partner.tensors, field)
+        self.tensors: State = type(state)(**own)
 
     def _bind(self, update: Callable[[State, Any], None], host: Any, outputs: int) -> Callable[[], object]:
         """Return a call of `update` on the state and on the tensors of `host`, whose last `outputs` it writes."""
         inputs = [tensor.to(self._settings.device) for tensor in host]
-        tensors, split = [*self.tensors, *inputs], len(self.tensors)
+        tensors = [*self.tensors, *inputs]
+        split = len(self.tensors)
 
         def flat(*values: Tensor) -> None:
             update(type(self.tensors)(*values[:split]), type(host)(*values[split:]))
 
-        if not getattr(update, "__name__", "<").isidentifier():
+        if not getattr(update, "__name__", "").isidentifier():
             raise TypeError("an update must be a method with a name of its own, by which its compiled form is kept")
         kinds = type(self.learner).__mro__
         name = f"{self.learner!r} {update.__name__}"
@@ -115,7 +122,7 @@ class Agent(abc.ABC):
         return np.pad(observations, ((0, 0), (0, 1)), constant_values=self._mark) if self._mark else observations
 
     def value(self, observations: np.ndarray, sampled: bool = True) -> np.ndarray:
-        """Return one sample of the state value, or the value of the policy's mean action."""
+        """Return a value (n,) for each observation (n, size): one sample of V(s), or that of the mean action."""
         shape = (len(observations), self.learner.action_size)
         noise = self._rng.standard_normal(shape, np.float32) if sampled else None
         return self.learner.value(self.tensors, self._seen(observations), noise)
@@ -149,8 +156,9 @@ class Agent(abc.ABC):
 
     def _note(self, names: Sequence[str], values: Sequence[float]) -> None:
         self.report = dict(zip(names, values, strict=True))
-        for source in (name for name, value in self.report.items() if not math.isfinite(value)):
-            raise FloatingPointError(f"the {self.name}'s {source} is not finite in update {self.updates}")
+        for name, value in self.report.items():
+            if not math.isfinite(value):
+                raise FloatingPointError(f"the {self.name}'s {name} is not finite in update {self.updates}")
 
     def anneal(self, steps: int, episodes: int) -> None:
         """Set the learning rate for this point of the run."""
@@ -170,7 +178,8 @@ class Agent(abc.ABC):
     def restore(self, state: Stored) -> None:
         """Go on from a `state`."""
         self.learner.load(self.tensors, state["learner"])
-        self._rng.bit_generator.state, self.report = state["rng"], state["report"]
+        self._rng.bit_generator.state = state["rng"]
+        self.report = state["report"]
         self.updates, self._inherited = state["updates"], state["inherited"]
 
     def inherit(self, state: Stored, transitions: bool) -> None:

@@ -22,13 +22,13 @@ class Chooser:
         self.problem, self.protagonist, self.archive = problem, protagonist, archive
 
     def origins(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Return the states at which `count` episodes begin."""
+        """Return the states (count, state size) at which episodes begin."""
         if self.archive:
             return self.archive.for_episodes(count, rng)
         return self.problem.starts[(rng.random(count) * len(self.problem.starts)).astype(np.int64)]
 
     def reward(self, states: np.ndarray, observations: np.ndarray) -> np.ndarray:
-        """Return the adversary's reward for reaching each state."""
+        """Return the adversary's reward (n,) for reaching each of n states, which have these observations."""
         return np.zeros(len(states))
 
     def least_reward(self) -> float:
@@ -40,7 +40,9 @@ class Chooser:
 
         Shaping pays more from further back, which would make the hardest states look best, so it is taken out.
         """
-        problem, count, worst = self.problem, len(states), self.problem.failure_value
+        problem = self.problem
+        count = len(states)
+        worst = problem.failure_value
         values = self.protagonist.value(np.vstack([observations, problem.start_observations]), sampled=False)
         values = values - problem.shaping_left(np.vstack([states, problem.starts]))
         return (values[:count] - worst) / max(values[count:].mean() - worst, 0.1)
@@ -53,7 +55,7 @@ class RandomAdversary(Chooser):
 
 
 class ValueAdversary(Chooser):
-    """The thesis's adversary."""
+    """The thesis's adversary, which seeks the states that the protagonist values least."""
 
     moves = learns = True
 

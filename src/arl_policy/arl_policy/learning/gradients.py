@@ -8,7 +8,7 @@ from torch import Tensor
 
 from arl_policy.learning.networks import Layers, Ops
 
-BETAS, EPSILON = (0.9, 0.999), 1e-8
+ADAM_BETAS, EPSILON = (0.9, 0.999), 1e-8
 
 
 def _dense(inputs: Tensor, weights: Tensor, biases: Tensor, relu: bool) -> Tensor:
@@ -40,15 +40,15 @@ def with_moments(values: Any) -> tuple[Tensor, Tensor, Tensor]:
     return parameters, torch.zeros_like(parameters), torch.zeros_like(parameters)
 
 
-def adam_clock(decays: Tensor, learning_rate: Tensor) -> Tensor:
-    """Count a step in `decays`, the betas' running powers. Return the step size and epsilon with bias corrected."""
-    decays.copy_(torch.stack([decays[0] * BETAS[0], decays[1] * BETAS[1]]))
-    root = (1 - decays[1]).sqrt()
-    return torch.stack([(learning_rate * root / (1 - decays[0])).float(), (EPSILON * root).float()])
+def adam_clock(beta_powers: Tensor, learning_rate: Tensor) -> Tensor:
+    """Count a step in `beta_powers` (2,), the running powers. Return the bias-corrected step size and epsilon."""
+    beta_powers.copy_(torch.stack([beta_powers[0] * ADAM_BETAS[0], beta_powers[1] * ADAM_BETAS[1]]))
+    root = (1 - beta_powers[1]).sqrt()
+    return torch.stack([(learning_rate * root / (1 - beta_powers[0])).float(), (EPSILON * root).float()])
 
 
 def adam(parameters: Tensor, mean: Tensor, square: Tensor, gradient: Tensor, clock: Tensor) -> None:
     """Take the step of `torch.optim.Adam`, in place."""
-    mean.add_((1 - BETAS[0]) * (gradient - mean))
-    square.add_((1 - BETAS[1]) * (gradient * gradient - square))
+    mean.add_((1 - ADAM_BETAS[0]) * (gradient - mean))
+    square.add_((1 - ADAM_BETAS[1]) * (gradient * gradient - square))
     parameters.sub_(clock[0] * mean / (square.sqrt() + clock[1]))

@@ -111,13 +111,14 @@ def with_spread(means: Layers, log_stds: np.ndarray) -> Layers:
 
 def act(ops: Ops, actor: Layers, observations: Array, noise: Array) -> tuple[Array, Array]:
     """Return tanh-squashed Gaussian actions for standard normal `noise`, and the log standard deviations."""
-    outputs, size = forward(ops, actor, observations)[0], noise.shape[-1]
+    outputs = forward(ops, actor, observations)[0]
+    size = noise.shape[-1]
     log_std = outputs[:, size:].clip(*LOG_STD_RANGE)
     return ops.tanh(outputs[:, :size] + ops.exp(log_std) * noise), log_std
 
 
 def sample(ops: Ops, actor: Layers, observations: Array, noise: Array) -> tuple[Array, Array]:
-    """Return actions and their log probability densities."""
+    """Return actions (n, action size) in [-1, 1], and their log probability densities (n,)."""
     actions, log_std = act(ops, actor, observations, noise)
     gaussian = -0.5 * noise * noise - log_std - 0.5 * math.log(2 * math.pi)
     return actions, (gaussian - ops.log(1 - actions * actions + 1e-6)).sum(-1)

@@ -43,7 +43,7 @@ class OffPolicy(Learner):
         """Make one update, and fill in the scores and the report."""
 
     def cycle(self) -> list[Callable[[State, Inputs], None]]:
-        """Return the updates that are made in turn."""
+        """Return the updates that are made one after another, over and over."""
         return [self.update]
 
     def columns(self, rows: Tensor) -> tuple[Tensor, ...]:
@@ -51,7 +51,7 @@ class OffPolicy(Learner):
         return tuple(rows.split([self.observation_size, self.action_size, self.observation_size, 1, 1], 1))
 
     def agent(self, name: str, settings: LearningSettings, partner: Agent | None = None) -> "OffPolicyAgent":
-        """Return an agent that learns so."""
+        """Return an agent that makes this learner's updates from a replay buffer."""
         return OffPolicyAgent(name, self, settings, partner)
 
 
@@ -63,35 +63,45 @@ class OffPolicyAgent(Agent):
 
     def __init__(self, name: str, learner: OffPolicy, settings: LearningSettings, partner: Agent | None) -> None:
         super().__init__(name, learner, settings, partner)
-        columns, rule = 2 * learner.observation_size + learner.action_size + 2, rule_named(settings.replay)
+        columns = 2 * learner.observation_size + learner.action_size + 2
+        rule = rule_named(settings.replay)
         self.replay = Replay(settings.buffer, columns, rule, settings.priority_alpha)
         self._inherited_rows = np.empty((0, columns), np.float32)
-        self._prioritised, self._weighted = rule is not None, settings.replay.endswith("_w")
-        self._credit, self._beta, self._names = 0, settings.priority_beta, learner.REPORT
+        self._prioritised = rule is not None
+        self._weighted = settings.replay.endswith("_w")
+        self._credit = 0  # how many transitions have earned updates
+        self._beta = settings.priority_beta
+        self._names = learner.REPORT
 
-        rates = [settings.learning_rate, settings.gamma, settings.tau, settings.target_entropy * learner.action_size]
+        target_entropy = settings.target_entropy * learner.action_size
         host = Inputs(
-            rates=torch.tensor(rates),
+            rates=torch.tensor([settings.learning_rate, settings.gamma, settings.tau, target_entropy]),
             rows=torch.zeros(settings.batch, columns),
             weights=torch.ones(settings.batch),
             chance=torch.zeros(2, settings.batch, learner.action_size),
             scores=torch.zeros(2, settings.batch),
             report=torch.zeros(len(learner.REPORT)),
         )
-        self._rates, self._rows, self._weights, self._chance, self._scores, self._report = (t.numpy() for t in host)
+        # Views of the same memory, through which a batch goes in and its results come out.
+        self._hyperparameters = host.rates.numpy()
+        self._rows = host.rows.numpy()
+        self._weights = host.weights.numpy()
+        self._noise = host.chance.numpy()
+        self._scores = host.scores.numpy()
+        self._report = host.report.numpy()
         self._cycle = [self._bind(update, host, outputs=2) for update in learner.cycle()]
 
     def _keep(self, rows: np.ndarray, worlds: np.ndarray, learning: bool) -> None:
         self.replay.add(rows)
         if learning:
-            self._credit += min(
-                len(rows), max(0, self.replay.added + len(self._inherited_rows) - self._settings.warmup)
-            )
+            past_warmup = self.replay.added + len(self._inherited_rows) - self._settings.warmup
+            self._credit += min(len(rows), max(0, past_warmup))
 
     def anneal(self, steps: int, episodes: int) -> None:
         """Set the learning rate and the importance exponent for this point of the run."""
         super().anneal(steps, episodes)
-        settings, self._rates[0] = self._settings, self.learning_rate
+        settings = self._settings
+        self._hyperparameters[0] = self.learning_rate
         self._beta = settings.priority_beta + (1 - settings.priority_beta) * min(1, episodes / settings.beta_episodes)
 
     def learn(self, round_over: bool = False) -> None:
@@ -109,7 +119,7 @@ class OffPolicyAgent(Agent):
                 replay.rows.take(slots, 0, own_rows, "clip")
                 if own < batch:
                     earlier.take(rng.integers(len(earlier), size=batch - own), 0, self._rows[own:], "clip")
-                rng.random(None, np.float32, self._chance)
+                rng.random(None, np.float32, self._noise)
                 if self._weighted:
                     self._weights[:own] = replay.importance(slots, self._beta)
                 self._cycle[self.updates % len(self._cycle)]()
@@ -133,7 +143,8 @@ class OffPolicyAgent(Agent):
         """Go on from a `state`."""
         super().restore(state)
         self.replay.restore(state["replay"])
-        self._credit, self._inherited_rows = state["credit"], state.get("inherited_rows", self._inherited_rows)
+        self._credit = state["credit"]
+        self._inherited_rows = state.get("inherited_rows", self._inherited_rows)
 
     def inherit(self, state: Stored, transitions: bool) -> None:
         """Begin with the learner of another agent's `state`, and perhaps with its newest transitions."""

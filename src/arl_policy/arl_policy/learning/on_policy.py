@@ -104,7 +104,7 @@ class OnPolicy(Learner):
         return (self.log_densities(actor, samples.observations, samples.raw_actions) - samples.log_densities).exp()
 
     def samples(self, rows: Tensor) -> Samples:
-        """Take rows apart."""
+        """Split rows (n, observation size + action size + 3) into their named columns."""
         observations, raw_actions, rest = rows.split([self.observation_size, self.action_size, 3], 1)
         return Samples(observations, raw_actions, rest[:, 0], rest[:, 1], rest[:, 2])
 
@@ -121,7 +121,7 @@ class OnPolicy(Learner):
         inputs.report.copy_(value[None])
 
     def agent(self, name: str, settings: LearningSettings, partner: Agent | None = None) -> "OnPolicyAgent":
-        """Return an agent that learns so."""
+        """Return an agent that makes this learner's updates from whole episodes of its present policy."""
         return OnPolicyAgent(name, self, settings, partner)
 
 
@@ -141,8 +141,9 @@ class OnPolicyAgent(Agent):
     def __init__(self, name: str, learner: OnPolicy, settings: LearningSettings, partner: Agent | None) -> None:
         super().__init__(name, learner, settings, partner)
         self._rows: list[np.ndarray] = []
-        self._forebears: list[np.ndarray] = []  # for each row, the one before it in its episode, or -1
-        self._count, self._latest = 0, np.full(settings.worlds, -1)
+        self._previous: list[np.ndarray] = []  # for each row, the one before it in its episode, or -1
+        self._count = 0
+        self._latest = np.full(settings.worlds, -1)  # for each world, the newest row of its episode
         columns = learner.observation_size + learner.action_size + 3
         self._host = Inputs(torch.tensor([0, settings.clip]), torch.zeros(settings.batch, columns), torch.zeros(1))
         self._steps: dict[str, Callable[[], object]] = {}
@@ -155,7 +156,7 @@ class OnPolicyAgent(Agent):
     def _keep(self, rows: np.ndarray, worlds: np.ndarray, learning: bool) -> None:
         if learning:
             self._rows.append(rows)
-            self._forebears.append(self._latest[worlds])
+            self._previous.append(self._latest[worlds])
             self._latest[worlds] = np.arange(self._count, self._count + len(rows))
             self._count += len(rows)
 
@@ -165,26 +166,28 @@ class OnPolicyAgent(Agent):
             self._latest[:] = -1
         if not round_over or self._count < max(self._settings.rollout, self._settings.batch):
             return
-        rows = self._prepared(np.concatenate(self._rows), np.concatenate(self._forebears))
-        self._rows, self._forebears, self._count = [], [], 0
-        self._host.rates[0], learner, actor = self.learning_rate, self.learner, self.tensors.actor
+        rows = self._prepared(np.concatenate(self._rows), np.concatenate(self._previous))
+        self._rows, self._previous, self._count = [], [], 0
+        self._host.rates[0] = self.learning_rate
+        learner = self.learner
         samples = learner.samples(torch.from_numpy(rows).to(self._settings.device))
         learner.improve(self.tensors, samples, self._settings, lambda step: self._descend(step, rows))
         loss = self._descend(learner.fit_value, rows)
         self.updates += 1
-        means, log_stds = learner.gaussian(actor, samples.observations[-self._settings.batch :])
+        means, log_stds = learner.gaussian(self.tensors.actor, samples.observations[-self._settings.batch :])
         raw = means + log_stds.exp() * torch.tensor(self._rng.standard_normal(means.shape, np.float32)).to(means)
         entropy = (log_stds + 0.5 * math.log(2 * math.pi * math.e) + (1 - raw.tanh() ** 2 + 1e-6).log()).sum(1).mean()
         self._note(("critic loss", "entropy"), (loss, entropy.item()))
 
-    def _prepared(self, rows: np.ndarray, forebears: np.ndarray) -> np.ndarray:
+    def _prepared(self, rows: np.ndarray, previous: np.ndarray) -> np.ndarray:
         """Return the rows that `OnPolicy.samples` takes apart."""
-        learner, settings, size = self.learner, self._settings, self.learner.observation_size
+        learner, settings = self.learner, self._settings
+        size = learner.observation_size
         observations, actions, following = np.split(rows[:, :-2], [size, size + learner.action_size], axis=1)
         values, next_values = (learner.value(self.tensors, part.copy(), None) for part in (observations, following))
         advantages = rows[:, -2] + settings.gamma * (1 - rows[:, -1]) * next_values - values
         successors = np.full(len(rows), -1)
-        successors[forebears[forebears >= 0]] = np.flatnonzero(forebears >= 0)
+        successors[previous[previous >= 0]] = np.flatnonzero(previous >= 0)
         accumulate(advantages, successors, settings.gamma * settings.gae)
         raw = np.arctanh(actions.clip(-_EDGE, _EDGE))
         given = (torch.tensor(part, device=settings.device) for part in (observations, raw))
@@ -195,7 +198,9 @@ class OnPolicyAgent(Agent):
     def _descend(self, step: Callable[[State, Inputs], None], rows: np.ndarray) -> float:
         if step.__name__ not in self._steps:
             self._steps[step.__name__] = self._bind(step, self._host, outputs=1)
-        call, batch, minibatch = self._steps[step.__name__], self._settings.batch, self._host.rows.numpy()
+        call = self._steps[step.__name__]
+        batch = self._settings.batch
+        minibatch = self._host.rows.numpy()
         for _ in range(self._settings.epochs):
             for slots in self._rng.permutation(len(rows))[: len(rows) // batch * batch].reshape(-1, batch):
                 rows.take(slots, 0, minibatch, "clip")
@@ -204,11 +209,13 @@ class OnPolicyAgent(Agent):
 
     def state(self) -> Stored:
         """Return everything that `restore` needs."""
-        kept = {"rows": np.concatenate(self._rows), "forebears": np.concatenate(self._forebears)} if self._rows else {}
+        kept = {"rows": np.concatenate(self._rows), "forebears": np.concatenate(self._previous)} if self._rows else {}
         return super().state() | {"rollouts": kept}
 
     def restore(self, state: Stored) -> None:
         """Go on from a `state`."""
         super().restore(state)
         if kept := state["rollouts"]:
-            self._rows, self._forebears, self._count = [kept["rows"]], [kept["forebears"]], len(kept["rows"])
+            self._rows = [kept["rows"]]
+            self._previous = [kept["forebears"]]
+            self._count = len(kept["rows"])

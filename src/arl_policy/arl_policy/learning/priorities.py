@@ -44,4 +44,6 @@ RULES = {
 def rule_named(replay: str) -> Rule | None:
     """Return the rule of a `replay` setting; None for uniform draws."""
     name = replay.removesuffix("_w")
-    return None if name == "uniform" else RULES.get(name) or find("replay", name, Rule)
+    if name == "uniform":
+        return None
+    return RULES.get(name) or find("replay", name, Rule)

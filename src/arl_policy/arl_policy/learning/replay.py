@@ -24,7 +24,8 @@ class Replay:
         self._tree = SumTree(capacity if rule else 1)
         self._scores = np.zeros(capacity if rule and rule.by_rank else 0)
         self._sorted = self._scores[:0].copy()
-        self._highest, self._changes = 1.0, 0
+        self._highest = 1.0  # the highest weight yet given
+        self._changes = 0  # how often ranked priorities have been changed
 
     def __len__(self) -> int:
         return min(self.added, len(self.rows))

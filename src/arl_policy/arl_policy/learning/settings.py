@@ -75,7 +75,7 @@ class ScheduleSettings(Group):
 
     @property
     def adversary_episodes(self) -> int:
-        """K_A."""
+        """K_A, the number of episodes in a phase of the adversary."""
         return self.k if self.k_adversary is None else self.k_adversary
 
 
@@ -208,7 +208,7 @@ class LearningSettings(
     """All that the schedule and the learners read."""
 
     @model_validator(mode="after")
-    def _fitting(self) -> Self:
+    def _check_consistent_learning(self) -> Self:
         if self.learner in ON_POLICY and self.replay != "uniform":
             raise ValueError(f"replay: {self.learner} is on-policy, and has no replay buffer")
         if self.shared_critic and self.adversary in ("none", "random"):

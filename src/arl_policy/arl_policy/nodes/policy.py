@@ -12,14 +12,18 @@ from rade_sim.task.messages import JointDeltas, field_widths
 
 
 def _serve(graph_node: GraphNode) -> None:
-    (rules, settings), role = read_world(graph_node.run), graph_node.node.get_name()
+    rules, settings = read_world(graph_node.run)
+    role = graph_node.node.get_name()
     graph_node.widths = field_widths(rules.observer.size)
     version: int | None  # of the weights that the actor has
     if settings.kind == "trials":
-        actor, version, unused = load_actor(graph_node.run / POLICY_FILE, rules, settings.seed), 0, False
+        actor = load_actor(graph_node.run / POLICY_FILE, rules, settings.seed)
+        version = 0
+        unused = False
     else:
         training = stored_settings(graph_node.run)
-        actor, version = training_actor(ROLES.index(role), rules, training), None
+        actor = training_actor(ROLES.index(role), rules, training)
+        version = None
         # An adversary that the run never uses has nothing to wait for but the end.
         unused = role == "adversary" and training.adversary == "none"
     observations = Inbox(

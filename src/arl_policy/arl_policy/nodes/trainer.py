@@ -41,7 +41,8 @@ class GraphWorlds:
 
 
 def _serve(graph_node: GraphNode) -> None:
-    run, worlds = Run(graph_node.run), GraphWorlds(graph_node)
+    run = Run(graph_node.run)
+    worlds = GraphWorlds(graph_node)
     graph_node.widths = field_widths(Rules(run.scene, run.settings).observer.size)
     with graph_node.leading():
         print("Loading the learner.", flush=True)

@@ -31,7 +31,7 @@ def _curve(row: Row, column: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def curves(section: Section) -> Figure:
     """Draw a row of panels for the protagonist, and one for the adversary if any run has one."""
     rows = [row for row in section.rows if row.runs]
-    agents = 1 + any(row.runs[0].run.settings.adversary != "none" for row in rows)
+    agents = 2 if any(row.runs[0].run.settings.adversary != "none" for row in rows) else 1
     styles = list(zip(rows, itertools.cycle(itertools.product(("-", "--", ":", "-."), COLOURS))))
     with mpl.rc_context(
         {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}

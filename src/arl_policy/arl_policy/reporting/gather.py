@@ -75,9 +75,11 @@ def gather(folders: Iterable[Path], bags: Sequence[Path] = ()) -> tuple[list[Sec
     if not finished and not bags:
         raise InputError(f"none of the {len(found)} runs is finished; resume them first")
 
-    sections, loose = [], dict(finished)
+    sections = []
+    loose = dict(finished)  # the runs that belong to no sweep
     for path in dict.fromkeys(manifests):
-        manifest, rows = read_json(path), []
+        manifest = read_json(path)
+        rows = []
         for row in manifest["rows"]:
             runs = [run for folder, run in finished.items() if folder.parent == path.parent / row["folder"]]
             rows.append(Row(row["label"], runs, row["published"]))
@@ -97,9 +99,10 @@ def _by_settings(runs: Iterable[Finished]) -> list[Row]:
     scenes: dict[bytes, str] = {}
     for finished in runs:
         run = finished.run
+        text = b"" if run.settings.env else (run.path / "scene.yaml").read_bytes()
         if run.settings.env:
-            scenes[text := b""] = "none"
-        elif (text := (run.path / "scene.yaml").read_bytes()) not in scenes:
+            scenes[text] = "none"
+        elif text not in scenes:
             namesakes = sum(name.partition(" #")[0] == run.scene.name for name in scenes.values())
             scenes[text] = run.scene.name + (f" #{namesakes + 1}" if namesakes else "")
         values = [(name, as_typed(value)) for name, value in run.settings if name not in _NOT_A_DIFFERENCE]

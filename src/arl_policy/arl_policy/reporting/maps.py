@@ -1,5 +1,7 @@
 """For tasks on a plane: where the policy succeeds, and where the adversary hands over."""
 
+import math
+
 import matplotlib as mpl
 import numpy as np
 from matplotlib.collections import LineCollection
@@ -15,10 +17,12 @@ def maps(section: Section) -> Figure | None:
     rows = [row for row in section.rows if row.runs and all("map" in run.result for run in row.runs)]
     if not rows:
         return None
-    across, down = min(ACROSS, len(rows)), -(-len(rows) // ACROSS)
+    across = min(ACROSS, len(rows))
+    down = math.ceil(len(rows) / ACROSS)
     with mpl.rc_context({"text.parse_math": False, "font.size": 9}):
         figure = Figure((2.6 * max(2, across) + 1, 3.9 * down), layout="constrained")
-        grid, images = figure.subplots(2 * down, across, squeeze=False), {}
+        grid = figure.subplots(2 * down, across, squeeze=False)
+        images = {}
         for axes in grid.flat:
             axes.set_axis_off()
         for number, row in enumerate(rows):

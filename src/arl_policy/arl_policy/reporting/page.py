@@ -28,19 +28,19 @@ def write_report(
     if out.exists() and not page.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"out: {out} exists and holds no report; choose another")
     files: dict[str, bytes | str] = {}
-    shown, markdown, latex = list[tuple[str, list[Table], dict[str, str]]](), [], []
+    shown: list[tuple[str, list[Table], dict[str, str]]] = []  # each section's title, tables and pictures
+    markdown, latex = [], []
     for number, section in enumerate(sections, 1):
         pictures = {}
         for name, figure in (("curves", curves(section)), ("maps", maps(section))):
             if figure:
                 figure.draw_without_rendering()
                 figure.set_layout_engine(None)  # else it is laid out again for each format
-                figure.savefig(pdf := io.BytesIO(), format="pdf")
-                figure.savefig(svg := io.BytesIO(), format="svg")
-                files[f"{name}-{number}.pdf"], pictures[name] = (
-                    pdf.getvalue(),
-                    base64.b64encode(svg.getvalue()).decode(),
-                )
+                pdf, svg = io.BytesIO(), io.BytesIO()
+                figure.savefig(pdf, format="pdf")
+                figure.savefig(svg, format="svg")
+                files[f"{name}-{number}.pdf"] = pdf.getvalue()
+                pictures[name] = base64.b64encode(svg.getvalue()).decode()
         shown.append((section.title, tables(section), pictures))
     shown += [(title, made, {}) for title, made in trials]
     for title, made, _ in shown:

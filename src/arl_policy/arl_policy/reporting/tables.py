@@ -59,9 +59,8 @@ def interquartile_mean(values: np.ndarray) -> tuple[float, float, float]:
 def difference(values: np.ndarray, others: np.ndarray) -> tuple[float, float, float]:
     """Return by how much the first seeds' mean exceeds the others', and Welch's 95% interval of that."""
     excess = float(values.mean() - others.mean())
-    if (
-        min(len(values), len(others)) < 2 or not np.ptp(values) + np.ptp(others) > 0
-    ):  # that tells nothing of the next seed
+    has_spread = min(len(values), len(others)) > 1 and np.ptp(values) + np.ptp(others) > 0
+    if not has_spread:  # then the seeds tell nothing of the next one
         return excess, np.nan, np.nan
     with warnings.catch_warnings(action="ignore"):  # of the precision lost where one side's seeds all agree
         low, high = stats.ttest_ind(values, others, equal_var=False).confidence_interval()
@@ -145,7 +144,8 @@ def summary_csv(sections: list[Section]) -> str:
     lines: list[list[object]] = [[*header, "published_mean", "published_standard_error"]]
     for section in sections:
         for row, name in itertools.product(section.rows, NAMES):
-            values, published = _values(row, name), row.published.get(name.lower()) or (np.nan, np.nan)
+            values = _values(row, name)
+            published = row.published.get(name.lower()) or (np.nan, np.nan)
             figures = [*mean_and_error(values), *interquartile_mean(values), *published]
             lines.append([section.title, row.label, len(row.runs), name, *figures])
     return csv_text(lines)

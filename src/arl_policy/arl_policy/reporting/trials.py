@@ -53,13 +53,14 @@ def bag_sections(bags: list[Path], scene: str | None) -> tuple[list[tuple[str, l
         }
     if not rates:
         return [], remarks
-    rows = {label: {name: (rate,) for name, rate in row.items()} for label, row in rates.items()} | {
-        f"Mean of the {len(rates)} bags": {
-            name: tuple(map(float, mean_and_error(np.array(values))))
-            for name in ("train", "test")
-            if (values := [row[name] for row in rates.values() if name in row])
-        }
+    means: dict[str, tuple[float, ...]] = {}
+    for name in ("train", "test"):
+        if values := [row[name] for row in rates.values() if name in row]:
+            means[name] = tuple(map(float, mean_and_error(np.array(values))))
+    rows: dict[str, dict[str, tuple[float, ...]]] = {
+        label: {name: (rate,) for name, rate in row.items()} for label, row in rates.items()
     }
+    rows[f"Mean of the {len(rates)} bags"] = means
     cells = [
         [label, *(plus_minus(row.get(name)) for name in ("train", "test"))] for label, row in (rows | PUBLISHED).items()
     ]

@@ -29,7 +29,8 @@ def setting_arguments() -> list[Argument]:
     declared = facts(Settings)
     for title, names in groups(Settings).items():
         for name in names:
-            field, only = Settings.model_fields[name], declared[name].only
+            field = Settings.model_fields[name]
+            only = declared[name].only
             choices = f": {', '.join(get_args(field.annotation))}" if get_origin(field.annotation) is Literal else ""
             condition = f"; applies only {only.text}" if only else ""
             description = f"{field.description}{choices}{condition} (default {as_typed(field.default)})"

@@ -25,7 +25,7 @@ class MoveLimits(Checked):
 
 
 class TrainingLimits(MoveLimits):
-    """The same, and the adversary's."""
+    """The limits of any move, and those of the adversary: its largest delta (rad), its margin (mm), and no archive."""
 
     adversary_step: float = Field(0.04, gt=0, le=0.05)
     adversary_margin: float = Field(5.0, ge=0.5, le=100)
@@ -55,7 +55,9 @@ def training_limits(
         if name in from_file and limits[name] != settings[name]:
             logging.getLogger(__name__).warning(
                 "%s is %s, not the file's %s: only an argument can loosen a limit of the real arm.",
-                *(name, str(limits[name]).lower(), str(settings[name]).lower()),
+                name,
+                str(limits[name]).lower(),
+                str(settings[name]).lower(),
             )
     return limits
 

@@ -64,7 +64,7 @@ class Run:
             had = None
         if had is None:  # a policy that was passed on with only its settings and scene is taken to be finished
             return f"The run {self.path} is unfinished: it has no result." if self.metrics.exists() else None
-        totals = {name: total for name in had if (total := getattr(self.settings, name))}
+        totals = {name: getattr(self.settings, name) for name in had if getattr(self.settings, name)}
         if any(had[name] >= total for name, total in totals.items()):
             return None
         shares = " and ".join(f"{had[name]:,} of its {total:,} {name}" for name, total in totals.items())
@@ -99,7 +99,9 @@ class Run:
         given = dict(given)
         out, resume = given.pop("out", None), given.pop("resume", None)
         if resume is None:
-            check(settings := resolve(given), scene := check_task(settings))
+            settings = resolve(given)
+            scene = check_task(settings)
+            check(settings, scene)
             check_device(settings)
             check_init(settings)
             return cls.create(settings, out, scene)
@@ -112,7 +114,8 @@ class Run:
         check(settings, run._scene_if_any)
         check_device(settings)
         for name, had in (spent(run.path) or {}).items():
-            if getattr(run.settings, name) != (total := getattr(settings, name)) and total and total < had:
+            total = getattr(settings, name)
+            if total and total != getattr(run.settings, name) and total < had:
                 raise InputError(f"{name}: is the run's total, so should be at least the {had} that it has had")
         run.change(settings)
         return run
@@ -140,13 +143,15 @@ class Run:
         with self.claimed():
             if settings != self.settings:
                 write_atomically(self.path / "settings.yaml", yaml_text(as_file(settings)))
-                if (record := Record.read(self.path)).settings:
+                record = Record.read(self.path)
+                if record.settings:
                     record.write(self.path, settings=as_file(settings))
         self.settings = settings
 
     def complete_record(self) -> None:
         """Record the settings, the scene and the last save as they stand, if the run was made without a record."""
-        if (record := Record.read(self.path)).settings:
+        record = Record.read(self.path)
+        if record.settings:
             return
         saves = []
         if had := spent(self.path):

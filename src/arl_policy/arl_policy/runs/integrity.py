@@ -43,7 +43,8 @@ def fingerprint(scene: Scene | None) -> dict[str, str] | None:
 def check_settings_whole(folder: Path, settings: Settings) -> None:
     """Refuse a settings.yaml that has lost keys, for which the defaults would silently stand in."""
     path = folder / "settings.yaml"
-    written, expected = read_yaml(path), Record.read(folder).settings or _FIRST_SETTINGS
+    written = read_yaml(path)
+    expected = Record.read(folder).settings or _FIRST_SETTINGS
     if missing := [name for name in as_file(settings) if name in expected and name not in written]:
         raise InputError(f"{path}: is cut short or was edited, as it lacks {missing[0]}; restore it")
 
@@ -59,7 +60,8 @@ def check_unchanged(folder: Path, settings: Settings, scene: Scene | None) -> No
 
 def _check_against_record(folder: Path, record: Record, settings: Settings, scene: Scene | None) -> None:
     for name, value in Settings.parse(record.settings, folder / RECORD_FILE):
-        if (now := getattr(settings, name)) != value:
+        now = getattr(settings, name)
+        if now != value:
             raise InputError(
                 f"{folder / 'settings.yaml'}: has {name} {as_typed(now)}, but the run has {as_typed(value)}; {_UNDO}"
             )
@@ -84,7 +86,8 @@ def _check_against_each_other(folder: Path, settings: Settings, scene: Scene | N
     with reading(checkpoint):
         wanted = ("schedule/rng", "schedule/protagonist/weights", "schedule/protagonist/learner", "metrics/recent")
         state = read_arrays(checkpoint, only=wanted)
-        weights, unfit = state["schedule"]["protagonist"]["weights"], _unfit_settings(state, settings)
+        weights = state["schedule"]["protagonist"]["weights"]
+        unfit = _unfit_settings(state, settings)
     if unfit:
         raise InputError(
             f"{checkpoint}: was made with another {unfit[0]} than settings.yaml has; "
@@ -127,7 +130,8 @@ def _unfit_settings(state: Stored, settings: Settings) -> list[str]:
 
 def _grew_from(stored: Stored, seed: int) -> bool:
     """Tell whether the schedule's stored generator began with `seed`. The last word of SFC64's state counts draws."""
-    bits, words = generator(seed, "starts").bit_generator, stored["state"]["state"]
+    bits = generator(seed, "starts").bit_generator
+    words = stored["state"]["state"]
     draws = int(words[-1]) - int(bits.state["state"]["state"][-1])
     if not 0 <= draws <= _MAX_DRAWS:
         return False

@@ -21,8 +21,7 @@ _BINDING = ("joint_names", "step", "observation_layout")
 
 def scene_contract(rules: Rules) -> dict[str, Any]:
     """Return what a policy for `rules` is trained for."""
-    turn = rules.settings.pose_error_turn
-    return {
+    contract = {
         "scene_name": rules.scene.name,
         "pose_error": rules.settings.pose_error,
         "joint_names": list(JOINT_NAMES),
@@ -30,8 +29,10 @@ def scene_contract(rules: Rules) -> dict[str, Any]:
         "observation_layout": [list(feature) for feature in rules.observer.layout],
         "scene_identity": rules.scene.identity,
         "scene_outline": outline(rules.scene),
-        **({} if turn == USUAL_TURN else {"pose_error_turn": turn}),
     }
+    if rules.settings.pose_error_turn != USUAL_TURN:
+        contract["pose_error_turn"] = rules.settings.pose_error_turn
+    return contract
 
 
 def write_policy(path: Path, weights: np.ndarray, hidden: tuple[int, ...], contract: dict[str, Any]) -> None:
@@ -40,7 +41,7 @@ def write_policy(path: Path, weights: np.ndarray, hidden: tuple[int, ...], contr
 
 
 def read_policy(
-    path: Path, contract: dict[str, Any], sizes: tuple[int, int], step: float, seed: int, sampled: bool
+    path: Path, contract: dict[str, Any], sizes: tuple[int, int], max_delta: float, seed: int, sampled: bool
 ) -> Actor:
     """Return the actor of a policy file, which must meet `contract`. `sizes` are its observation's and its action's."""
     stored = read_arrays(path)
@@ -50,7 +51,7 @@ def read_policy(
     network = actor_network(*sizes, tuple(stored["hidden"]))
     if stored["weights"].shape != (network.size,) or not np.isfinite(stored["weights"]).all():
         raise InputError(f"{path}: damaged; its weights are not those of a {network.sizes} network")
-    actor = Actor(PROTAGONIST, network, step, seed, sampled)
+    actor = Actor(PROTAGONIST, network, max_delta, seed, sampled)
     actor.set_weights(stored["weights"])
     return actor
 
@@ -60,12 +61,14 @@ def load_actor(path: Path, rules: Rules, seed: int = 0, sampled: bool = False) -
 
     The scene may differ from the policy's own in the poses of the two objects, by up to its trained pose error.
     """
-    if (stored := read_arrays(path)).get("scene_identity") != rules.scene.identity:
+    stored = read_arrays(path)
+    if stored.get("scene_identity") != rules.scene.identity:
         trained = stored.get("scene_outline")
-        turn = stored.get("pose_error_turn", USUAL_TURN)
-        reason = (
-            objection(trained, rules.scene, stored["pose_error"], turn) if trained else "its scene_identity differs"
-        )
+        if trained:
+            rotation = stored.get("pose_error_turn", USUAL_TURN)
+            reason = objection(trained, rules.scene, stored["pose_error"], rotation)
+        else:
+            reason = "its scene_identity differs"
         if reason:
             raise InputError(f"{path}: was trained on another scene: {reason}")
     contract = {name: value for name, value in scene_contract(rules).items() if name in _BINDING}

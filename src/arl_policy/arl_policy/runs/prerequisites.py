@@ -29,7 +29,8 @@ def check_task(settings: Settings) -> Scene | None:
     if settings.init:
         earlier = stored_settings(Path(settings.init))
         for name in tagged(Settings, SHAPES_NETWORKS):
-            if (value := getattr(earlier, name)) != getattr(settings, name):
+            value = getattr(earlier, name)
+            if value != getattr(settings, name):
                 raise InputError(f"{name}: should be {as_typed(value)}, as in the init run")
     if settings.env:
         checked_environment(settings).close()

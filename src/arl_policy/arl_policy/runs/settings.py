@@ -17,7 +17,8 @@ from rade_sim.backends.registry import BACKENDS, KINEMATIC
 from rade_sim.task.settings import TaskSettings, refuse_metres, stored_kind
 
 DATA = Path(__file__).parents[1] / "data"
-PRESETS, SWEEPS = ({path.stem: path for path in sorted(DATA.glob(f"{kind}/*.yaml"))} for kind in ("presets", "sweeps"))
+PRESETS = {path.stem: path for path in sorted(DATA.glob("presets/*.yaml"))}
+SWEEPS = {path.stem: path for path in sorted(DATA.glob("sweeps/*.yaml"))}
 
 EXECUTION = set(ExecutionSettings.model_fields)
 # An environment's defaults that depend on the adversary: one that does not learn needs no phase.
@@ -51,7 +52,8 @@ class Settings(SourceSettings, TaskSettings, LearningSettings):  # type: ignore[
         """Take `none` for no value, and check the `kind` that a stored file gives."""
         if not isinstance(values, dict):
             return values
-        if (kind := stored_kind(values)) != "run" and ("kind" in values or "policy" in values):
+        kind = stored_kind(values)
+        if kind != "run" and ("kind" in values or "policy" in values):
             raise ValueError(f"kind: is {kind}, so these are not the settings of a run")
         optional = {name for name, field in cls.model_fields.items() if type(None) in get_args(field.annotation)}
         return {
@@ -61,7 +63,7 @@ class Settings(SourceSettings, TaskSettings, LearningSettings):  # type: ignore[
         }
 
     @model_validator(mode="after")
-    def _has_an_end(self) -> Self:
+    def _check_consistent(self) -> Self:
         if self.steps is None and self.episodes is None:
             raise ValueError("steps and episodes are both none; give one of them")
         if self.env and (self.adversary_step > 1 or self.capabilities is not KINEMATIC):
@@ -77,7 +79,8 @@ class Settings(SourceSettings, TaskSettings, LearningSettings):  # type: ignore[
     def check_real_limits(self) -> TrainingLimits:
         """Return the limits that these settings give. Raise an `InputError` unless they may move a real arm."""
         limits = self.model_dump(include=set(TrainingLimits.model_fields)) | {"pose_error": self.allowed_error}
-        if (checked := TrainingLimits.parse(limits, "on real")).archive:
+        checked = TrainingLimits.parse(limits, "on real")
+        if checked.archive:
             raise InputError("on real: archive: should be false, as its random walks are not for an arm")
         return checked
 
@@ -121,7 +124,8 @@ def resolve(given: dict[str, Any], all_must_apply: bool = True) -> Settings:
         refuse_metres(from_file | given)
         settings = _layered(over(from_file, given))
         is_stored = "kind" in from_file or from_file.keys() >= EXECUTION | {"seed", "init"}
-        if all_must_apply and (idle := inapplicable(settings, given if is_stored else from_file | given)):
+        idle = inapplicable(settings, given if is_stored else from_file | given)
+        if all_must_apply and idle:
             raise InputError(next(iter(idle.values())))
         if not settings.capabilities.is_hardware:
             return settings
@@ -142,10 +146,13 @@ def over(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
     """Lay settings over others. A budget in steps or in episodes replaces one of either kind."""
     budgets = ("steps", "episodes")
     replaced = any(str(above.get(name)).lower() != "none" for name in budgets)
-    return below | dict.fromkeys(budgets if replaced else ()) | above
+    if replaced:
+        below = below | dict.fromkeys(budgets)
+    return below | above
 
 
 def _layered(given: dict[str, Any]) -> Settings:
+    """Lay `given` over its preset, the defaults that its choices imply, and the settings of its `init` run."""
     while (preset := given.pop("preset", "default")) != "default":
         if not isinstance(preset, str) or preset not in PRESETS:
             raise InputError(f"preset: should be one of default, {', '.join(PRESETS)}, but is {preset!r}")
@@ -159,8 +166,8 @@ def _layered(given: dict[str, Any]) -> Settings:
     for name, choices in read_yaml(DATA / "defaults.yaml").items():
         values = over(values, choices.get(changed.get(name), {}))
     if on_env:
-        for name in (name for name in given if name in _SCENE_ONLY):
-            raise InputError(f"{name}: concerns scenes, so it cannot be given with env")
+        if misplaced := [name for name in given if name in _SCENE_ONLY]:
+            raise InputError(f"{misplaced[0]}: concerns scenes, so it cannot be given with env")
         if "adversary" in changed:
             values = values | _WITH_ENV.get(changed["adversary"], _WITH_ENV["value"])
     elif changed.get("adversary") == "none":  # it needs no phase, and has no archive

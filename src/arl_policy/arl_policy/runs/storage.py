@@ -1,7 +1,6 @@
 """Stored files: written whole or not at all, versioned, and never unpickled."""
 
 import contextlib
-import functools
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -61,7 +60,10 @@ def read_arrays(path: Path, only: str | tuple[str, ...] = "") -> Stored:
         for name in file.keys():  # noqa: SIM118 (the file cannot be iterated)
             if name.startswith(only):
                 *parents, key = name.split("/")
-                functools.reduce(dict.__getitem__, parents, state)[key] = file.get_tensor(name)
+                branch = state
+                for parent in parents:
+                    branch = branch[parent]
+                branch[key] = file.get_tensor(name)
         return state
 
 

@@ -26,7 +26,7 @@ CONNECT_SECONDS = 10
 WORKERLESS_SECONDS = 120
 SAVING_SECONDS = 8
 # A terminal sends Ctrl-C to the local workers too, which would die of it before they have saved.
-_DEAF = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+_IGNORE_SIGINT = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 # Dask watches itself for a dashboard that we do not show. That would cost a few percent of each core.
 _UNWATCHED = {
     "distributed.worker.profile.enabled": False,
@@ -78,7 +78,7 @@ def connect(workers: int, scheduler: str | None, slurm: int | None) -> Iterator[
                 memory_limit=0,
                 silence_logs=logging.CRITICAL,
                 env=ONE_THREAD,
-                preload=[_DEAF],
+                preload=[_IGNORE_SIGINT],
             )
             client = Client(stack.enter_context(cluster))
         yield stack.enter_context(client)
@@ -89,7 +89,8 @@ def carry_out(client: Client, runs: list[Run], queued: bool) -> dict[Run, BaseEx
     print("Waiting for a worker, and for it to compile the update if that has not been done.", flush=True)
     with working("Preparing"):
         print(_estimate(client, runs, queued), flush=True)
-    topic, shares = f"arl-{secrets.token_hex(8)}", {str(run.path): 0.0 for run in runs}
+    topic = f"arl-{secrets.token_hex(8)}"
+    shares = {str(run.path): 0.0 for run in runs}
     client.subscribe_topic(topic, lambda event: shares.update([event[1]]))
     # A lost worker's run goes to another worker, which takes it up at its last checkpoint.
     futures = {client.submit(worker.train, run.path, topic, pure=False, priority=-k): run for k, run in enumerate(runs)}
@@ -140,8 +141,10 @@ def _estimate(client: Client, runs: list[Run], queued: bool) -> str:
         pass
     # A run that cannot be timed will fail at once in training too, where it is reported and stops no other.
     paces = {key: 0.0 if timing.exception() else timing.result() for key, timing in timings.items()}
-    horizons = {row: task_of(run).horizon for row, run in {run.path.parent: run for run in runs}.items()}
+    one_of_each_row = {run.path.parent: run for run in runs}
+    horizons = {row: task_of(run).horizon for row, run in one_of_each_row.items()}
     seconds = [worker.longest_seconds(run, horizons[run.path.parent], paces[shape(run)]) for run in runs]
     workers = max(1, len(client.nthreads()))
     total = datetime.timedelta(seconds=round(max(*seconds, sum(seconds) / workers)))
-    return f"Estimate: up to about {total} on {workers} worker{'s' * (workers > 1)}; less as episodes get shorter."
+    noun = "workers" if workers > 1 else "worker"
+    return f"Estimate: up to about {total} on {workers} {noun}; less as episodes get shorter."

@@ -49,11 +49,13 @@ class Sweep(Checked):
 
     def rows(self, source: str, folder: Path, typed: set[str]) -> dict[str, Row]:
         """Return the rows by their labels. Files are sought in `folder` first, unless `typed`."""
-        if (count := self.seeds * len(self.variants) * math.prod(map(len, self.grid.values()))) > MAX_RUNS:
+        count = self.seeds * len(self.variants) * math.prod(map(len, self.grid.values()))
+        if count > MAX_RUNS:
             raise InputError(f"{source}: asks for {count:,} runs; the limit is {MAX_RUNS:,}")
-        for label in self.published.keys() - self.variants.keys():
-            raise InputError(f"{source}: published: {label!r} is none of the variants")
-        for key in self.grid.keys() & set().union(*self.variants.values()):
+        if unknown := self.published.keys() - self.variants.keys():
+            raise InputError(f"{source}: published: {min(unknown)!r} is none of the variants")
+        if twice := self.grid.keys() & set().union(*self.variants.values()):
+            key = min(twice)
             raise InputError(f"{source}: {key}: sets the variants apart, so it cannot also be a flag or in the grid")
         rows, idle, asked = {}, [], []
         for (name, variant), values in itertools.product(self.variants.items(), itertools.product(*self.grid.values())):
@@ -70,7 +72,8 @@ class Sweep(Checked):
             rows[label] = Row(settings, self.published.get(name, Published()))
             idle.append(inapplicable(settings, given))
             asked.append(given.keys())
-        for key in set().union(*asked):  # a setting need not apply to every row for which it is given, but to one
+        # A setting need not apply to every row for which it is given, but to one.
+        for key in sorted(set().union(*asked)):
             lines = [lines.get(key) for lines, keys in zip(idle, asked, strict=True) if key in keys]
             if all(lines):
                 raise InputError(f"{source}: {lines[0]}")
@@ -81,17 +84,23 @@ def plan(
     name_or_file: str | None, flags: dict[str, list[str]], seeds: int | None, out: Path | None
 ) -> tuple[Path, list[Run]]:
     """Make or reopen every run folder of a sweep. Return the sweep's folder and the runs."""
-    name, folder, values = "grid", Path(), {}
+    name = "grid"
+    folder = Path()
+    values: dict[str, Any] = {}
     if name_or_file:
         path = SWEEPS.get(name_or_file, user_path(name_or_file))
         if not path.is_file():
             raise InputError(f"{name_or_file!r} is neither a file nor one of {', '.join(SWEEPS)}")
-        name, folder, values = path.stem, path.parent, Sweep.parse(read_yaml(path), path).model_dump()
+        name, folder = path.stem, path.parent
+        values = Sweep.parse(read_yaml(path), path).model_dump()
     elif not flags:
         raise InputError(f"give a sweep file, settings as flags, or one of {', '.join(SWEEPS)}")
-    values |= {"grid": values.get("grid", {}) | flags} | ({"seeds": seeds} if seeds else {})
+    values["grid"] = values.get("grid", {}) | flags
+    if seeds:
+        values["seeds"] = seeds
     sweep = Sweep.parse(values, name)
-    rows, out = sweep.rows(name, folder, set(flags)), user_path(out or Path("sweeps") / name).absolute()
+    rows = sweep.rows(name, folder, set(flags))
+    out = user_path(out or Path("sweeps") / name).absolute()
 
     # Check everything before making anything.
     for settings, _ in rows.values():
@@ -104,9 +113,8 @@ def plan(
         for label, (settings, _) in rows.items()
     }
     existing = {path: _reopen(path, *asked) for path, asked in wanted.items() if (path / "run.json").exists()}
-    for settings in {
-        settings.init: settings for path, (settings, _) in wanted.items() if path not in existing
-    }.values():
+    one_of_each_init = {settings.init: settings for path, (settings, _) in wanted.items() if path not in existing}
+    for settings in one_of_each_init.values():
         check_init(settings)
 
     for path, run in existing.items():
@@ -129,8 +137,12 @@ def _folder_name(label: str) -> str:
 def _reopen(path: Path, settings: Settings, scene: Scene | None) -> Run:
     """Return an existing run of the sweep, which must be the one that is asked for. Change nothing."""
     run = Run(path)
+    free = {"scene", *EXECUTION}
+    if settings.adversary == "none":
+        free.add("archive")  # it has no effect then, and release 0.1.0 left it true
     for name, value in settings:
-        if name not in {"scene", *EXECUTION} and (had := getattr(run.settings, name)) != value:
+        had = getattr(run.settings, name)
+        if name not in free and had != value:
             raise InputError(
                 f"{path}: was made with {name} {as_typed(had)}, not {as_typed(value)}; choose another --out"
             )

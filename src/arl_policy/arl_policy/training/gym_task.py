@@ -22,11 +22,14 @@ _EVALUATION_EPISODES = 2**40  # no run gets so far, so evaluation repeats none o
 
 
 class GymTask:
-    """A Gymnasium environment."""
+    """The `Task` of a run that trains on a Gymnasium environment."""
 
     def __init__(self, run: Run) -> None:
-        self._run, self._name, self.env = run, str(run.settings.env), suitable_environment(run.settings)
-        self.problem, self.horizon = self.env.problem(), int(run.settings.horizon or self.env.time_limit or 0)
+        self._run = run
+        self._name = str(run.settings.env)
+        self.env = suitable_environment(run.settings)
+        self.problem = self.env.problem()
+        self.horizon = int(run.settings.horizon or self.env.time_limit or 0)
         self._contract = {"env": self._name, "sizes": [self.env.observation_size, self.env.action_size]}
 
     def worlds(self) -> contextlib.AbstractContextManager[Worlds]:
@@ -79,13 +82,15 @@ class GymTask:
 
     def judge(self) -> dict[str, Any]:
         """Evaluate from each set of starts, and all over a plane that the environment offers as its `survey`."""
-        starts, seed = self.starts(), self._run.settings.seed
+        starts = self.starts()
+        seed = self._run.settings.seed
         result: dict[str, Any] = {"starts": {name: self.summary(states) for name, states in starts.items()}}
         if "test" in starts:
             result["sampled_test"] = self.summary(
                 generator(seed, "test episodes").choice(starts["test"], TEST_EPISODES), seed, True
             )
-        if (survey := self.env.survey) is not None:
+        survey = self.env.survey
+        if survey is not None:
             successes = [int(bool(success)) for _, success in self.play(survey.reshape(-1, 2))]
             result["map"] = {
                 "corners": [survey[0, 0].tolist(), survey[-1, -1].tolist()],

@@ -35,7 +35,8 @@ class Metrics:
     """
 
     def __init__(self, schedule: Schedule, worlds: int, every_episode: bool = False) -> None:
-        self._schedule, self._period = schedule, 1 if every_episode else WINDOW
+        self._schedule = schedule
+        self._period = 1 if every_episode else WINDOW
         self._recent: collections.deque[Round] = collections.deque(maxlen=math.ceil(WINDOW / worlds))
         self._handed: collections.deque[np.ndarray] = collections.deque(maxlen=math.ceil(HAND_OVERS / worlds))
         self._rows: list[list[float]] = []
@@ -55,7 +56,8 @@ class Metrics:
         """Return the COLUMNS as they stand. What a run does not have, such as an adversary's entropy, is NaN."""
         schedule = self._schedule
         means = np.mean(self._recent, axis=(0, 2)).tolist() if self._recent else [math.nan] * len(Round._fields)
-        own, learns = schedule.agents[0].report, len(schedule.agents) > 1
+        own = schedule.agents[0].report
+        learns = len(schedule.agents) > 1
         values = [schedule.episodes, schedule.steps, schedule.agents[0].updates, seconds, *means]
         rival = schedule.agents[-1].report if learns else {}
         sources = (own, "entropy"), (rival, "entropy"), (own, "temperature"), (own, "critic loss")
@@ -96,4 +98,5 @@ class Metrics:
         self._recent.extend(Round(*played) for played in state["recent"])
         self._handed.extend(state["handed"])
         self._rows = state["rows"].tolist()
-        self._counted, self._boarded = self._schedule.episodes, len(self._rows)
+        self._counted = self._schedule.episodes
+        self._boarded = len(self._rows)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def train_with_bar(
-    trainer: "Trainer", stopped: Callable[[], bool] = bool, brief: bool = False
+    trainer: "Trainer", stopped: Callable[[], bool] = lambda: False, brief: bool = False
 ) -> dict[str, Any] | None:
     """Train with a progress bar, and return what `Trainer.train` does."""
     with progress_bar("Training", brief) as show:
@@ -22,7 +22,8 @@ def train_with_bar(
 
 def train_aloud(trainer: "Trainer", stopped: Callable[[], bool], resume_with: str) -> bool:
     """Train with a progress bar, say how it ended, and return whether the run is complete."""
-    if (result := train_with_bar(trainer, stopped)) is None:
+    result = train_with_bar(trainer, stopped)
+    if result is None:
         print(f"Stopped and saved. To go on: {resume_with}{shlex.quote(str(trainer.run.path))}", flush=True)
         return False
     if trainer.run.settings.capabilities is not KINEMATIC:
@@ -45,8 +46,10 @@ def summary_line(name: str, summary: dict[str, Any]) -> str:
 
 
 def _remark(row: dict[str, float], env: str | None) -> str:
-    success = f"{row['success']:.0%} succeed, " * (
-        not env or row["success"] > 0
-    )  # an environment need not know success
-    recent = f"; recent episodes: {success}return {row['protagonist_return']:.3g}"
-    return f"{row['updates']:,} updates" + (recent if row["episodes"] else "")
+    remark = f"{row['updates']:,} updates"
+    if row["episodes"]:
+        remark += "; recent episodes: "
+        if not env or row["success"] > 0:  # an environment need not know success
+            remark += f"{row['success']:.0%} succeed, "
+        remark += f"return {row['protagonist_return']:.3g}"
+    return remark

@@ -16,7 +16,7 @@ from rade_sim.task.rules import Rules
 
 
 class Task(Protocol):
-    """A run's task."""
+    """What the trainer needs of a scene or an environment. `horizon` is the most moves in an episode."""
 
     problem: Problem
     horizon: int
@@ -32,11 +32,13 @@ class Task(Protocol):
 
 
 class SceneTask:
-    """Disentangling."""
+    """The `Task` of a run that frees the held object in a scene."""
 
     def __init__(self, run: Run) -> None:
-        self._run, self._rules = run, Rules(run.scene, run.settings)
-        self.problem, self.horizon = problem_of(self._rules), self._rules.horizon
+        self._run = run
+        self._rules = Rules(run.scene, run.settings)
+        self.problem = problem_of(self._rules)
+        self.horizon = self._rules.horizon
 
     def worlds(self) -> contextlib.AbstractContextManager[Worlds]:
         """Open the monitor, the actors and a simulator."""
@@ -50,7 +52,7 @@ class SceneTask:
         """Evaluate on the kinematic simulator: once from each start, and as the thesis does."""
         run, seed = self._run, self._run.settings.seed
         starts = {name: run.scene.find_starts(name) for name in run.scene.starts}
-        result: dict[str, Any] = {"starts": {name: summarise(evaluate(run, poses)) for name, poses in starts.items()}}
+        result: dict[str, Any] = {"starts": {name: summarise(evaluate(run, joints)) for name, joints in starts.items()}}
         if "test" in starts:
             drawn = generator(seed, "test episodes").choice(starts["test"], TEST_EPISODES)
             result["sampled_test"] = summarise(evaluate(run, drawn, seed=seed, sampled=True))

@@ -27,7 +27,8 @@ class Trainer:
 
     def __init__(self, run: Run, worlds: Worlds | None = None) -> None:
         run.check_resumable()
-        self.run, self._task = run, task_of(run)
+        self.run = run
+        self._task = task_of(run)
         self._resources = contextlib.ExitStack()
         worlds = worlds or self._resources.enter_context(self._task.worlds())
         self.schedule = Schedule(self._task.problem, run.settings, worlds)
@@ -86,7 +87,8 @@ class Trainer:
 
     def _save(self) -> None:
         state = {"schedule": self.schedule.state(), "metrics": self._metrics.state(), "seconds": self._seconds}
-        checkpoint, weights = packed_arrays(state), self.schedule.agents[0].weights
+        checkpoint = packed_arrays(state)
+        weights = self.schedule.agents[0].weights
         with saving(self.run.path, Save.of(checkpoint, weights, self.schedule.steps, self.schedule.episodes)):
             write_atomically(self.run.checkpoint, checkpoint)
             self._task.save_policy(weights)
@@ -96,8 +98,9 @@ class Trainer:
         row = {
             name: None if math.isnan(value) else value for name, value in self._metrics.latest(self._seconds).items()
         }
-        for agent in (agent for agent in self.schedule.agents if not agent.updates):
-            logging.getLogger(__name__).info("The %s made no update: the run was too short for it.", agent.name)
+        for agent in self.schedule.agents:
+            if not agent.updates:
+                logging.getLogger(__name__).info("The %s made no update: the run was too short for it.", agent.name)
         result = {"training": row, **self._task.judge()}
         if "success" not in result["starts"]["train"]:  # an environment need not know success
             row["success"] = None

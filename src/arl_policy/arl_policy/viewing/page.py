@@ -10,8 +10,8 @@ import numpy as np
 import viser
 from viser.transforms import SO3
 
-from arl_policy.viewing.clips import Clip
-from arl_policy.viewing.stage import NEAREST_COLOUR, Stage
+from arl_policy.viewing.animations import Animation
+from arl_policy.viewing.render_scene import NEAREST_COLOUR, RenderScene
 
 FRAME_SECONDS = 0.05
 
@@ -19,19 +19,21 @@ FRAME_SECONDS = 0.05
 class Page:
     """Users' text goes only into inputs and lists, which show it as it is; never into Markdown."""
 
-    def __init__(self, stage: Stage, title: str, clips: Sequence[Clip], port: int) -> None:
-        self._stage, self._drawing = stage, threading.Lock()
-        self._clips = {f"{number}. {clip.title}": clip for number, clip in enumerate(clips)}
+    def __init__(self, render_scene: RenderScene, title: str, animations: Sequence[Animation], port: int) -> None:
+        self._render_scene = render_scene
+        self._drawing = threading.Lock()
+        self._animations = {f"{number}. {animation.title}": animation for number, animation in enumerate(animations)}
         with contextlib.redirect_stdout(io.StringIO()):  # its banner
             self.server = server = viser.ViserServer(host="127.0.0.1", port=port, label="arl view", verbose=False)
-        server.gui.configure_theme(
-            show_share_button=False, show_logo=False, control_width="large"
-        )  # sharing is a public relay
-        server.initial_camera.look_at = stage.scene.fixed.centre
-        server.initial_camera.position = np.add(stage.scene.fixed.centre, (0.7, 0.9, 0.6))
+        # Sharing would go through a public relay.
+        server.gui.configure_theme(show_share_button=False, show_logo=False, control_width="large")
+        server.initial_camera.look_at = render_scene.scene.fixed.centre
+        server.initial_camera.position = np.add(render_scene.scene.fixed.centre, (0.7, 0.9, 0.6))
         server.scene.add_grid("/floor", 3, 3, cell_size=0.1)
-        self._frames = {solid.frame: server.scene.add_frame(f"/frame{solid.frame}", False) for solid in stage.solids}
-        for number, (frame, mesh, colour) in enumerate(stage.solids):
+        self._frames = {
+            solid.frame: server.scene.add_frame(f"/frame{solid.frame}", False) for solid in render_scene.solids
+        }
+        for number, (frame, mesh, colour) in enumerate(render_scene.solids):
             server.scene.add_mesh_simple(
                 f"/frame{frame}/{number}", mesh.vertices, mesh.faces, color=colour, side="double", flat_shading=True
             )
@@ -39,7 +41,7 @@ class Page:
         self._lines: list[viser.LineSegmentsHandle] = []
 
         server.gui.add_text("Source", title, disabled=True, multiline=True)
-        self.episode = server.gui.add_dropdown("Episode", list(self._clips))
+        self.episode = server.gui.add_dropdown("Episode", list(self._animations))
         self.time = server.gui.add_slider("Time", 0, 1, 1, 0)
         self.playing = server.gui.add_checkbox("Play", True)
         self.caption = server.gui.add_text("Closest", "", disabled=True, multiline=True)
@@ -54,7 +56,7 @@ class Page:
         return f"http://127.0.0.1:{self.server.get_port()}"
 
     def _choose(self) -> None:
-        clip = self._clips[self.episode.value]
+        animation = self._animations[self.episode.value]
         with self._drawing:
             for line in self._lines:
                 line.remove()
@@ -62,26 +64,25 @@ class Page:
                 self.server.scene.add_line_segments(
                     f"/path{k}", np.stack([path[:-1], path[1:]], 1), colour, thickness=0.003
                 )
-                for k, (path, colour) in enumerate(self._stage.paths(clip))
+                for k, (path, colour) in enumerate(self._render_scene.paths(animation))
                 if len(path) > 1
             ]
-        self.time.max, self.time.value = max(1, len(clip.poses) - 1), 0
+        self.time.max = max(1, len(animation.joints) - 1)
+        self.time.value = 0
         self._draw()
 
     def _draw(self, by_hand: bool = False) -> None:
         if by_hand:
             self.playing.value = False
-        clip = self._clips[self.episode.value]
+        animation = self._animations[self.episode.value]
         with self._drawing, self.server.atomic():
-            moment = self._stage.moment(clip, min(int(self.time.value), len(clip.poses) - 1))
+            frame = self._render_scene.frame_at(animation, min(int(self.time.value), len(animation.joints) - 1))
             for number, handle in self._frames.items():
-                handle.wxyz, handle.position = (
-                    SO3.from_matrix(moment.frames[number, :, :3]).wxyz,
-                    moment.frames[number, :, 3],
-                )
-            for ball, point in zip(self._closest, moment.closest, strict=True):
+                handle.wxyz = SO3.from_matrix(frame.poses[number, :, :3]).wxyz
+                handle.position = frame.poses[number, :, 3]
+            for ball, point in zip(self._closest, frame.closest, strict=True):
                 ball.position = point
-            self.caption.value = moment.caption
+            self.caption.value = frame.caption
 
     def serve(self) -> None:
         """Play until a signal comes."""

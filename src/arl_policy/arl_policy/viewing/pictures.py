@@ -8,8 +8,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from arl_common.jit import kernel
 from arl_common.process import printable
-from arl_policy.viewing.clips import Clip
-from arl_policy.viewing.stage import NEAREST_COLOUR, Stage
+from arl_policy.viewing.animations import Animation
+from arl_policy.viewing.render_scene import NEAREST_COLOUR, RenderScene
 from rade_sim.collision.kernels.kinematics import FLANGE
 
 WIDTH, HEIGHT, OVERSAMPLING = 480, 360, 2
@@ -46,65 +46,72 @@ def _fill(triangles: np.ndarray, colours: np.ndarray, depths: np.ndarray, image:
 class Camera:
     """A parallel view from in front of the robot, a little to one side and above, that takes in `points`."""
 
-    def __init__(self, stage: Stage, points: np.ndarray, border: float) -> None:
-        self._stage, (x, y, _) = stage, stage.scene.fixed.centre
+    def __init__(self, render_scene: RenderScene, points: np.ndarray, border: float) -> None:
+        self._render_scene = render_scene
+        x, y, _ = render_scene.scene.fixed.centre
         heading, pitch = np.arctan2(y, x) + np.radians(235), np.radians(20)
         ahead = np.array([np.cos(heading) * np.cos(pitch), np.sin(heading) * np.cos(pitch), -np.sin(pitch)])
         right = np.array([np.sin(heading), -np.cos(heading), 0])
         self._axes = np.array([right, np.cross(ahead, right), ahead])
-        seen, size = points @ self._axes.T, np.array([WIDTH, HEIGHT, 0]) * OVERSAMPLING
+        seen = points @ self._axes.T
+        size = np.array([WIDTH, HEIGHT, 0]) * OVERSAMPLING
         self._scale = (size[:2] / (np.ptp(seen, axis=0)[:2] + 2 * border)).min()
         self._shift = size / 2 - self._scale * (seen.min(0) + seen.max(0)) / 2
 
     def _project(self, points: np.ndarray) -> np.ndarray:
         return points @ self._axes.T * self._scale + self._shift
 
-    def picture(self, clip: Clip, index: int) -> Image.Image:
+    def picture(self, animation: Animation, index: int) -> Image.Image:
         """Draw a frame, with the paths so far, the closest points and the captions."""
-        moment, shape = self._stage.moment(clip, index), (HEIGHT * OVERSAMPLING, WIDTH * OVERSAMPLING)
+        frame = self._render_scene.frame_at(animation, index)
+        shape = (HEIGHT * OVERSAMPLING, WIDTH * OVERSAMPLING)
         pixels, depths = np.full((*shape, 3), 255, np.uint8), np.full(shape, np.inf)
-        for frame, mesh, colour in self._stage.solids:
-            rotation, origin = moment.frames[frame][:, :3], moment.frames[frame][:, 3]
+        for body, mesh, colour in self._render_scene.solids:
+            rotation, origin = frame.poses[body][:, :3], frame.poses[body][:, 3]
             shades = 0.5 + 0.5 * np.abs(mesh.face_normals @ (self._axes @ rotation).T @ _LIGHT)
             corners = self._project(mesh.vertices @ rotation.T + origin)[mesh.faces]
             _fill(corners, np.outer(shades.clip(0, 1), colour).astype(np.uint8), depths, pixels)
         image = Image.fromarray(pixels)
         draw = ImageDraw.Draw(image)
-        for (path, colour), first in zip(self._stage.paths(clip), (0, clip.hand_over), strict=True):
+        for (path, colour), first in zip(self._render_scene.paths(animation), (0, animation.hand_over), strict=True):
             draw.line(
                 self._project(path[: max(0, index - first + 1)])[:, :2].ravel().tolist(), colour, 2 * OVERSAMPLING
             )
-        for x, y, _ in self._project(moment.closest):
+        for x, y, _ in self._project(frame.closest):
             draw.circle((x, y), 2.5 * OVERSAMPLING, NEAREST_COLOUR, "black")
-        font, caption = ImageFont.load_default(12 * OVERSAMPLING), f"{printable(clip.title)}\n{moment.caption}"
+        font = ImageFont.load_default(12 * OVERSAMPLING)
+        caption = f"{printable(animation.title)}\n{frame.caption}"
         draw.text((12, 8), caption, "black", font, stroke_width=OVERSAMPLING, stroke_fill="white")
         return image.reduce(OVERSAMPLING)
 
 
-def close_up(stage: Stage, clip: Clip) -> bytes:
-    """Return a PNG of the two objects in a clip's first frame."""
-    frames = stage.moment(clip, 0).frames
+def close_up(render_scene: RenderScene, animation: Animation) -> bytes:
+    """Return a PNG of the two objects in an animation's first frame."""
+    flange = render_scene.frame_at(animation, 0).poses[FLANGE]
     carried = [
-        solid.mesh.bounds @ frames[FLANGE][:, :3].T + frames[FLANGE][:, 3]
-        for solid in stage.solids
-        if solid.frame == FLANGE
+        solid.mesh.bounds @ flange[:, :3].T + flange[:, 3] for solid in render_scene.solids if solid.frame == FLANGE
     ]
-    fixed = [solid.mesh.bounds for solid in stage.solids if solid.frame > FLANGE]
-    Camera(stage, np.vstack(carried + fixed), 0.06).picture(clip, 0).quantize(64, Image.Quantize.FASTOCTREE).save(
-        file := io.BytesIO(), "PNG"
-    )
+    fixed = [solid.mesh.bounds for solid in render_scene.solids if solid.frame > FLANGE]
+    picture = Camera(render_scene, np.vstack(carried + fixed), 0.06).picture(animation, 0)
+    file = io.BytesIO()
+    picture.quantize(64, Image.Quantize.FASTOCTREE).save(file, "PNG")
     return file.getvalue()
 
 
-def animation(stage: Stage, clips: Sequence[Clip], progress: Callable[[float], None] = lambda share: None) -> bytes:
-    """Return a GIF of the clips, one after another."""
-    paths = [path for clip in clips for path, _ in stage.paths(clip)]
-    camera, pictures, durations = Camera(stage, np.vstack([*paths, stage.scene.fixed.centre]), 0.2), [], []
-    for number, clip in enumerate(clips):
-        progress(number / len(clips))
+def animated_gif(
+    render_scene: RenderScene, animations: Sequence[Animation], progress: Callable[[float], None] = lambda share: None
+) -> bytes:
+    """Return a GIF of the animations, one after another."""
+    paths = [path for animation in animations for path, _ in render_scene.paths(animation)]
+    camera = Camera(render_scene, np.vstack([*paths, render_scene.scene.fixed.centre]), 0.2)
+    pictures, durations = [], []
+    for number, animation in enumerate(animations):
+        progress(number / len(animations))
         pictures += [
-            camera.picture(clip, index).quantize(64, Image.Quantize.FASTOCTREE) for index in range(len(clip.poses))
+            camera.picture(animation, index).quantize(64, Image.Quantize.FASTOCTREE)
+            for index in range(len(animation.joints))
         ]
-        durations += [FRAME_MILLISECONDS] * (len(clip.poses) - 1) + [LAST_MILLISECONDS]
-    pictures[0].save(file := io.BytesIO(), "GIF", save_all=True, append_images=pictures[1:], duration=durations, loop=0)
+        durations += [FRAME_MILLISECONDS] * (len(animation.joints) - 1) + [LAST_MILLISECONDS]
+    file = io.BytesIO()
+    pictures[0].save(file, "GIF", save_all=True, append_images=pictures[1:], duration=durations, loop=0)
     return file.getvalue()

@@ -70,7 +70,8 @@ class GymWorlds(TurnRunner[Experience]):
                 self._reset(world, start)
 
     def _make_move(self, request: EpisodeRequest, worlds: np.ndarray) -> Experience:
-        before, by_adversary = self._observations.take(worlds, 0), request.role == ADVERSARY
+        before = self._observations.take(worlds, 0)
+        by_adversary = request.role == ADVERSARY
         actions, rival = self._ask(request, before)
         if rival is not None:
             made = (actions + self._push * rival).clip(-1, 1)

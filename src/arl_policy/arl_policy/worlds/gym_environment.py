@@ -27,7 +27,8 @@ def flat_observation(space: Space[Any], observation: Any) -> np.ndarray:
         raise InputError(f"the observation does not fit observation_space ({_described(error)})") from None
     if observation is None:
         raise InputError("the observation is None")
-    if flat.size != (size := space.shape[0] if vector and space.shape else gymnasium.spaces.flatdim(space)):
+    size = space.shape[0] if vector and space.shape else gymnasium.spaces.flatdim(space)
+    if flat.size != size:
         raise InputError(f"the observation should have {size} values, but has {flat.size}")
     return flat
 
@@ -95,7 +96,8 @@ class Environment:
 
     def _offered(self, attribute: str, shape: tuple[int | None, ...], wanted: str) -> np.ndarray | None:
         """Return an optional attribute as an array of `shape`, in which None is any length. An empty one is None."""
-        if (value := getattr(self._inner, attribute, None)) is None:
+        value = getattr(self._inner, attribute, None)
+        if value is None:
             return None
         try:
             array = np.asarray(value, float)
@@ -140,7 +142,8 @@ class Environment:
         try:
             if "seed" not in self._reset_takes:
                 self._inner.np_random = np.random.default_rng(seed)
-                if callable(old_seed := getattr(self._inner, "seed", None)):
+                old_seed = getattr(self._inner, "seed", None)
+                if callable(old_seed):
                     old_seed(seed)
             result: Any = self._env.reset(**{keyword: given[keyword] for keyword in self._reset_takes})
         except Exception as error:
@@ -157,7 +160,8 @@ class Environment:
             raise self._raised("step", error) from error
         if not isinstance(result, _SEQUENCES) or len(result) not in (4, 5):
             raise self._fault("step should return (observation, reward, terminated, truncated, info)")
-        observation, reward = self._observed("step", result[0], result[-1]), self._number("reward", result[1])
+        observation = self._observed("step", result[0], result[-1])
+        reward = self._number("reward", result[1])
         terminated = self._flag("terminated", result[2])
         if len(result) == 5:
             truncated = self._flag("truncated", result[3])
@@ -179,9 +183,9 @@ class Environment:
             return ()
         if "state" not in self.info:
             raise InputError("env: it has starts, so the info of reset and of step must have the key 'state'")
-        if (state := np.asarray(self.info["state"]).ravel()).size != (
-            width := self.starts.shape[1]
-        ) or state.dtype.kind in "OU":
+        state = np.asarray(self.info["state"]).ravel()
+        width = self.starts.shape[1]
+        if state.size != width or state.dtype.kind in "OU":
             raise self._fault(f"info['state'] should be {width} numbers, as a start is")
         return state
 

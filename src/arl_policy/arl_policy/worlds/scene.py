@@ -52,9 +52,9 @@ def experience_of(step: Transitions) -> Experience:
 
 def training_actor(role: int, rules: Rules, settings: "Settings") -> Actor:
     """Return the actor that explores for `role` in a run."""
-    network = actor_network(rules.observer.size, 7, settings.hidden)
-    step = rules.max_delta if role == PROTAGONIST else rules.adversary_max_delta
-    return Actor(role, network, step, settings.seed, sampled=True)
+    network = actor_network(rules.observer.size, JOINT_COUNT, settings.hidden)
+    max_delta = rules.max_delta if role == PROTAGONIST else rules.adversary_max_delta
+    return Actor(role, network, max_delta, settings.seed, sampled=True)
 
 
 class LocalWorlds:

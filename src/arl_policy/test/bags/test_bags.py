@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import json
 import shutil
 import signal
@@ -19,7 +20,7 @@ from rosbags.rosbag2 import CompressionFormat, CompressionMode, Reader, StorageP
 
 from arl_common.errors import InputError
 from arl_common.inputs import yaml_text
-from arl_policy.bags.definitions import JOINT_STATE, STRING, typestore
+from arl_policy.bags.definitions import JOINT_STATE, STRING
 from arl_policy.bags.recording import read_recording
 from arl_policy.bags.scoring import compare_policy, score
 from arl_policy.bags.writer import BagWriter
@@ -31,11 +32,18 @@ TRIALS = Path(__file__).parents[4] / "test" / "fixtures" / "trials"  # four reco
 HOSTILE = "<script>alert(1)</script>|=cmd\x1b[2J"
 
 
+@functools.cache
+def stored_types():
+    """The definitions of format 1, as the stored bag itself has them."""
+    with AnyReader([TRIALS / "bag"]) as reader:
+        return reader.typestore
+
+
 @pytest.fixture(scope="module")
 def messages():
     with Reader(TRIALS / "bag") as reader:
         return [
-            (c.topic, c.msgtype, time, typestore().deserialize_cdr(data, c.msgtype))
+            (c.topic, c.msgtype, time, stored_types().deserialize_cdr(data, c.msgtype))
             for c, time, data in reader.messages()
         ]
 
@@ -47,16 +55,16 @@ def write(path, messages, plugin=StoragePlugin.MCAP, version=9, mode=None):
     with writer:
         for topic, kind, time, message in messages:
             if topic not in connections:
-                connections[topic] = writer.add_connection(topic, kind, typestore=typestore())
-            writer.write(connections[topic], time, typestore().serialize_cdr(message, kind))
+                connections[topic] = writer.add_connection(topic, kind, typestore=stored_types())
+            writer.write(connections[topic], time, stored_types().serialize_cdr(message, kind))
     return path
 
 
 def write_with_ours(path, messages):
     writer, channels = BagWriter(path), {}
     for number, (topic, kind, time, message) in enumerate(messages):
-        channels[topic] = channels.get(topic) or writer.add_topic(topic, kind, typestore())
-        writer.write(channels[topic], time, bytes(typestore().serialize_cdr(message, kind)))
+        channels[topic] = channels.get(topic) or writer.add_topic(topic, kind, stored_types())
+        writer.write(channels[topic], time, bytes(stored_types().serialize_cdr(message, kind)))
         if number % 50 == 0:
             writer.flush()
     writer.close()
@@ -199,6 +207,27 @@ def test_it_says_where_the_recording_disagrees_with_the_joint_states(tmp_path, m
     ]
     assert episodes[2].notes["tracking_error"] > 0.2
     assert episodes[2].contact == ("held object", "fixed object")
+
+
+@pytest.mark.parametrize("results_late", [False, True])
+def test_a_move_of_no_length_in_format_1_is_a_refused_one(tmp_path, messages, results_late):
+    moves, results = "arl_interfaces/msg/Moves", "arl_interfaces/msg/MoveResults"
+    scored = score(read_recording(TRIALS))
+    before, third = scored.turns[1].exchanges[2:4]
+
+    def refuse(move):
+        return dataclasses.replace(move, targets=before.result.joints) if move.step == third.move.step else move
+
+    def stay(result):
+        return dataclasses.replace(result, joints=before.result.joints, stamp=before.result.stamp)
+
+    changed = edited(messages, moves, refuse)
+    changed = edited(changed, results, lambda result: stay(result) if result.step == third.move.step else result)
+    if results_late:  # a recorder keeps no order between topics
+        changed.sort(key=lambda message: message[1] == results)
+    episodes = score(read_recording(write(tmp_path / "refused", changed))).episodes
+    assert [episode.outcome for episode in episodes] == ["success", "blocked", "success", "success"]
+    np.testing.assert_array_equal(episodes[1].path, scored.episodes[1].path[:3])
 
 
 def test_another_policy_is_replayed_on_the_recorded_poses(tmp_path, trained):

@@ -252,7 +252,7 @@ def test_teach_refuses_a_start_too_near_a_limit_for_an_arm_to_be_driven_there(tm
 
     path, limit = Path(shutil.copy(PACKAGED["s_hook"], tmp_path)), scene.robot.arm.driven_limits[6]
     pose = np.array([[0, 0.45, 0, -1.0, 0, 1.69, limit + 0.001]])
-    monkeypatch.setattr(teach, "live_pose", lambda *_: pose)
+    monkeypatch.setattr(teach, "live_joints", lambda *_: pose)
     with pytest.raises(InputError, match=r"not saved: .* A7 is beyond its limit .* turn that joint back"):
         teach.main({"scene": str(path)})
     assert path.read_bytes() == PACKAGED["s_hook"].read_bytes()

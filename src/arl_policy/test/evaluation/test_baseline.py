@@ -40,7 +40,7 @@ def test_a_planner_that_crashes_is_named_and_its_caller_lives(scene):
         PlannerProcess("ompl", scene, idle=kill).plan(*scene.find_starts("train")[:2], 0.005)
     with pytest.raises(InputError, match="planner: should be one of auto, moveit, ompl"):
         choose_planner("rrt")
-    assert choose_planner() == ("moveit" if find_spec("moveit") else "ompl")
+    assert choose_planner() == "ompl"
 
 
 @pytest.mark.skipif(not find_spec("moveit"), reason="moveit_py is not installed")

@@ -192,7 +192,7 @@ def test_an_update_is_traced_again_for_a_changed_constant_but_not_for_another_se
 @pytest.mark.parametrize(
     ("name", "wrong"),
     [
-        ("gradients.BETAS", (0.8, 0.999)),
+        ("gradients.ADAM_BETAS", (0.8, 0.999)),
         ("networks.LOG_STD_RANGE", (-20.0, 0.0)),
         ("learners.sac.standard_normal", lambda uniform: uniform),
         ("learners.sac.TORCH", gradients.TORCH._replace(minimum=torch.maximum)),

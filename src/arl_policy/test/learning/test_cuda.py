@@ -6,7 +6,7 @@ import torch
 
 from arl_policy.api import train
 from arl_policy.curriculum.schedule import learner_of
-from arl_policy.learning.settings import LEARNERS
+from arl_policy.learning.settings import LEARNERS, ON_POLICY
 from arl_policy.runs.settings import resolve
 from arl_policy.runs.storage import read_arrays, read_json
 from arl_policy.worlds.gym import Environment
@@ -17,8 +17,8 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch fin
 @pytest.mark.parametrize("compile", [True, False], ids=["compiled", "uncompiled"])
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_updates_on_the_gpu_are_those_on_the_processor(learner, compile):
-    given = {"env": "Maze-v0", "learner": learner, "worlds": 256, "warmup": 1, "updates_per_step": 1 / 64}
-    given |= {"rollout": 256, "epochs": 2}
+    given = {"env": "Maze-v0", "learner": learner, "worlds": 256}
+    given |= {"rollout": 256, "epochs": 2} if learner in ON_POLICY else {"warmup": 1, "updates_per_step": 1 / 64}
     changes, reports = [], []
     for own in ({"device": "cuda", "compile": compile}, {"compile": False}):
         settings, rng = resolve(given | own), np.random.default_rng(0)

@@ -78,7 +78,7 @@ def test_the_compiled_updates_match_plain_torch(name, count, delay):
     for update in range(1, 5):
         store(1, True)
         agent.learn()
-        rows, weights, chance = (torch.tensor(x).double() for x in (agent._rows, agent._weights, agent._chance))
+        rows, weights, chance = (torch.tensor(x).double() for x in (agent._rows, agent._weights, agent._noise))
         seen, actions, following, rewards, done = rows.split([2, 2, 2, 1, 1], 1)
         with torch.no_grad():
             noise = (0.2 * standard_normal(chance)[0]).clip(-0.5, 0.5) * (name == "td3")
@@ -191,7 +191,7 @@ def test_advantages_follow_each_world_and_bootstrap_only_at_time_outs():
         for world, error, value in zip(worlds, errors, agent.value(seen), strict=True):
             kept[world].append((error, value))
     agent.store(seen, np.zeros((1, 2)), following, rewards, terminal, np.array([0]), False)  # not its phase
-    returns = agent._prepared(np.concatenate(agent._rows), np.concatenate(agent._forebears))[:, -1]
+    returns = agent._prepared(np.concatenate(agent._rows), np.concatenate(agent._previous))[:, -1]
     expected = [
         kept[world][move][1]
         + sum((settings.gamma * settings.gae) ** k * e for k, (e, _) in enumerate(kept[world][move:]))
@@ -218,15 +218,15 @@ def test_every_learner_learns_the_maze_from_its_training_starts(tmp_path, learne
 @pytest.mark.parametrize(
     "given",
     [
-        {"learner": "td3", "replay": "per_w"},
+        {"learner": "td3", "replay": "per_w", "warmup": 200},
         {"learner": "ppo", "rollout": 900},
-        {"adversary": "rarl"},
-        {"adversary": "frontier", "archive": True},
+        {"adversary": "rarl", "warmup": 200},
+        {"adversary": "frontier", "archive": True, "warmup": 200},
     ],
     ids=str,
 )
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path, learned, given):
-    given = MAZE | {"warmup": 200} | given
+    given = MAZE | given
     train(out=tmp_path / "whole", episodes=80, **given)
     train(resume=train(out=tmp_path / "halves", episodes=36, **given).path, episodes=80)
     assert learned(tmp_path / "halves") == learned(tmp_path / "whole")
@@ -244,15 +244,11 @@ def test_init_keeps_an_environments_settings_and_obeys_new_ones(tmp_path):
 
 @pytest.mark.parametrize("learner", ["sac", "td3", "trpo"])
 def test_a_shared_critic_is_one_network_that_tells_the_agents_apart(tmp_path, learner):
-    given = {
-        "shared_critic": True,
-        "compile": False,
-        "warmup": 30,
-        "updates_per_step": 0.05,
-        "rollout": 64,
-        "adversary_rollout": 64,
-        "epochs": 1,
-    }
+    given = {"shared_critic": True, "compile": False}
+    if learner == "trpo":
+        given |= {"rollout": 64, "adversary_rollout": 64, "epochs": 1}
+    else:
+        given |= {"warmup": 30, "updates_per_step": 0.05}
     trainer = Trainer(Run.prepare(MAZE | given | {"learner": learner, "episodes": 32, "out": tmp_path}))
     trainer.train()
     protagonist, adversary = trainer.schedule.agents

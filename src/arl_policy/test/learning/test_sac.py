@@ -106,7 +106,7 @@ def test_updates_match_plain_torch_to_rounding(size, settings):
     plain, learner = PlainSac(agent, resolve(settings)), agent.learner
     for _ in range(4):
         one_update(agent)
-        rows, weights, chance = (torch.tensor(x).double() for x in (agent._rows, agent._weights, agent._chance))
+        rows, weights, chance = (torch.tensor(x).double() for x in (agent._rows, agent._weights, agent._noise))
         scores = plain.update(rows, weights, standard_normal(chance))
         np.testing.assert_allclose(agent._scores, scores, atol=1e-4)
         tensors = agent.tensors

@@ -26,7 +26,6 @@ SMALL_THESIS = {
     "adversary_step": 0.05,
     "warmup": 20,
     "buffer": 150,
-    "beta_episodes": 300,
 }
 
 
@@ -54,7 +53,11 @@ def test_unseen_starts_have_no_effect_on_training(tmp_path, learned, scene):
 
 @pytest.mark.parametrize(
     "given",
-    [SMALL_DEFAULT, *(SMALL_THESIS | {"replay": replay} for replay in ("uniform", "aber_w", "per_rank_w"))],
+    [
+        SMALL_DEFAULT,
+        SMALL_THESIS,
+        *(SMALL_THESIS | {"replay": replay, "beta_episodes": 300} for replay in ("aber_w", "per_rank_w")),
+    ],
     ids=["default", "uniform", "aber_w", "per_rank_w"],
 )
 def test_200_episodes_equal_100_and_a_resumed_100(tmp_path, learned, given):

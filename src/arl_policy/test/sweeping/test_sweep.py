@@ -9,10 +9,10 @@ from pathlib import Path
 
 import psutil
 import pytest
-from arl_policy.cli import sweep as command
 from distributed import Client
 
 from arl_common.errors import InputError
+from arl_policy.cli import sweep as command
 from arl_policy.runs.folder import Run
 from arl_policy.runs.settings import SWEEPS
 from arl_policy.sweeping.plan import plan
@@ -129,8 +129,8 @@ def test_ctrl_c_at_the_terminal_saves_the_run_under_way_and_prints_no_traceback(
     words = ["--preset", "thesis-sac", "--episodes", "100000000", "--save-seconds", "9999", "--seeds", "2"]
     options = {"cwd": tmp_path, "stderr": subprocess.PIPE, "start_new_session": True}
     (tmp_path / "patient.py").write_text(
-        "from arl_policy import cli\nif __name__ == '__main__':\n"
-        " from arl_policy.sweeping import cluster\n cluster.SAVING_SECONDS = 100\n raise SystemExit(cli.main())"
+        "from arl_policy.cli.main import main\nif __name__ == '__main__':\n"
+        " from arl_policy.sweeping import cluster\n cluster.SAVING_SECONDS = 100\n raise SystemExit(main())"
     )
     with running("patient", "sweep", *words, "--workers", 1, **options) as sweep:
         until(lambda: list(tmp_path.rglob("tensorboard")))

@@ -6,13 +6,13 @@ import json
 import gymnasium
 import numpy as np
 import pytest
-from arl_policy.cli import eval as eval_command
-from arl_policy.cli import sweep as sweep_command
 from gymnasium.spaces import Box, Dict
 
 from arl_common.errors import InputError
 from arl_common.protocol import PROTAGONIST, EpisodeRequest
 from arl_policy.api import load_policy, train
+from arl_policy.cli import eval as eval_command
+from arl_policy.cli import sweep as sweep_command
 from arl_policy.runs.folder import Run
 from arl_policy.training.tasks import task_of
 from arl_policy.worlds.gym_environment import Environment

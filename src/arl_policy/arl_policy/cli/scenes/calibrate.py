@@ -13,29 +13,30 @@ from arl_policy.cli.scenes.editing import write_new_scene
 from rade_sim.planning.calibration import PRIOR, Calibration, Poses
 from rade_sim.scene.schema import load_scene
 
-WORST = {"touches": 0.0015, "starts": 0.008}  # metres by which a pose may miss after the fit
+WORST = {"touches": 0.0015, "starts": 0.008}  # metres by which a taught configuration may miss after the fit
 
 
 def main(given: dict[str, Any]) -> None:
-    """Fit, print the offsets and the residual, and write the new scene unless the poses contradict each other."""
-    scene, source = load_scene(given["scene"]), user_path(given["poses"])
-    poses = Poses.parse(read_yaml(source), source)
-    fit = (calibration := Calibration(scene, poses, source)).fit()
-    scales, rows = np.tile(np.repeat([1000, 180 / np.pi], 3), 2), []
+    """Fit, print the offsets and the residual, and write the new scene unless the taught joints disagree."""
+    scene = load_scene(given["scene"])
+    source = user_path(given["poses"])
+    taught = Poses.parse(read_yaml(source), source)
+    calibration = Calibration(scene, taught, source)
+    fit = calibration.fit()
+    scales = np.tile(np.repeat([1000, 180 / np.pi], 3), 2)  # to millimetres and degrees
     cells = [
         f"{value:.2f} ± {error:.2f}" for value, error in zip(fit.offsets * scales, fit.deviations * scales, strict=True)
     ]
-    for k, label in enumerate(
-        f"{part}, {how}" for part in ("Fixed object", "Grasp") for how in ("shift (mm)", "turn (degrees)")
-    ):
-        rows.append([label, *cells[3 * k : 3 * k + 3]])
+    labels = [f"{part}, {how}" for part in ("Fixed object", "Grasp") for how in ("shift (mm)", "turn (degrees)")]
+    rows = [[label, *cells[3 * k : 3 * k + 3]] for k, label in enumerate(labels)]
     print(Table("", ["", "x", "y", "z"], rows).text())
     before, after = (1000 * np.sqrt(np.mean(misses**2)) for misses in (fit.before, fit.after))
     print(f"Residual: {after:.2f} mm RMS over {len(fit.after)} poses; it was {before:.2f} mm.")
     if (fit.deviations[:6] > PRIOR[:6] / 2).any():
         print("The poses leave part of the fixed object's pose open. Touch it at more places, from more sides.")
-    places = [(name, k) for name, values in poses for k in range(len(values))]
-    name, k = places[worst := int(np.argmax(np.abs(fit.after) / [WORST[name] for name, _ in places]))]
+    places = [(name, k) for name, values in taught for k in range(len(values))]
+    worst = int(np.argmax(np.abs(fit.after) / [WORST[name] for name, _ in places]))
+    name, k = places[worst]
     if abs(fit.after[worst]) > WORST[name]:
         raise InputError(f"{source}: {name}[{k}] misses by {abs(fit.after[worst]) * 1000:.1f} mm; no scene was written")
     out = user_path(given.get("out") or f"{user_path(given['scene']).stem}-calibrated.yaml")

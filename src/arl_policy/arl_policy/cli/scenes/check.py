@@ -14,9 +14,9 @@ from arl_common.process import printable
 from arl_common.tables import Table
 from arl_common.terminal import progress_bar
 from arl_policy.runs.settings import DATA
-from arl_policy.viewing.clips import Clip
+from arl_policy.viewing.animations import Animation
 from arl_policy.viewing.pictures import close_up
-from arl_policy.viewing.stage import Stage
+from arl_policy.viewing.render_scene import RenderScene
 from rade_sim.planning.free_space import FreeSpace, PlanningError
 from rade_sim.planning.planners import OmplPlanner, choose_planner
 from rade_sim.planning.starts import APART
@@ -34,52 +34,60 @@ class Checker:
     """Judges starts one after another. A planner may end its way out at a start that is known to have one."""
 
     def __init__(self, rules: Rules) -> None:
-        self._rules, self._space = rules, FreeSpace(rules.scene)
-        self._planner, self._escapable = OmplPlanner(rules.scene, PLANNER_SECONDS), np.empty((0, 7))
+        self._rules = rules
+        self._space = FreeSpace(rules.scene)
+        self._planner = OmplPlanner(rules.scene, PLANNER_SECONDS)
+        self._escapable = np.empty((0, 7))
         self._train = rules.scene.find_starts("train")
 
-    def judge(self, name: str, pose: np.ndarray) -> dict[str, Any]:
-        """Return the start's clearance, the share of pulls that free it, and what is wrong with it."""
+    def judge(self, name: str, start: np.ndarray) -> dict[str, Any]:
+        """Return a start's (7,) clearance in metres, the share of pulls that free it, and what is wrong with it."""
         scene, geometry = self._rules.scene, self._rules.geometry
         verdict: dict[str, Any] = {
-            "clearance": max(0.0, float(geometry.nearest(pose[None]).clearances[0])),
+            "clearance": max(0.0, float(geometry.nearest(start[None]).clearances[0])),
             "free_share": None,
         }
-        if problem := self._rules.start_problem(pose[None]):
+        if problem := self._rules.start_problem(start[None]):
             return verdict | {"problems": [problem[1]]}
-        share, problems = float(free_shares(scene, pose[None])[0]), []
+        share = float(free_shares(scene, start[None])[0])
+        problems = []
         if share >= ENTANGLED:
             problems.append(f"not entangled: {share:.0%} of straight pulls free it")
-        if name != "train" and np.abs(self._train - pose).max(1).min() < APART:
+        if name != "train" and np.abs(self._train - start).max(1).min() < APART:
             problems.append(f"within {APART} rad of a training start")
         try:
-            self._escape(pose)
+            self._escape(start)
         except PlanningError as error:
             problems.append(f"not escapable: {error}")
         return verdict | {"free_share": share, "problems": problems}
 
-    def _escape(self, pose: np.ndarray) -> None:
-        nearest = self._escapable[np.linalg.norm(self._escapable - pose, axis=1).argsort()[:NEIGHBOURS]]
-        if all(self._space.objection(np.array([pose, known]), Margins(0.001)) for known in nearest):
-            self._space.escape(self._planner, pose)
-        self._escapable = np.vstack([self._escapable, pose])
+    def _escape(self, start: np.ndarray) -> None:
+        nearest = self._escapable[np.linalg.norm(self._escapable - start, axis=1).argsort()[:NEIGHBOURS]]
+        if all(self._space.objection(np.array([start, known]), Margins(0.001)) for known in nearest):
+            self._space.escape(self._planner, start)
+        self._escapable = np.vstack([self._escapable, start])
 
 
 def main(given: dict[str, Any]) -> int:
     """Print a verdict for each set and each bad start, write the page of pictures, and fail if any start is bad."""
-    scene, verdicts, pictures = load_scene(given["scene"]), list[dict[str, Any]](), []
-    choose_planner("ompl")
+    scene = load_scene(given["scene"])
+    choose_planner("ompl")  # raises if it is not installed
     page = user_path(given.get("out") or f"{user_path(given['scene']).stem}-starts.html")
     if page.suffix.lower() != ".html":
         raise InputError(f"--out: {page} should end in .html")
     names = [given["starts"]] if "starts" in given else list(scene.starts)
-    starts = [(name, k, pose) for name in names for k, pose in enumerate(scene.find_starts(name))]
-    checker, stage = Checker(Rules(scene, TaskSettings.of_an_arm())), Stage(scene)
+    starts = [(name, k, start) for name in names for k, start in enumerate(scene.find_starts(name))]
+    checker = Checker(Rules(scene, TaskSettings.of_an_arm()))
+    render_scene = RenderScene(scene)
+    verdicts: list[dict[str, Any]] = []
+    pictures = []
     with progress_bar("Checking", brief=True) as show:
-        for name, k, pose in starts:
+        for name, k, start in starts:
             show(len(verdicts) / len(starts))
-            verdicts.append({"set": name, "index": k, **checker.judge(name, pose)})
-            pictures.append(base64.b64encode(close_up(stage, Clip(f"{name} {k}", "", pose[None]))).decode())
+            verdicts.append({"set": name, "index": k, **checker.judge(name, start)})
+            pictures.append(
+                base64.b64encode(close_up(render_scene, Animation(f"{name} {k}", "", start[None]))).decode()
+            )
     template = jinja2.Template((DATA / "starts.html").read_text("utf-8"), autoescape=True, trim_blocks=True)
     write_atomically(page, template.render(name=scene.name, starts=zip(verdicts, pictures, strict=True)))
     bad = [verdict for verdict in verdicts if verdict["problems"]]
@@ -91,14 +99,12 @@ def main(given: dict[str, Any]) -> int:
         for verdict in bad:
             print(printable(f"{verdict['set']}[{verdict['index']}]: {'; '.join(verdict['problems'])}"))
         print(printable(f"Pictures: {page.absolute()}"))
-    return int(bool(bad))
+    return 1 if bad else 0
 
 
 def _row(name: str, verdicts: list[dict[str, Any]]) -> list[str]:
-    good, least = (
-        sum(not verdict["problems"] for verdict in verdicts),
-        min(verdict["clearance"] for verdict in verdicts),
-    )
+    good = sum(not verdict["problems"] for verdict in verdicts)
+    least = min(verdict["clearance"] for verdict in verdicts)
     return [
         name,
         f"{good} of {len(verdicts)}",

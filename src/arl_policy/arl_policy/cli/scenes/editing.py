@@ -23,8 +23,8 @@ def own_scene_file(name: str) -> Path:
     return user_path(name).resolve()
 
 
-def add_poses(path: Path, additions: dict[str, np.ndarray], under: str | None = None) -> None:
-    """Append to lists of poses, at the top of a file or `under` a key. Its comments and its other values stay."""
+def add_configurations(path: Path, additions: dict[str, np.ndarray], under: str | None = None) -> None:
+    """Append joints (n, 7) to named lists, at the top of a file or `under` a key. Comments and other values stay."""
     if path.exists() and not path.stat().st_mode & stat.S_IWUSR:
         raise InputError(f"{path}: is read-only")
     yaml = YAML()
@@ -34,13 +34,15 @@ def add_poses(path: Path, additions: dict[str, np.ndarray], under: str | None = 
     if under and not document.get(under):
         document[under] = {}
     lists = document[under] if under else document
-    for name, poses in additions.items():
+    for name, configurations in additions.items():
         if name in lists and sum(lists[name] is other for other in lists.values()) > 1:
             raise InputError(f"{path}: {name}: is an alias of another list, or has one; write each out")
-        for pose in poses.round(4).tolist():
-            lists.setdefault(name, []).append(row := CommentedSeq(pose))
+        for joints in configurations.round(4).tolist():
+            row = CommentedSeq(joints)
             row.fa.set_flow_style()
-    yaml.dump(document, text := io.StringIO())
+            lists.setdefault(name, []).append(row)
+    text = io.StringIO()
+    yaml.dump(document, text)
     write_atomically(path, text.getvalue())
 
 

@@ -20,18 +20,20 @@ FREE_MARGIN, LEAST_SUCCESS_DISTANCE = 0.15, 0.3  # metres; they are apart this m
 def _standing(flag: str, file: str, units: str | None, foot: tuple[float, ...]) -> tuple[dict[str, Any], np.ndarray]:
     """Return an object, as its file orients it, with the middle of its lowest side at `foot`; and its size."""
     mesh = Mesh.parse({"file": file, "units": units}, flag)
-    low, high = (points := corners(mesh)).min(0), points.max(0)
+    points = corners(mesh)
+    low, high = points.min(0), points.max(0)
     shift = np.subtract(foot, [*(low + high)[:2] / 2, low[2]])
     values = mesh.model_dump() | {"units": units or "m", "position": shift.round(5).tolist()}
     return {"shapes": [{"mesh": values}]}, high - low
 
 
 def main(given: dict[str, Any]) -> None:
-    """Write the scene."""
+    """Write a scene with the held object in the fingers, the fixed one on a table, and no starts."""
     path = user_path(given["name"] if given["name"].lower().endswith((".yaml", ".yml")) else f"{given['name']}.yaml")
     held, held_size = _standing("--held", given["held"], given.get("units"), IN_THE_FINGERS)
     fixed, size = _standing("--fixed", given["fixed"], given.get("units"), TABLE_TOP)
-    reference, (x, y, top) = load_scene(), TABLE_TOP
+    reference = load_scene()
+    x, y, top = TABLE_TOP
     table = {"centre": [x, y, top / 2], "size": [*(size[:2] + TABLE_MARGIN).round(3).tolist(), top]}
     apart = round(float(np.linalg.norm(size) + np.linalg.norm(held_size)) / 2 + FREE_MARGIN, 2)
     values = {

@@ -23,7 +23,7 @@ class State(NamedTuple):
     actor_mean: Tensor
     actor_square: Tensor
     actor_decays: Tensor
-    lagging_actor: Tensor
+    lagging_actor: Tensor  # the target actor
     log_noise: Tensor
     critics: Tensor
     critics_mean: Tensor
@@ -50,7 +50,8 @@ class Ddpg(OffPolicy):
     def initial(self, settings: LearningSettings, rng: np.random.Generator) -> State:
         """Return an untrained state."""
         actor, critics = self.actor.initial(rng), self.critics.initial(rng)
-        clock, log_noise = torch.ones(2, dtype=torch.float64), torch.full([self.action_size], math.log(settings.noise))
+        clock = torch.ones(2, dtype=torch.float64)
+        log_noise = torch.full([self.action_size], math.log(settings.noise))
         own = (*with_moments(actor), clock, torch.tensor(actor), log_noise)
         return State(*own, *with_moments(critics), clock.clone(), torch.tensor(critics))
 
@@ -60,16 +61,18 @@ class Ddpg(OffPolicy):
 
     def value(self, state: State, observations: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
         """Return the first critic's value of the policy's action."""
-        actor, critics = self.actor.layers(state.actor.numpy(force=True)), state.critics.numpy(force=True)
-        return self._value(NUMPY, actor, self.critics.layers(critics), observations)[0]
+        actor = self.actor.layers(state.actor.numpy(force=True))
+        critics = self.critics.layers(state.critics.numpy(force=True))
+        return self._value(NUMPY, actor, critics, observations)[0]
 
     @staticmethod
     def _value(ops: Ops, actor: Layers, critics: Layers, observations: Array) -> tuple[Array, Array]:
-        raw, first = forward(ops, actor, observations)[0], [(weights[:1], biases[:1]) for weights, biases in critics]
+        raw = forward(ops, actor, observations)[0]
+        first = [(weights[:1], biases[:1]) for weights, biases in critics]
         return q_values(ops, first, observations, ops.tanh(raw))[0], raw
 
     def target_actions(self, actions: Tensor, inputs: Inputs) -> Tensor:
-        """Return the next actions to value, given those of the lagging actor."""
+        """Return the next actions to value, given those of the target actor."""
         return actions
 
     def update_critics(self, state: State, inputs: Inputs) -> None:
@@ -93,9 +96,10 @@ class Ddpg(OffPolicy):
         adam(state.critics, state.critics_mean, state.critics_square, gradient, clock)
 
     def update(self, state: State, inputs: Inputs) -> None:
-        """Make one update in place: the critics, then the actor and the lagging copies of both."""
+        """Make one update in place: the critics, then the actor and the target copies of both."""
         self.update_critics(state, inputs)
-        observations, tau = self.columns(inputs.rows)[0], inputs.rates[2]
+        observations = self.columns(inputs.rows)[0]
+        tau = inputs.rates[2]
 
         def loss(actor: Layers) -> tuple[Tensor, tuple[()]]:
             values, raw = self._value(TORCH, actor, self.critics.layers(state.critics), observations)

@@ -20,13 +20,15 @@ class Npg(OnPolicy):
 
     def divergence(self, old: tuple[Tensor, Tensor], actor: Tensor, observations: Tensor) -> Tensor:
         """Return the mean KL divergence of `actor` from the Gaussians `old`. The tanh does not change it."""
-        (old_means, old_log_stds), (means, log_stds) = old, self.gaussian(actor, observations)
+        old_means, old_log_stds = old
+        means, log_stds = self.gaussian(actor, observations)
         spread = ((2 * old_log_stds).exp() + (means - old_means) ** 2) * (-2 * log_stds).exp()
         return (log_stds - old_log_stds + 0.5 * spread - 0.5).sum(1).mean()
 
     def natural_step(self, actor: Tensor, samples: Samples, kl: float) -> Tensor:
         """Return the step. F is the divergence's Hessian, and is only ever multiplied by."""
-        old, actor = self.gaussian(actor, samples.observations), actor.clone().requires_grad_()
+        old = self.gaussian(actor, samples.observations)
+        actor = actor.clone().requires_grad_()
         gradient = torch.autograd.grad(self.surrogate(actor, samples), actor)[0].numpy(force=True)
         [slope] = torch.autograd.grad(self.divergence(old, actor, samples.observations), actor, create_graph=True)
 

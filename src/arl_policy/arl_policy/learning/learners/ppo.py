@@ -19,7 +19,8 @@ class Ppo(OnPolicy):
 
     def step(self, state: State, inputs: Inputs) -> None:
         """Take one step in place."""
-        samples, (learning_rate, clip) = self.samples(inputs.rows), inputs.rates
+        samples = self.samples(inputs.rows)
+        learning_rate, clip = inputs.rates
 
         def loss(actor: Tensor) -> Tensor:
             ratios = self.ratios(actor, samples)

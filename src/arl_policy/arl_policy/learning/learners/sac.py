@@ -79,20 +79,21 @@ class Sac(OffPolicy):
 
     def value(self, state: State, observations: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
         """Return one sample of the soft value, or the critics' lower value of the mean action."""
-        critics, temperature = (
-            self.critics.layers(state.critics.numpy(force=True)),
-            math.exp(state.log_temperature.item()),
-        )
+        critics = self.critics.layers(state.critics.numpy(force=True))
+        temperature = math.exp(state.log_temperature.item())
         if noise is None:
-            noise, temperature = np.zeros((len(observations), self.action_size), np.float32), 0.0
+            noise = np.zeros((len(observations), self.action_size), np.float32)
+            temperature = 0.0
         return soft_value(NUMPY, self.policy(state), critics, temperature, observations, noise)[0]
 
     def update(self, state: State, inputs: Inputs) -> None:
         """Make one update in place: the critics, then the actor, the temperature and the targets."""
         learning_rate, gamma, tau, target_entropy = inputs.rates
         observations, actions, next_observations, rewards, terminal = self.columns(inputs.rows)
-        actor, temperature = self.actor.layers(state.actor), state.log_temperature.exp()
-        clock, noise = adam_clock(state.decays, learning_rate), standard_normal(inputs.chance)
+        actor = self.actor.layers(state.actor)
+        temperature = state.log_temperature.exp()
+        clock = adam_clock(state.decays, learning_rate)
+        noise = standard_normal(inputs.chance)
 
         targets = self.critics.layers(state.targets)
         next_values, _ = soft_value(TORCH, actor, targets, temperature, next_observations, noise[0])

@@ -17,7 +17,7 @@ class Td3(Ddpg):
     CRITICS = 2
 
     def target_actions(self, actions: Tensor, inputs: Inputs) -> Tensor:
-        """Return the lagging actor's actions, blurred."""
+        """Return the target actor's actions (batch, action size), with clipped Gaussian noise."""
         noise = TARGET_NOISE * standard_normal(inputs.chance)[0]
         return (actions + noise.clip(-TARGET_NOISE_LIMIT, TARGET_NOISE_LIMIT)).clip(-1, 1)
 

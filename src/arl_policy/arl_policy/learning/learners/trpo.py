@@ -13,11 +13,11 @@ class Trpo(Npg):
     def improve(self, state: State, samples: Samples, settings: LearningSettings, descend: Descend) -> None:
         """Take the longest step that passes, or none."""
         step = self.natural_step(state.actor, samples, settings.kl)
-        old, before = self.gaussian(state.actor, samples.observations), self.surrogate(state.actor, samples)
-        for actor in (state.actor + SHRINK**k * step for k in range(TRIES)):
-            if (
-                self.divergence(old, actor, samples.observations) <= settings.kl
-                and self.surrogate(actor, samples) > before
-            ):
+        old = self.gaussian(state.actor, samples.observations)
+        before = self.surrogate(state.actor, samples)
+        for attempt in range(TRIES):
+            actor = state.actor + SHRINK**attempt * step
+            within_bound = self.divergence(old, actor, samples.observations) <= settings.kl
+            if within_bound and self.surrogate(actor, samples) > before:
                 state.actor.copy_(actor)
                 return

@@ -1,4 +1,4 @@
-"""Episodes as they are shown: a pose for each frame, from a run or from a bag."""
+"""Episodes as they are shown: the joints in each frame, from a run or from a bag."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -26,14 +26,14 @@ if TYPE_CHECKING:
 FRAME_RADIANS = 0.02
 
 
-class Clip(NamedTuple):
+class Animation(NamedTuple):
     """The adversary moves the arm up to the frame `hand_over`, and the protagonist from there."""
 
     title: str
     outcome: str
-    poses: np.ndarray
+    joints: np.ndarray  # (frames, 7)
     hand_over: int = 0
-    displacement: np.ndarray = NOMINAL
+    displacement: np.ndarray = NOMINAL  # of the fixed object, as `displacements` gives it
 
 
 def _title(start: str, episode: Episode) -> str:
@@ -41,22 +41,22 @@ def _title(start: str, episode: Episode) -> str:
     return f"{start}: {episode.outcome}" + (f" ({detail})" if detail else "")
 
 
-def episode_clip(scene: Scene, start: str, episode: Episode, lead: np.ndarray | None = None) -> Clip:
-    """Return a simulated episode's clip. `lead` is the adversary's path to its start."""
-    before = subdivided(episode.path[:1] if lead is None else lead, FRAME_RADIANS)
-    poses = np.vstack([before[:-1], subdivided(episode.path, FRAME_RADIANS)])
+def episode_animation(
+    scene: Scene, start: str, episode: Episode, adversary_path: np.ndarray | None = None
+) -> Animation:
+    """Return a simulated episode's animation. `adversary_path` (m, 7) leads to its start."""
+    before = subdivided(episode.path[:1] if adversary_path is None else adversary_path, FRAME_RADIANS)
+    joints = np.vstack([before[:-1], subdivided(episode.path, FRAME_RADIANS)])
     placed = displacements(episode.fixed_offset[None], np.array(scene.fixed.centre))
-    return Clip(_title(start, episode), episode.outcome, poses, len(before) - 1, placed)
+    return Animation(_title(start, episode), episode.outcome, joints, len(before) - 1, placed)
 
 
 def adversary_paths(run: Run, starts: np.ndarray) -> list[np.ndarray]:
-    """Return where the run's adversary, as it was last saved, takes the arm from each start."""
+    """Return the waypoints (m, 7) by which the run's adversary, as last saved, takes the arm from each start."""
     task = run.settings.task_values() | {"backend": KINEMATIC.name}
     rules = Rules(run.scene, TaskSettings(**task))
-    actor, learner = (
-        training_actor(ADVERSARY, rules, run.settings),
-        read_arrays(run.checkpoint, "schedule/adversary/weights")["schedule"].get("adversary"),
-    )
+    actor = training_actor(ADVERSARY, rules, run.settings)
+    learner = read_arrays(run.checkpoint, "schedule/adversary/weights")["schedule"].get("adversary")
     if learner:
         actor.set_weights(learner["weights"])
     turns = Turns(Monitor(rules, KINEMATIC.open(run.scene, len(starts)), len(starts)), [actor, actor], 0)
@@ -67,11 +67,11 @@ def adversary_paths(run: Run, starts: np.ndarray) -> list[np.ndarray]:
     return list(map(np.array, paths))
 
 
-def bag_clip(measured: np.ndarray, turn: "Turn", episode: Episode) -> Clip:
+def bag_animation(measured: np.ndarray, turn: "Turn", episode: Episode) -> Animation:
     """Return a bag's episode along its measured path, evenly in the joints' travel, so that rests take no frames."""
     joints = measured[turn.origin : max(turn.marks[-1], turn.rest) + 1]
     travel = np.append(0, np.abs(np.diff(joints, axis=0)).max(1, initial=0).cumsum())
     hand_over = turn.marks[0] - turn.origin
     frames = np.union1d(np.unique(travel // FRAME_RADIANS, return_index=True)[1], [hand_over, len(joints) - 1])
     title = _title(episode.notes["start"], episode)
-    return Clip(title, episode.outcome, joints[frames], int(frames.searchsorted(hand_over)))
+    return Animation(title, episode.outcome, joints[frames], int(frames.searchsorted(hand_over)))

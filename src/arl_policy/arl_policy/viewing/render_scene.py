@@ -1,11 +1,11 @@
-"""What every view draws: the scene's solids, where they are at a pose, the paths and the closest points."""
+"""What every view draws: the scene's solids, where the joints put them, the paths and the closest points."""
 
 from typing import NamedTuple
 
 import numpy as np
 import trimesh
 
-from arl_policy.viewing.clips import Clip
+from arl_policy.viewing.animations import Animation
 from rade_sim.collision.geometry import Geometry
 from rade_sim.collision.kernels.kinematics import BASE, FIXED
 from rade_sim.scene import shapes
@@ -28,11 +28,11 @@ class Solid(NamedTuple):
     colour: Colour
 
 
-class Moment(NamedTuple):
-    """One frame of a clip."""
+class Frame(NamedTuple):
+    """One picture of an animation, before it is drawn. Lengths are in metres, in the robot's base frame."""
 
-    frames: np.ndarray  # (9, 3, 4)
-    closest: np.ndarray  # (2, 3)
+    poses: np.ndarray  # (9, 3, 4): the rotation and the origin of each of the kinematics' frames
+    closest: np.ndarray  # (2, 3): the nearest points of the two bodies that are closest
     caption: str
 
 
@@ -40,31 +40,36 @@ def _surface(solid: shapes.Solid) -> trimesh.Trimesh:
     return trimesh.Trimesh(**trimesh.triangles.to_kwargs(triangles(solid)), process=False)
 
 
-class Stage:
+class RenderScene:
     """A scene, ready to be drawn."""
 
     def __init__(self, scene: Scene) -> None:
-        self.scene, self._geometry, self.solids = scene, Geometry(scene), list[Solid]()
+        self.scene = scene
+        self._geometry = Geometry(scene)
+        self.solids: list[Solid] = []
         for part, (frame, solids) in robot_parts(scene).items():
             if part in COLOURS:
                 self.solids += [Solid(frame, _surface(shape), COLOURS[part]) for shape in solids]
-            elif isinstance(link := solids[0], shapes.Wire):
+            elif isinstance(solids[0], shapes.Wire):
                 thin = 0.75 if part == "wrist" else 1
-                tube = shapes.Wire(radius=thin * TUBE, points=link.points)
+                tube = shapes.Wire(radius=thin * TUBE, points=solids[0].points)
                 joint = shapes.Wire(radius=1.15 * TUBE, points=[(0, -0.02, 0), (0, 0.02, 0)])
                 self.solids += [Solid(frame, _surface(tube), SILVER), Solid(frame, _surface(joint), ORANGE)]
         for part, solids in world_parts(scene).items():
             frame = FIXED if part == FIXED_OBJECT else BASE
             self.solids += [Solid(frame, _surface(shape), COLOURS.get(part, OBSTACLE)) for shape in solids]
 
-    def paths(self, clip: Clip) -> list[tuple[np.ndarray, Colour]]:
-        """Return the held centre's path under the adversary, then under the protagonist."""
-        centres = self._geometry.held_centres(clip.poses)
-        return [(centres[: clip.hand_over + 1], ADVERSARY_COLOUR), (centres[clip.hand_over :], PROTAGONIST_COLOUR)]
+    def paths(self, animation: Animation) -> list[tuple[np.ndarray, Colour]]:
+        """Return the held centre's path (n, 3) under the adversary, then under the protagonist."""
+        centres = self._geometry.held_centres(animation.joints)
+        return [
+            (centres[: animation.hand_over + 1], ADVERSARY_COLOUR),
+            (centres[animation.hand_over :], PROTAGONIST_COLOUR),
+        ]
 
-    def moment(self, clip: Clip, index: int) -> Moment:
-        """Return one frame."""
-        [clearance], [pair], [points] = self._geometry.nearest(clip.poses[index][None], clip.displacement)
-        mover = "The adversary moves. " * (index < clip.hand_over)
+    def frame_at(self, animation: Animation, index: int) -> Frame:
+        """Return the poses, the closest points and the caption at an index of `animation.joints`."""
+        [clearance], [pair], [points] = self._geometry.nearest(animation.joints[index][None], animation.displacement)
+        mover = "The adversary moves. " if index < animation.hand_over else ""
         caption = f"{mover}{max(0, clearance) * 1000:.1f} mm from " + " to ".join(self._geometry.pair_names(pair))
-        return Moment(self._geometry.frames(clip.poses[index][None], clip.displacement)[0], points, caption)
+        return Frame(self._geometry.frames(animation.joints[index][None], animation.displacement)[0], points, caption)
