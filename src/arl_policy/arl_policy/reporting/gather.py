@@ -105,7 +105,8 @@ def _by_settings(runs: Iterable[Finished]) -> list[Row]:
         elif text not in scenes:
             namesakes = sum(name.partition(" #")[0] == run.scene.name for name in scenes.values())
             scenes[text] = run.scene.name + (f" #{namesakes + 1}" if namesakes else "")
-        values = [(name, as_typed(value)) for name, value in run.settings if name not in _NOT_A_DIFFERENCE]
+        settings = run.settings.in_order()
+        values = [(name, as_typed(value)) for name, value in settings.items() if name not in _NOT_A_DIFFERENCE]
         members = groups.setdefault((("scene", scenes[text]), *values), [])
         if all(member.run.settings.seed != run.settings.seed for member in members):  # else it is no new evidence
             members.append(finished)

@@ -6,7 +6,16 @@ from typing import Any, Self, get_args
 
 from pydantic import model_validator
 
-from arl_common.declaration import ANY_TASK, SHAPES_NETWORKS, SHAPES_UPDATE, Group, inapplicable, setting, tagged
+from arl_common.declaration import (
+    ANY_TASK,
+    SHAPES_NETWORKS,
+    SHAPES_UPDATE,
+    Group,
+    groups,
+    inapplicable,
+    setting,
+    tagged,
+)
 from arl_common.errors import InputError
 from arl_common.inputs import read_yaml, user_path
 from arl_policy.learning.settings import ExecutionSettings, LearningSettings
@@ -75,6 +84,10 @@ class Settings(SourceSettings, TaskSettings, LearningSettings):  # type: ignore[
         if self.buffer < self.worlds:
             raise ValueError(f"buffer: should hold at least one step of the {self.worlds} worlds")
         return self
+
+    def in_order(self) -> dict[str, Any]:
+        """Return the values by name, in the order in which `arl train --help` lists them."""
+        return {name: getattr(self, name) for names in groups(type(self)).values() for name in names}
 
     def check_real_limits(self) -> TrainingLimits:
         """Return the limits that these settings give. Raise an `InputError` unless they may move a real arm."""
@@ -202,5 +215,5 @@ def as_typed(value: object) -> str:
 def as_file(settings: Settings) -> dict[str, Any]:
     """Return a run's settings.yaml. It also serves as a `--config` file, and names the run's copy of the scene."""
     typed = {name: as_typed(value) for name, value in settings if isinstance(value, tuple)}
-    values = {"kind": "run"} | settings.model_dump(mode="json") | {"scene": "scene.yaml"} | typed
+    values = {"kind": "run"} | settings.in_order() | settings.model_dump(mode="json") | {"scene": "scene.yaml"} | typed
     return {name: value for name, value in values.items() if not (settings.env and name in _SCENE_ONLY)}

@@ -140,7 +140,7 @@ def _reopen(path: Path, settings: Settings, scene: Scene | None) -> Run:
     free = {"scene", *EXECUTION}
     if settings.adversary == "none":
         free.add("archive")  # it has no effect then, and release 0.1.0 left it true
-    for name, value in settings:
+    for name, value in settings.in_order().items():
         had = getattr(run.settings, name)
         if name not in free and had != value:
             raise InputError(

@@ -1,8 +1,9 @@
 # All variants keep the same phases, so each protagonist gets as many steps and updates.
 title: The default recipe, and what may be changed in it
 seeds: 5
+settings: {k_adversary: 256}
 variants:
-  fixed starts: {adversary: none, k_adversary: 256}
+  fixed starts: {adversary: none}
   random adversary: {adversary: random}
   value adversary: {adversary: value}
   frontier adversary (default): {adversary: frontier}
