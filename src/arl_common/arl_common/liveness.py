@@ -16,7 +16,7 @@ FOLDER = ".nodes"  # of a run's folder, where its arm node looks
 FAILURE = "failure"  # the file in it that says which node was the first to fail
 
 
-def announce(path: Path, text: str = "") -> TextIO:
+def hold_lock(path: Path, text: str = "") -> TextIO:
     """Write `text` to `path`, and hold a lock on it for as long as the returned file is open."""
     file = path.open("w", encoding="utf-8")
     file.write(text)
@@ -25,7 +25,7 @@ def announce(path: Path, text: str = "") -> TextIO:
     return file
 
 
-def present(path: Path) -> bool:
+def is_locked(path: Path) -> bool:
     """Tell whether a living process holds the lock on `path`."""
     try:
         with path.open("rb", buffering=0) as file:
@@ -35,7 +35,7 @@ def present(path: Path) -> bool:
 
 
 def watcher(path: Path, files: contextlib.ExitStack) -> Callable[[], bool]:
-    """Return `present` for one path, in a form that is cheap enough to ask at every joint state."""
+    """Return `is_locked` for one path, in a form that is cheap enough to ask at every joint state."""
     return functools.partial(_locked, files.enter_context(path.open("a+b", buffering=0)))
 
 

@@ -424,7 +424,7 @@ def test_the_driver_is_told_to_end_only_after_the_arm_node_has(tmp_path, started
         "from iiwa_bringup.launch import driver_supervisor as o; o.ARM_SECONDS = o.DRIVER_SECONDS = 600\n"
         "o.main(o.Path(o.sys.argv[1]), o.sys.argv[2:])"
     )
-    with liveness.announce(tmp_path / "arm"):
+    with liveness.hold_lock(tmp_path / "arm"):
         driver = started([sys.executable, "-c", wrapper, tmp_path / "arm", sys.executable, "-c", script])
         until(lambda: "up" in driver.text())
         os.killpg(driver.process.pid, signal.SIGINT)  # as Ctrl-C does

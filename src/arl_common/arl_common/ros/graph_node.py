@@ -63,14 +63,14 @@ class GraphNode:
     def _on_run_over(self, _: Empty) -> None:
         self.over = True
 
-    def announce(self) -> None:
+    def hold_lock(self) -> None:
         """Hold this node's liveness lock, by which the arm node, where there is one, sees whether it is alive."""
         folder = self.run / liveness.FOLDER
         if folder.is_dir():
-            self._lock_file = liveness.announce(folder / self.node.get_name())
+            self._lock_file = liveness.hold_lock(folder / self.node.get_name())
 
     @contextlib.contextmanager
-    def leading(self) -> Iterator[None]:
+    def ending_run(self) -> Iterator[None]:
         """Tell the other nodes when this block is over, however it ends."""
         over = self.node.create_publisher(Empty, "run_over", LATCHED)
         try:

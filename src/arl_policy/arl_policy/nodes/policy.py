@@ -32,7 +32,7 @@ def _serve(graph_node: GraphNode) -> None:
     weights = Inbox(graph_node, Weights, f"{role}/weights", "trainer")
     deltas = Outbox(graph_node, JointDeltas, f"{role}/joint_deltas", "monitor")
     graph_node.follow_trainer()
-    graph_node.announce()
+    graph_node.hold_lock()
     while True:
         asked = observations.receive()
         while not asked.at_random and version != asked.weights_version:

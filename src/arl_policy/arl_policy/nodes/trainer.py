@@ -44,7 +44,7 @@ def _serve(graph_node: GraphNode) -> None:
     run = Run(graph_node.run)
     worlds = GraphWorlds(graph_node)
     graph_node.widths = field_widths(Rules(run.scene, run.settings).observer.size)
-    with graph_node.leading():
+    with graph_node.ending_run():
         print("Loading the learner.", flush=True)
         from arl_policy.training.trainer import Trainer
 
@@ -52,7 +52,7 @@ def _serve(graph_node: GraphNode) -> None:
         print("Waiting for the monitor, the protagonist and the adversary.", flush=True)
         worlds.connect()
         graph_node.stop = StopRequest()
-        graph_node.announce()
+        graph_node.hold_lock()
         if not train_aloud(trainer, graph_node.stop, "resume:="):
             raise KeyboardInterrupt
 

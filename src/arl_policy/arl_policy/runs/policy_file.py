@@ -11,9 +11,9 @@ from arl_policy.learning.actor import Actor
 from arl_policy.learning.networks import actor_network
 from arl_policy.runs.storage import FIRST_FORMAT, read_arrays, write_arrays
 from rade_sim.robot.model import JOINT_NAMES
-from rade_sim.scene.placement import objection, outline
+from rade_sim.scene.placement import outline, violation
 from rade_sim.task.rules import Rules
-from rade_sim.task.settings import USUAL_TURN
+from rade_sim.task.settings import USUAL_ROTATION
 
 POLICY_FILE = "policy.safetensors"
 _BINDING = ("joint_names", "step", "observation_layout")
@@ -30,7 +30,7 @@ def scene_contract(rules: Rules) -> dict[str, Any]:
         "scene_identity": rules.scene.identity,
         "scene_outline": outline(rules.scene),
     }
-    if rules.settings.pose_error_turn != USUAL_TURN:
+    if rules.settings.pose_error_turn != USUAL_ROTATION:
         contract["pose_error_turn"] = rules.settings.pose_error_turn
     return contract
 
@@ -65,8 +65,8 @@ def load_actor(path: Path, rules: Rules, seed: int = 0, sampled: bool = False) -
     if stored.get("scene_identity") != rules.scene.identity:
         trained = stored.get("scene_outline")
         if trained:
-            rotation = stored.get("pose_error_turn", USUAL_TURN)
-            reason = objection(trained, rules.scene, stored["pose_error"], rotation)
+            rotation = stored.get("pose_error_turn", USUAL_ROTATION)
+            reason = violation(trained, rules.scene, stored["pose_error"], rotation)
         else:
             reason = "its scene_identity differs"
         if reason:

@@ -20,7 +20,7 @@ from arl_policy.runs.settings import resolve
 from arl_policy.training.tasks import task_of
 from benchmarks.mujoco_world import MujocoWorld
 from rade_sim.collision.geometry import CLEAR, Geometry
-from rade_sim.planning.calibration import Calibration, Poses
+from rade_sim.planning.calibration import Calibration, RecordedConfigurations
 from rade_sim.scene.placement import moved
 from rade_sim.scene.schema import PACKAGED, Scene, load_scene
 from rade_sim.task.entanglement import free_shares
@@ -184,7 +184,7 @@ def test_calibrate_writes_the_scene_and_names_the_starts_that_it_drops(tmp_path,
 
 def test_starts_that_move_into_an_obstacle_are_dropped_with_that_reason(scene):
     offsets = np.append([0, 0, -0.16], np.zeros(9))
-    lowered, dropped = Calibration(scene, Poses(starts=scene.starts["train"]), "").scene(offsets)
+    lowered, dropped = Calibration(scene, RecordedConfigurations(starts=scene.starts["train"]), "").scene(offsets)
     assert any("touches the obstacle" in reason for reason in dropped.values())
     assert sum(map(len, lowered.starts.values())) + len(dropped) == 108
     world = MujocoWorld(lowered, 0.01)
@@ -194,11 +194,11 @@ def test_starts_that_move_into_an_obstacle_are_dropped_with_that_reason(scene):
 @pytest.mark.parametrize("name", ["s_hook", "clip_on_rail"])
 def test_starts_taught_again_give_the_fixed_objects_pose(name):
     scene, offsets = load_scene(name), np.append(TRUE[:6], np.zeros(6))
-    taught, _ = Calibration(scene, Poses(starts=scene.starts["train"]), "").scene(offsets)
+    taught, _ = Calibration(scene, RecordedConfigurations(starts=scene.starts["train"]), "").scene(offsets)
     np.testing.assert_allclose(
         *(Geometry(s).nearest(s.find_starts("train")).clearances for s in (scene, taught)), atol=0.0005
     )
-    fit = Calibration(scene, Poses(starts=taught.starts["train"]), "").fit()
+    fit = Calibration(scene, RecordedConfigurations(starts=taught.starts["train"]), "").fit()
     assert fit.after.max() < fit.before.min() / 5
     np.testing.assert_allclose(fit.offsets[:2], TRUE[:2], atol=0.001)
 

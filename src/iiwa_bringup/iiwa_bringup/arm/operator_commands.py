@@ -38,7 +38,7 @@ def open_server(operator: Operator, namespace: str, resources: contextlib.ExitSt
     server.setblocking(False)
     ARMS.mkdir(parents=True, exist_ok=True)
     entry = ARMS / str(os.getpid())
-    resources.enter_context(liveness.announce(entry, json.dumps({"namespace": namespace, "address": address})))
+    resources.enter_context(liveness.hold_lock(entry, json.dumps({"namespace": namespace, "address": address})))
     resources.callback(entry.unlink, missing_ok=True)
 
     def answer_one() -> None:
@@ -61,7 +61,7 @@ def _running_arms() -> Iterator[dict[str, str]]:
     """Yield the namespace and the address of each arm node."""
     for path in sorted(ARMS.glob("*")):
         with contextlib.suppress(FileNotFoundError):  # it has just ended
-            if liveness.present(path):
+            if liveness.is_locked(path):
                 yield json.loads(path.read_bytes())
 
 

@@ -34,7 +34,7 @@ class PolicyPlanner:
         leaving = self._escape(start, margins)
         arriving = self._escape(goal, margins)[::-1]
         between: np.ndarray | None = np.array([leaving[-1], arriving[0]])
-        if self._space.objection(np.array([leaving[-1], arriving[0]]), margins):
+        if self._space.violation(np.array([leaving[-1], arriving[0]]), margins):
             between = self._planner.plan(leaving[-1], arriving[0], margins)
         if between is None:
             return None
@@ -51,6 +51,6 @@ class PolicyPlanner:
         for attempt in range(ATTEMPTS):
             steps = list(rollout(turns, attempt, PROTAGONIST, start[None]))
             path = np.vstack([start, *(step.joints for step in steps)])
-            if steps[-1].outcomes[0] == SUCCESS and not self._space.objection(path, margins):
+            if steps[-1].outcomes[0] == SUCCESS and not self._space.violation(path, margins):
                 return path
         return start[None]

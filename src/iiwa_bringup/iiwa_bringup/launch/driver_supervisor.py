@@ -33,7 +33,7 @@ def _is_needed(arm: Path, stop: StopRequest) -> bool:
     """Tell whether the driver must run on: until a stop, and then while the arm node lives, up to ARM_SECONDS."""
     if stop.since is None:
         return True
-    return liveness.present(arm) and time.monotonic() < stop.since + ARM_SECONDS
+    return liveness.is_locked(arm) and time.monotonic() < stop.since + ARM_SECONDS
 
 
 def _supervise(driver: subprocess.Popen[bytes], arm: Path, stop: StopRequest, parent: int) -> int:

@@ -92,7 +92,7 @@ class ArmNode:
         )
         node.create_publisher(String, INFO_TOPIC, LATCHED).publish(String(data=about))
         graph_node.after_spin = open_server(self._operator, node.get_namespace(), resources)
-        graph_node.announce()
+        graph_node.hold_lock()
         self._show_state()
 
     def _nodes(self) -> dict[str, bool]:

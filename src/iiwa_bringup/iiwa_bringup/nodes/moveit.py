@@ -26,7 +26,7 @@ from rade_sim.robot.model import JOINT_NAMES
 from rade_sim.scene.description import robot_description
 from rade_sim.scene.parts import FIXED_OBJECT, FLOOR, HELD_OBJECT, robot_parts, world_parts
 from rade_sim.scene.schema import Scene
-from rade_sim.scene.shapes import UNTURNED, Box, Solid, Wire
+from rade_sim.scene.shapes import UNROTATED, Box, Solid, Wire
 from rade_sim.scene.surfaces import triangles
 from rade_sim.task.margins import DISPLACED_MARGIN, Margins, slack
 
@@ -70,7 +70,7 @@ def _object(name: str, frame: str, shapes: Sequence[Solid], margin: float) -> Co
     solid = CollisionObject(id=name, operation=CollisionObject.ADD)
     solid.header.frame_id = frame
     for shape in shapes:
-        if isinstance(shape, Wire) or (isinstance(shape, Box) and shape.rpy == UNTURNED):
+        if isinstance(shape, Wire) or (isinstance(shape, Box) and shape.rpy == UNROTATED):
             for primitive, pose in _primitives(shape, margin):
                 solid.primitives.append(primitive)
                 solid.primitive_poses.append(pose)

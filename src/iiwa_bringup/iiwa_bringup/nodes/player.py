@@ -94,7 +94,7 @@ def _serve(graph_node: GraphNode) -> None:
     player = Player(graph_node)
     again = graph_node.node.declare_parameter("loop", False).value
     scored = player.scored
-    with graph_node.leading():
+    with graph_node.ending_run():
         while True:
             for number, (turn, episode) in enumerate(zip(scored.turns, scored.episodes, strict=True)):
                 adversary_moved = turn.origin < turn.marks[0]

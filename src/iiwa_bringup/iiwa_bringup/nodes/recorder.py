@@ -123,7 +123,7 @@ def _serve(graph_node: GraphNode) -> None:
         while (now := time.monotonic()) < end:
             if not ready and recorder.listening():
                 ready = True
-                graph_node.announce()
+                graph_node.hold_lock()
                 described = recorder.next_beat = 0.0  # both are due at once
             graph_node.spin(min(TAKE_SECONDS, max(0.0, recorder.next_beat - now)))
             recorder.take()
@@ -136,7 +136,7 @@ def _serve(graph_node: GraphNode) -> None:
             if graph_node.over:
                 graph_node.stop.make()
             if graph_node.stop.since and end == math.inf:  # record the arm until it rests and its node has gone
-                gone = not liveness.present(graph_node.run / liveness.FOLDER / "arm")
+                gone = not liveness.is_locked(graph_node.run / liveness.FOLDER / "arm")
                 if gone or now - graph_node.stop.since > GRACE_SECONDS / 2:
                     end = now + LINGER_SECONDS
 

@@ -36,15 +36,15 @@ def _serve(graph_node: GraphNode) -> None:
             return str(graph_node.arm.cause)
         if failure := liveness.first_failure(graph_node.run):
             return failure
-        if not liveness.present(graph_node.run / liveness.FOLDER / "arm"):
+        if not liveness.is_locked(graph_node.run / liveness.FOLDER / "arm"):
             return "the arm node has died"
         return str(error) or INTERRUPTED
 
     trials = Trials(graph_node.run, rules, ask, lambda: list(graph_node.arm.home))
     todo = schedule(rules.scene, settings.starts, settings.trials)
     done = len(trials.episodes)
-    graph_node.announce()
-    with graph_node.leading():
+    graph_node.hold_lock()
+    with graph_node.ending_run():
         try:
             with progress_bar("Trials", brief=True) as show:
                 for number, (label, start) in enumerate(todo[done:], done + 1):

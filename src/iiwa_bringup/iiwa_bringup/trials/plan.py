@@ -93,7 +93,7 @@ class NewTrials:
         """Return joints (7,), clear of the fixed object, at which a rehearsal's arm can begin."""
         start = self.scene.find_starts(self._names[0])[0]
         try:
-            return FreeSpace(self.scene).free_pose(start)
+            return FreeSpace(self.scene).free_configuration(start)
         except PlanningError:
             return start
 

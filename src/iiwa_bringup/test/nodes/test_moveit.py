@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(not find_spec("moveit"), reason="moveit_py is no
 def test_moveit_allows_for_the_pose_error(scene):
     space, start = FreeSpace(scene), scene.find_starts("train")[1]
     with contextlib.closing(PlannerProcess("moveit", scene, 600)) as planner:
-        path = space.travel_path(planner, start, space.free_pose(start), Margins(0.003, 5))
+        path = space.travel_path(planner, start, space.free_configuration(start), Margins(0.003, 5))
     world = MujocoWorld(scene, 0.02)
     for offset in np.random.default_rng(0).choice(Margins(0, 5).extreme_errors, 8, replace=False):
         world.displace(offset)

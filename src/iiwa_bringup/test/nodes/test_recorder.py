@@ -60,7 +60,7 @@ def test_it_records_the_profiles_types_and_has_a_heartbeat_only_while_it_runs(tm
             topic: graph_node.node.create_publisher(kinds[topic], f"{namespace}/{topic}", LATCHED) for topic in kinds
         }
         graph_node.wait(lambda: len(beats) > 1, 120, "no heartbeat")
-        assert liveness.present(tmp_path / liveness.FOLDER / "recorder")
+        assert liveness.is_locked(tmp_path / liveness.FOLDER / "recorder")
         for topic, message in sent.items():
             offers[topic].publish(message)
 

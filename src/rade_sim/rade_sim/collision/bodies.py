@@ -16,7 +16,7 @@ from rade_sim.collision.kernels.distance import BODY, BOX, FLOOR, TRIANGLES, WIR
 from rade_sim.collision.kernels.kinematics import BASE, FIXED, FLANGE, HELD
 from rade_sim.scene.parts import FIXED_OBJECT, HELD_OBJECT, KEPT_APART, SURROUNDINGS, robot_parts, world_parts
 from rade_sim.scene.schema import Scene
-from rade_sim.scene.shapes import UNTURNED, Box, Solid, Wire
+from rade_sim.scene.shapes import UNROTATED, Box, Solid, Wire
 from rade_sim.scene.surfaces import solid_key, triangles
 
 _PIECE_LENGTH = 0.15  # metres
@@ -52,7 +52,7 @@ def _pieces(solids: Sequence[Solid]) -> Iterator[Solid]:
 
 def _kind(solid: Solid | None, frame: int) -> int:
     """Return how the kernels measure a solid. None stands for the floor, here and below."""
-    if isinstance(solid, Box) and solid.rpy == UNTURNED and frame in (BASE, FIXED):
+    if isinstance(solid, Box) and solid.rpy == UNROTATED and frame in (BASE, FIXED):
         return BOX
     if isinstance(solid, Wire):
         return WIRE

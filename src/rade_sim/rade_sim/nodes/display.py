@@ -14,7 +14,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from arl_common.protocol import ADVERSARY, PROTAGONIST, RIVALS, ROLES, EpisodeRequest
 from rade_sim.collision.geometry import CLEAR
-from rade_sim.scene.shapes import UNTURNED, Shape
+from rade_sim.scene.shapes import UNROTATED, Shape
 from rade_sim.scene.surfaces import surface_file
 from rade_sim.task.messages import Outcome, Transitions
 from rade_sim.task.rules import Rules
@@ -59,7 +59,7 @@ def _shapes(name: str, shapes: list[Shape], colour: Colour) -> Iterator[Marker]:
             width = 2 * wire.radius
             yield _marker(name, Marker.LINE_LIST, [width, 0, 0], colour, id=len(shapes) + index, points=_points(ends))
             yield _marker(name, Marker.SPHERE_LIST, [width] * 3, colour, id=index, points=_points(wire.points))
-        elif box and box.rpy == UNTURNED:
+        elif box and box.rpy == UNROTATED:
             yield _at(_marker(name, Marker.CUBE, box.size, colour, id=index), box.centre)
         else:
             file = surface_file(shape.solid).as_uri()

@@ -41,7 +41,7 @@ def _serve(graph_node: GraphNode) -> None:
     replies = Outbox(graph_node, Transitions, "transitions", requester)
     display = Display(graph_node.node, rules)
     graph_node.follow_trainer()
-    graph_node.announce()
+    graph_node.hold_lock()
     while True:
         request = requests.receive()
         try:

@@ -26,7 +26,7 @@ BACK_OFF = (0.0, 0.002, 0.004, 0.008, 0.012, 0.018)  # metres by which overlappi
 _DIRECTIONS = np.array([way for way in np.ndindex(3, 3, 3) if way != (1, 1, 1)]) - 1.0
 
 
-class Poses(Checked):
+class RecordedConfigurations(Checked):
     """A file of configurations of the real arm, each of seven angles in radians."""
 
     touches: list[Configuration] = []  # at which the held object just touches the fixed one
@@ -45,7 +45,7 @@ class Fit(NamedTuple):
 class Calibration:
     """Least squares, in which the scene's own values hold whatever the configurations leave open."""
 
-    def __init__(self, scene: Scene, recorded: Poses, source: object) -> None:
+    def __init__(self, scene: Scene, recorded: RecordedConfigurations, source: object) -> None:
         self._scene = scene
         self._geometry = Geometry(scene)
         self._touches = np.array(recorded.touches).reshape(-1, 7)

@@ -64,7 +64,7 @@ class FreeSpace:
         """Tell at which of `joints` (n, 7) the held centre is in the workspace."""
         return self.geometry.in_workspace(self.geometry.held_centres(joints))
 
-    def objection(self, path: np.ndarray, margins: Margins) -> str | None:
+    def violation(self, path: np.ndarray, margins: Margins) -> str | None:
         """Say what is wrong with a path (n, 7), if anything is."""
         within = (np.abs(path) <= self.limits).all(0)  # false for a NaN too
         if not within.all():
@@ -104,7 +104,7 @@ class FreeSpace:
         kept = [0]
         while kept[-1] < len(waypoints) - 1:
             ahead = range(len(waypoints) - 1, kept[-1], -1)
-            reached = next((k for k in ahead if not self.objection(waypoints[[kept[-1], k]], margins)), None)
+            reached = next((k for k in ahead if not self.violation(waypoints[[kept[-1], k]], margins)), None)
             if reached is None:
                 return None
             kept.append(reached)
@@ -138,22 +138,22 @@ class FreeSpace:
 
     def _check_ends(self, start: np.ndarray, goal: np.ndarray) -> None:
         for joints, verb in ((start, "begin"), (goal, "end")):
-            if objection := self.objection(np.array([joints, joints]), Margins(0)):
-                raise PlanningError(f"no path can {verb} at {joints.round(3).tolist()}, where {objection}")
+            if violation := self.violation(np.array([joints, joints]), Margins(0)):
+                raise PlanningError(f"no path can {verb} at {joints.round(3).tolist()}, where {violation}")
 
     def _plan(self, planner: Planner, start: np.ndarray, goal: np.ndarray, margins: Margins) -> np.ndarray:
         direct = np.array([start, goal])
-        if not self.objection(direct, margins):
+        if not self.violation(direct, margins):
             return direct
         path = planner.plan(start, goal, _stricter(margins))
-        if path is None or (path[[0, -1]] != direct).any() or self.objection(path, margins):
+        if path is None or (path[[0, -1]] != direct).any() or self.violation(path, margins):
             found = "no path" if path is None else "only a path that fails the sweep"
             ends = f"from {start.round(3).tolist()} to {goal.round(3).tolist()}"
             demand = f"; it needs one that {_keeping(margins)}" if margins.pose_error else ""
             raise PlanningError(f"the planner found {found} {ends}{demand}")
         return path
 
-    def free_pose(self, near: np.ndarray) -> np.ndarray:
+    def free_configuration(self, near: np.ndarray) -> np.ndarray:
         """Return a configuration (7,) close to `near` at which the task is done, and well clear of everything."""
         rng = generator(0, "free poses")
         far = self.scene.task.success_distance + GOAL_SURPLUS
@@ -170,4 +170,4 @@ class FreeSpace:
 
     def escape(self, planner: Planner, start: np.ndarray) -> np.ndarray:
         """Return a checked path from a start to a configuration at which the task is done."""
-        return self.checked_path(planner, start, self.free_pose(start))
+        return self.checked_path(planner, start, self.free_configuration(start))

@@ -38,7 +38,7 @@ class OmplPlanner:
         from ompl import base, geometric, util
 
         def clear(a: Any, b: Any) -> bool:
-            return not self._space.objection(np.array([a[0:7], b[0:7]]), margins)
+            return not self._space.violation(np.array([a[0:7], b[0:7]]), margins)
 
         class Swept(base.MotionValidator):  # type: ignore[misc]
             checkMotion = staticmethod(clear)  # noqa: N815 (OMPL's name)

@@ -44,7 +44,7 @@ def _anchors(part: Part) -> list[list[float]]:
 
 
 def outline(scene: Scene) -> Outline:
-    """Return what `objection` needs to know of a scene, as values that JSON holds."""
+    """Return what `violation` needs to know of a scene, as values that JSON holds."""
     values = scene.geometry_values()
     found: Outline = {name: values.get(name) for name in ("robot", "obstacles", "task")}
     for name in _OBJECTS:
@@ -72,7 +72,7 @@ def _offset(before: dict[str, Any], after: dict[str, Any]) -> np.ndarray | None:
     return np.append(new[0] - old[0], best_fit.as_rotvec()) if rigid else None
 
 
-def objection(trained: Outline, scene: Scene, millimetres: float, rotation_per_mm: float) -> str | None:
+def violation(trained: Outline, scene: Scene, millimetres: float, rotation_per_mm: float) -> str | None:
     """Say how a scene differs from the one of an outline by more than a pose error of `millimetres`, if it does.
 
     The error rotates the object by `rotation_per_mm` degrees for each mm.

@@ -54,7 +54,7 @@ Metres = Annotated[Number, AfterValidator(_metres)]
 Length = Annotated[Number, Field(gt=0), AfterValidator(_metres)]
 Point = Annotated[tuple[Metres, ...], count(3)]
 Angles = Annotated[tuple[Annotated[Number, AfterValidator(_radians)], ...], count(3)]
-UNTURNED = (0.0, 0.0, 0.0)
+UNROTATED = (0.0, 0.0, 0.0)
 
 
 def rotation(rpy: tuple[float, ...]) -> np.ndarray:
@@ -79,7 +79,7 @@ class Box(Checked):
 
     centre: Point
     size: Annotated[tuple[Length, ...], count(3)]
-    rpy: Angles = UNTURNED
+    rpy: Angles = UNROTATED
 
 
 class Cylinder(Checked):
@@ -102,7 +102,7 @@ class Mesh(Checked):
     units: Literal["m", "cm", "mm", "in"] | None = None
     scale: Number = Field(1.0, gt=0)
     position: Point = (0.0, 0.0, 0.0)
-    rpy: Angles = UNTURNED
+    rpy: Angles = UNROTATED
 
     @field_validator("file")
     @classmethod

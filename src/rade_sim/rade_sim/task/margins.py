@@ -12,7 +12,7 @@ import numpy as np
 
 from rade_sim.collision.geometry import CLEAR, Geometry
 from rade_sim.task import pose_error
-from rade_sim.task.settings import USUAL_TURN
+from rade_sim.task.settings import USUAL_ROTATION
 
 DISPLACED_MARGIN = 0.001  # metres, from the fixed object at each extreme pose
 _CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=6)))
@@ -23,7 +23,7 @@ class Margins(NamedTuple):
 
     nominal: float
     pose_error: float = 0.0
-    rotation_per_mm: float = USUAL_TURN  # degrees for each mm of that error
+    rotation_per_mm: float = USUAL_ROTATION  # degrees for each mm of that error
 
     @property
     def error_bounds(self) -> np.ndarray:

@@ -7,14 +7,14 @@ import numpy as np
 
 from rade_sim.collision.geometry import NOMINAL, TOUCH, Geometry
 from rade_sim.task.entanglement import stay_entangled
-from rade_sim.task.settings import USUAL_TURN
+from rade_sim.task.settings import USUAL_ROTATION
 
 START_CLEARANCE = 0.001  # metres
 MAX_DRAWS = 200
 LOOSENING_SHIFT = 0.01  # metres; a larger shift can slide the fixed object towards the way out
 
 
-def bounds(millimetres: float, rotation_per_mm: float = USUAL_TURN) -> np.ndarray:
+def bounds(millimetres: float, rotation_per_mm: float = USUAL_ROTATION) -> np.ndarray:
     """Return the largest offset (6,) on each axis of a pose error. `rotation_per_mm` is in degrees."""
     return millimetres * np.repeat([0.001, np.radians(rotation_per_mm)], 3)
 

@@ -11,7 +11,7 @@ from arl_common.inputs import yaml_text
 from rade_sim.backends.registry import BACKENDS, KINEMATIC, REAL, BackendName, BackendSpec
 
 USUAL_POSE_ERROR = 5.0  # mm
-USUAL_TURN = 0.4  # degrees for each mm of pose error
+USUAL_ROTATION = 0.4  # degrees for each mm of pose error
 _SMALLEST_MM = 0.1  # the swept check tells no smaller gap from a contact
 _REWARDS = (SHAPES_REWARDS,)
 
@@ -81,7 +81,7 @@ class ErrorSettings(Group):
         USUAL_POSE_ERROR, "unknown shift of the fixed object on each axis", unit="mm", ge=0, le=100
     )
     pose_error_turn: float = setting(
-        USUAL_TURN, "its unknown rotation about each axis", unit="degrees per mm of pose_error", gt=0, le=2
+        USUAL_ROTATION, "its unknown rotation about each axis", unit="degrees per mm of pose_error", gt=0, le=2
     )
 
 

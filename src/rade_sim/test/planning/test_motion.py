@@ -49,7 +49,7 @@ def test_ompl_finds_a_way_from_one_side_of_the_ring_to_the_other(scene, goal):
 def test_an_arms_path_keeps_its_margins_and_first_backs_off_from_what_is_too_near(scene, margins):
     space, world, starts = FreeSpace(scene), MujocoWorld(scene, 0.02), scene.find_starts("validation")
     tight = starts[space.geometry.nearest(starts).clearances.argmin()]
-    path = space.travel_path(OmplPlanner(scene, seconds=600), tight, space.free_pose(tight), margins)
+    path = space.travel_path(OmplPlanner(scene, seconds=600), tight, space.free_configuration(tight), margins)
     clear = len(space.back_off(tight, margins)) - 1
     assert clear > 0
     gaps = [world.least_gap(a, b, 0.001) for a, b in itertools.pairwise(path)]

@@ -10,7 +10,7 @@ from arl_common.inputs import read_yaml, user_path
 from arl_common.process import printable
 from arl_common.tables import Table
 from arl_policy.cli.scenes.editing import write_new_scene
-from rade_sim.planning.calibration import PRIOR, Calibration, Poses
+from rade_sim.planning.calibration import PRIOR, Calibration, RecordedConfigurations
 from rade_sim.scene.schema import load_scene
 
 WORST = {"touches": 0.0015, "starts": 0.008}  # metres by which a taught configuration may miss after the fit
@@ -20,7 +20,7 @@ def main(given: dict[str, Any]) -> None:
     """Fit, print the offsets and the residual, and write the new scene unless the taught joints disagree."""
     scene = load_scene(given["scene"])
     source = user_path(given["poses"])
-    taught = Poses.parse(read_yaml(source), source)
+    taught = RecordedConfigurations.parse(read_yaml(source), source)
     calibration = Calibration(scene, taught, source)
     fit = calibration.fit()
     scales = np.tile(np.repeat([1000, 180 / np.pi], 3), 2)  # to millimetres and degrees

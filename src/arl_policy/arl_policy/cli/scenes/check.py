@@ -63,7 +63,7 @@ class Checker:
 
     def _escape(self, start: np.ndarray) -> None:
         nearest = self._escapable[np.linalg.norm(self._escapable - start, axis=1).argsort()[:NEIGHBOURS]]
-        if all(self._space.objection(np.array([start, known]), Margins(0.001)) for known in nearest):
+        if all(self._space.violation(np.array([start, known]), Margins(0.001)) for known in nearest):
             self._space.escape(self._planner, start)
         self._escapable = np.vstack([self._escapable, start])
 

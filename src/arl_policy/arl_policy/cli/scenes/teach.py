@@ -12,7 +12,7 @@ from arl_common.inputs import read_yaml, user_path
 from arl_common.optional import require
 from arl_common.process import printable
 from arl_policy.cli.scenes.editing import add_configurations, own_scene_file
-from rade_sim.planning.calibration import Poses
+from rade_sim.planning.calibration import RecordedConfigurations
 from rade_sim.robot.model import joint_columns
 from rade_sim.scene.schema import load_scene
 from rade_sim.task.entanglement import ENTANGLED, free_shares
@@ -54,7 +54,7 @@ def main(given: dict[str, Any]) -> None:
     for flag, key in (("touch", "touches"), ("again", "starts")):
         if flag in given:
             path = user_path(given[flag]).resolve()
-            count = len(getattr(Poses.parse(read_yaml(path) or {}, path), key)) if path.exists() else 0
+            count = len(getattr(RecordedConfigurations.parse(read_yaml(path) or {}, path), key)) if path.exists() else 0
             add_configurations(path, {key: live_joints(given.get("topic"), given.get("joints"))})
             print(printable(f"Saved as {key}[{count}] of {path}."))
             return
