@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from arl_common.errors import InputError
 from arl_common.process import printable
+from rade_sim.backends.registry import BACKENDS, KINEMATIC
 
 if TYPE_CHECKING:
     from arl_policy.evaluation.episodes import Episode
@@ -19,12 +20,13 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the flags."""
     add = parser.add_argument
+    simulators = ", ".join(name for name, spec in BACKENDS.items() if spec.can_teleport)
     add("run", metavar="RUN", help="a run folder")
     add(
         "--starts", metavar="NAME|FILE", help="the scene's starts of that name, or a starts file (default: unseen ones)"
     )
     add("--scene", metavar="FILE", help="use this scene, which may differ from the run's by its trained pose error")
-    add("--backend", metavar="B", help="kinematic (default) or gazebo")
+    add("--backend", metavar="B", help=f"one of {simulators} (default {KINEMATIC.name})")
     add("--pose-error", metavar="MM", help="displace the fixed object by up to MM per axis and 0.4 degrees per mm")
     add(
         "--shield",
@@ -51,7 +53,6 @@ def main(given: dict[str, Any]) -> None:
     from arl_policy.evaluation.planner_baseline import comparison, plan_episodes
     from arl_policy.runs.folder import Run
     from arl_policy.runs.settings import resolve
-    from rade_sim.backends.registry import KINEMATIC
     from rade_sim.planning.planners import choose_planner
     from rade_sim.scene.schema import load_scene
     from rade_sim.task.rules import Rules

@@ -8,6 +8,7 @@ from arl_common.protocol import ADVERSARY, PROTAGONIST, EpisodeRequest
 from arl_policy.learning.actor import Actor
 from arl_policy.learning.networks import actor_network
 from arl_policy.learning.worlds import Experience, Problem
+from rade_sim.backends.base import Simulator
 from rade_sim.env import spaces
 from rade_sim.task.messages import BLOCKED, SUCCESS, TIMEOUT, Transitions, is_terminal
 from rade_sim.task.monitor import Monitor
@@ -58,11 +59,11 @@ def training_actor(role: int, rules: Rules, settings: "Settings") -> Actor:
 
 
 class LocalWorlds:
-    """`Worlds` in this process."""
+    """`Worlds` in this process, on the settings' back end unless another `simulator` is given."""
 
-    def __init__(self, rules: Rules, settings: "Settings") -> None:
+    def __init__(self, rules: Rules, settings: "Settings", simulator: Simulator | None = None) -> None:
         self._actors = [training_actor(role, rules, settings) for role in (PROTAGONIST, ADVERSARY)]
-        self._simulator = settings.capabilities.open(rules.scene, settings.worlds, settings.speed)
+        self._simulator = simulator or settings.capabilities.open(rules.scene, settings.worlds, settings.speed)
         self._turns = Turns(Monitor(rules, self._simulator, settings.worlds), self._actors, settings.seed)
 
     def set_weights(self, role: int, version: int, weights: np.ndarray) -> None:

@@ -101,7 +101,7 @@ class ArmWorlds:
 
 def test_with_the_ring_15_mm_off_contacts_are_stored_and_counted_and_fill_half_of_each_batch(rig, first, tmp_path):
     given = {"backend": "real", "init": first, "steps": 80, "k_adversary": 0, "speed": 0.3, "save_seconds": 600}
-    given["warmup"] = 5
+    given |= {"warmup": 5, "updates_per_step": 0.25}
     run = Run.prepare(given | {"out": tmp_path / "run"}, check=lambda *_: None)
     rig = rig(run.scene, speed=0.3, learning=True, ring=[0, 0, -0.015])
     trainer = Trainer(run, worlds := ArmWorlds(run, rig))

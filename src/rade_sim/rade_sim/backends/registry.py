@@ -73,7 +73,11 @@ _ONE_WORLD = {  # in which moves take time
     "own_share": 0.5,
     "archive": False,
 }
-_AN_ARM = _ONE_WORLD | {"steps": 500, "save_seconds": 0}  # Ctrl-C stops an arm at once, in the middle of an episode
+_AN_ARM = _ONE_WORLD | {
+    "steps": 500,
+    "updates_per_step": 20,  # a move takes seconds, and an update a millisecond
+    "save_seconds": 0,  # Ctrl-C stops an arm at once, in the middle of an episode
+}
 _CONTROL = ("robot_state_publisher", "controller_manager", "joint_trajectory_controller", "joint_state_broadcaster")
 _BINDINGS = Need(("gz.sim8",), has_module, "use ./run, as Jazzy's Gazebo has no Python bindings, or use gazebo_control")
 _LBR = Need(
