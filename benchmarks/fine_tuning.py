@@ -38,7 +38,7 @@ class Lab(KinematicSimulator):
 
 
 def success(run: Run, starts: np.ndarray) -> float:
-    """Return the share of those `starts` (n, 7) that are clear in the lab, from which the unshielded policy succeeds."""
+    """Return the share of the `starts` (n, 7) that are clear in the lab from which the unshielded policy succeeds."""
     rules, offsets = Rules(run.scene, TaskSettings(pose_error=0)), OFFSET.repeat(len(starts), 0)
     starts = starts[clear_shares(rules.geometry, starts, offsets, START_GAP, np.zeros_like(offsets)) == 1]
     turns = Turns(Monitor(rules, Lab(run.scene, len(starts)), len(starts)), [load_actor(run.policy, rules)], 0)
