@@ -28,6 +28,7 @@ from iiwa_bringup.arm.operator_commands import open_server
 from iiwa_bringup.arm.policy_planner import PolicyPlanner
 from iiwa_bringup.arm.profile import PROFILE_FILE, Profile
 from iiwa_bringup.nodes.controllers import EmbeddedController, RosController
+from rade_sim.backends.registry import BACKENDS
 from rade_sim.nodes.world import read_world
 from rade_sim.planning.free_space import Planner
 from rade_sim.planning.planners import PlannerProcess
@@ -63,8 +64,9 @@ class ArmNode:
         self._controller: EmbeddedController | RosController
         backend = settings.capabilities
         if backend.simulator:
-            embedded = EmbeddedArm(rules.scene, np.array(given["home"]), time.time(), backend.has_physics, given["gui"])
-            resources.callback(embedded.close)
+            simulator = BACKENDS[backend.name].open(rules.scene, 1, shown=given["gui"])
+            resources.callback(simulator.close)
+            embedded = EmbeddedArm(simulator, np.array(given["home"]), time.time())
             self._controller = EmbeddedController(graph_node, self._guards, embedded, given["real_time"])
         else:
             self._controller = RosController(graph_node, self._guards, contacts=backend.has_physics)

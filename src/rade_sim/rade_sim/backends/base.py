@@ -33,6 +33,12 @@ class Simulator(Backend):
     """A back end in this process that resets by setting the joints. It is made as `(scene, worlds, speed, shown)`."""
 
     joints: np.ndarray  # (worlds, 7) radians, where the arms are
+    control_period: float  # seconds of one cycle of the controller that trials embed
+    steps_per_cycle: int  # of the simulation, in such a cycle
+
+    @abc.abstractmethod
+    def track(self, goals: np.ndarray) -> tuple[str, str] | None:
+        """Step the first world towards each of the joints `goals` (n, 7), and return the parts that touched first."""
 
     def close(self) -> None:
         """Release its processes, servers and other resources. It cannot be used afterwards."""

@@ -13,6 +13,9 @@ from rade_sim.task.state import WorldState
 class KinematicSimulator(Simulator):
     """A batch of arms that go exactly where they are sent, in no time. The swept check decides collisions."""
 
+    control_period = 0.01
+    steps_per_cycle = 1
+
     def __init__(self, scene: Scene, worlds: int, speed: float = 1.0, shown: bool = False) -> None:
         self.joints = np.tile(scene.starts.get("train", [np.zeros(7)])[0], (worlds, 1))
         self._geometry = Geometry(scene)
@@ -28,6 +31,10 @@ class KinematicSimulator(Simulator):
     def move(self, worlds: np.ndarray, targets: np.ndarray, refused: np.ndarray) -> MoveResults:
         """Make the moves. One that collides ends at its target too, so that a path shows what was tried."""
         return self._check_and_move(worlds, self.joints.take(worlds, 0), targets)
+
+    def track(self, goals: np.ndarray) -> None:
+        """Go to the last goal. Nothing is felt, as on a real arm without a torque stop."""
+        self.joints[0] = goals[-1]
 
     def _check_and_move(self, worlds: np.ndarray, starts: np.ndarray, targets: np.ndarray) -> MoveResults:
         placed, grasps = self._displacements.take(worlds, 0), self._grasps.take(worlds, 0)

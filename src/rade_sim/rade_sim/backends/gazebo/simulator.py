@@ -36,6 +36,9 @@ class GazeboSimulator(Simulator):
     Each joint is a velocity servo within its torque limit, and is told to be on the trajectory by the next step.
     """
 
+    steps_per_cycle = 3
+    control_period = steps_per_cycle * STEP_SECONDS
+
     def __init__(self, scene: Scene, worlds: int = 1, speed: float = 1.0, shown: bool = False) -> None:
         name = f"arl_{secrets.token_hex(4)}"
         os.environ["GZ_IP"] = "127.0.0.1"
