@@ -81,12 +81,15 @@ def edited(messages, kind, edit):
     return [(topic, its, time, edit(message) if its == kind else message) for topic, its, time, message in messages]
 
 
-def test_the_stored_bag_gives_its_live_scores_and_mujocos_clearance(arl, scene):
+@pytest.mark.parametrize(
+    ("folder", "trials"), [(TRIALS, 4), (TRIALS.with_name("trials_format_2"), 2)], ids=["format 1", "format 2"]
+)
+def test_a_stored_bag_gives_its_live_scores_and_mujocos_clearance(arl, scene, folder, trials):
     result, live = (
-        json.loads(arl("bag", "eval", TRIALS, "--json").stdout),
-        json.loads((TRIALS / "trials.json").read_text()),
+        json.loads(arl("bag", "eval", folder, "--json").stdout),
+        json.loads((folder / "trials.json").read_text()),
     )
-    assert result["summary"]["successes"] == live["summary"]["successes"] == 4
+    assert result["summary"]["successes"] == live["summary"]["successes"] == trials
     world = MujocoWorld(scene, 0.05)
     for ours, theirs in zip(result["episodes"], live["episodes"], strict=True):
         assert (ours["start"], ours["path"], ours["return"]) == (
@@ -98,7 +101,7 @@ def test_the_stored_bag_gives_its_live_scores_and_mujocos_clearance(arl, scene):
         assert ours["clearance"] == pytest.approx(
             min(map(world.least_gap, path[:-1], path[1:], [0.001] * 99)), abs=0.0003
         )
-    assert "The recording agrees with its joint states." in arl("bag", "eval", TRIALS / "bag").stdout
+    assert "The recording agrees with its joint states." in arl("bag", "eval", folder / "bag").stdout
 
 
 @pytest.mark.parametrize("plugin", [StoragePlugin.MCAP, StoragePlugin.SQLITE3])
