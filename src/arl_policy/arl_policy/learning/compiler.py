@@ -69,7 +69,7 @@ def _build_stock(program: Any, examples: tuple[Tensor, ...], scratch: Path) -> P
 
 
 def _load_stock(package: Path) -> Callable[[Sequence[Tensor]], object]:
-    from torch._inductor import aoti_load_package
+    from torch._inductor import aoti_load_package, codecache  # noqa: F401 (torch 2.10 loads with it, unimported)
 
     model = aoti_load_package(str(package))
     return lambda tensors: model(*tensors)

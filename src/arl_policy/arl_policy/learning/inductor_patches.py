@@ -61,8 +61,9 @@ def _patched(counts: Counter[str]) -> Iterator[None]:
     """Patch Inductor meanwhile, and count how often the patches that make the update faster take effect."""
     from torch._inductor import cpp_builder, cpu_vec_isa, lowering
     from torch._inductor.codegen import cpp_wrapper_cpu_array_ref as wrapper
-    from torch._inductor.codegen.common import KernelTemplate
+    from torch._inductor.codegen.common import KernelTemplate, device_codegens, init_backend_registration
 
+    init_backend_registration()
     allocate = wrapper.CppWrapperCpuArrayRef.make_allocation
     library_folders = cpp_builder.BuildOptionsBase.get_libraries_dirs
 
@@ -94,6 +95,8 @@ def _patched(counts: Counter[str]) -> Iterator[None]:
         (cpu_vec_isa.VecISA, "check_build", lambda *args, **kwargs: False),
         # Inductor would parse its templates again for each product.
         (KernelTemplate, "_template_from_string", staticmethod(functools.cache(KernelTemplate._template_from_string))),
+        # Inductor chooses its wrapper once in a process, by the options of whatever needed it first.
+        (device_codegens["cpu"], "cpp_wrapper_codegen", wrapper.CppWrapperCpuArrayRef),
         (wrapper, "MAX_STACK_ALLOCATION_SIZE", math.inf),
         (wrapper.CppWrapperCpuArrayRef, "make_allocation", allocate_once),
         (cpp_builder.BuildOptionsBase, "get_libraries_dirs", folders_without_spaces),

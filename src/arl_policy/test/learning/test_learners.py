@@ -1,6 +1,7 @@
 """The other learners against plain torch and explicit algebra, and all of them on the maze."""
 
 import copy
+from unittest import mock
 
 import gymnasium
 import numpy as np
@@ -15,6 +16,7 @@ from torch.nn.utils import parameters_to_vector
 from arl_common.errors import InputError
 from arl_policy.api import load_policy, train
 from arl_policy.curriculum.schedule import Schedule, learner_of
+from arl_policy.learning import compiler
 from arl_policy.learning.gradients import standard_normal
 from arl_policy.learning.learners.ddpg import SATURATION_COST
 from arl_policy.learning.learners.npg import Npg
@@ -202,9 +204,11 @@ def test_advantages_follow_each_world_and_bootstrap_only_at_time_outs():
 
 @pytest.mark.parametrize("adversary", ["none", "value"])
 @pytest.mark.parametrize("learner", LEARNERS)
-def test_every_learner_learns_the_maze_from_its_training_starts(tmp_path, learner, adversary):
+def test_every_learner_learns_the_maze_from_its_training_starts(tmp_path, monkeypatch, learner, adversary):
+    monkeypatch.setattr(compiler, "_warn_once", fallbacks := mock.Mock())
     steps = 40_000 if learner in ("ppo", "trpo", "npg") else 15_000
     run = train(**MAZE, learner=learner, adversary=adversary, steps=steps, out=tmp_path)
+    assert not [call for call in fallbacks.call_args_list if "compilation failed" in call.args[0]]
     assert adversary == "none" or read_arrays(run.checkpoint)["schedule"]["adversary"]["updates"] > 10
     policy, env = load_policy(run), gymnasium.make("Maze-v0")
     for start in Maze.starts:
