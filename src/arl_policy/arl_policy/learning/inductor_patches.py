@@ -58,7 +58,7 @@ def load(library: Path) -> Callable[..., object]:
 
 @contextlib.contextmanager
 def _patched(counts: Counter[str]) -> Iterator[None]:
-    """Patch Inductor meanwhile, and count how often the patches that make the update faster are reached."""
+    """Patch Inductor meanwhile, and count how often the patches that make the update faster take effect."""
     from torch._inductor import cpp_builder, cpu_vec_isa, lowering
     from torch._inductor.codegen import cpp_wrapper_cpu_array_ref as wrapper
     from torch._inductor.codegen.common import KernelTemplate, device_codegens, init_backend_registration
@@ -69,12 +69,11 @@ def _patched(counts: Counter[str]) -> Iterator[None]:
 
     def allocate_once(self: Any, *args: Any, **kwargs: Any) -> Any:
         """Keep intermediate arrays between calls. The heap would cost a third of the time, and the stack is small."""
-        # Inductor keeps all arrays of some graphs on the heap. That is no failure, so each allocation counts.
-        counts["static arrays"] += 1
         declaration = allocate(self, *args, **kwargs)
         if declaration.startswith("ArrayRefTensor"):
             lines = self.wrapper_call._lines
             lines[-1] = "alignas(64) static thread_local " + lines[-1]
+            counts["static arrays"] += 1
         return declaration
 
     def folders_without_spaces(self: Any) -> list[str]:
