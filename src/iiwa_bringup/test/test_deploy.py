@@ -37,14 +37,15 @@ from rade_sim.backends.registry import BACKENDS
 from sake_gripper_driver import simulated
 from sake_gripper_driver.gripper import save_zero
 
-PROGRAMS = Path(get_package_prefix("iiwa_bringup")) / "lib"
-DEPLOY, TRAIN = [PROGRAMS / "iiwa_bringup" / "deploy"], [PROGRAMS / "iiwa_bringup" / "train"]
+PROGRAMS = Path(get_package_prefix("iiwa_bringup"), "lib/iiwa_bringup")
+SERVO = Path(get_package_prefix("sake_gripper_driver"), "lib/sake_gripper_driver/simulated_servo")
+DEPLOY, TRAIN = [PROGRAMS / "deploy"], [PROGRAMS / "train"]
 MEASURED = {"flange": 0.126, "gripper_radius": 0.055, "gripper_length": 0.178}
 WAITING = "The arm is waiting: confirm to move"
 
 
 def say(word, namespace):
-    done = subprocess.run([PROGRAMS / "iiwa_bringup" / word, namespace], capture_output=True, text=True, timeout=120)
+    done = subprocess.run([PROGRAMS / word, namespace], capture_output=True, text=True, timeout=120)
     return done.returncode, done.stdout + done.stderr
 
 
@@ -68,7 +69,7 @@ def lab(tmp_path, started, trained, scene, request):
     if getattr(request, "param", None) == "outside":
         home = plan_trials({"policy": str(trained)}).home()
     started([sys.executable, Path(__file__).with_name("stand_in.py"), namespace, tmp_path, json.dumps(home.tolist())])
-    started([PROGRAMS / "sake_gripper_driver" / "simulated_servo", tmp_path / "servo", "--holding"])
+    started([SERVO, tmp_path / "servo", "--holding"])
     save_zero(tmp_path / "zero.json", simulated.ZERO)
     profile = {
         "namespace": namespace,
@@ -294,7 +295,7 @@ def test_a_rehearsal_and_its_bag(started, tmp_path, trained, arl, backend):
     assert "2 of 2" in graph.text()
     check_bag(arl, tmp_path / "out")
     if backend == "kinematic":
-        replay = started([PROGRAMS / "iiwa_bringup" / "replay"], bag=tmp_path / "out", rviz="false", rate=20)
+        replay = started([PROGRAMS / "replay"], bag=tmp_path / "out", rviz="false", rate=20)
         assert replay.finish() == 0, replay.text()
         assert "Episode 1, from file two 1: success, says the monitor" in replay.text()
 
