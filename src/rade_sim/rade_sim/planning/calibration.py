@@ -8,9 +8,9 @@ from scipy.spatial.transform import Rotation
 
 from arl_common.errors import InputError
 from arl_common.inputs import Checked
+from rade_sim.collision import ik
 from rade_sim.collision.geometry import Geometry
 from rade_sim.collision.kernels.kinematics import FLANGE
-from rade_sim.planning import ik
 from rade_sim.scene.placement import moved
 from rade_sim.scene.schema import Configuration, Scene, check_limits
 from rade_sim.task.pose_error import displacements

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from arl_common.errors import InputError
+from rade_sim.collision import ik
 from rade_sim.collision.geometry import CLEAR, TOUCH
-from rade_sim.planning import ik
 from rade_sim.planning.free_space import FreeSpace, Planner, PlanningError
 from rade_sim.scene.parts import FIXED_OBJECT, HELD_OBJECT, robot_parts, world_parts
 from rade_sim.scene.shapes import Solid
