@@ -2,10 +2,11 @@ cmake_minimum_required(VERSION 3.20)
 project(arl_interfaces)
 
 find_package(ament_cmake REQUIRED)
+find_package(geometry_msgs REQUIRED)
 find_package(rosidl_default_generators REQUIRED)
 
-file(GLOB messages RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS msg/*.msg)
-rosidl_generate_interfaces(${PROJECT_NAME} ${messages})
+file(GLOB interfaces RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS msg/*.msg action/*.action)
+rosidl_generate_interfaces(${PROJECT_NAME} ${interfaces} DEPENDENCIES geometry_msgs)
 
 ament_export_dependencies(rosidl_default_runtime)
 ament_package()

@@ -17,7 +17,7 @@ setup(
     ],
     entry_points={
         "console_scripts": [
-            *(f"{node} = iiwa_bringup.nodes.{node}:main" for node in ("arm", "trials", "recorder", "player")),
+            *(f"{node} = iiwa_bringup.nodes.{node}:main" for node in ("arm", "trials", "server", "recorder", "player")),
             *(f"{graph} = iiwa_bringup.launch.starter:main" for graph in ("train", "deploy", "replay")),
             "describe = iiwa_bringup.launch.describer:main",
             *(f"{word} = iiwa_bringup.arm.operator_commands:main" for word in ("confirm", "pause", "resume", "stop")),

@@ -136,7 +136,7 @@ def deployment_graph(given: dict[str, str]) -> Graph:
         claim(claims, str(place.folder.resolve()), f"resume: another launch is running the trials of {place.folder}")
         nodes = [
             place.node("iiwa_bringup", "trials", "trials", leader=True),
-            place.node("rade_sim", "monitor", "monitor"),
+            place.node("rade_sim", "monitor", "monitor", requester="trials"),
             place.node("arl_policy", "policy", "protagonist"),
         ]
         watched = [node.name for node in nodes]

@@ -19,15 +19,15 @@ def _serve(graph_node: GraphNode) -> None:
     if settings.kind == "trials":
         actor = load_actor(graph_node.run / POLICY_FILE, rules, settings.seed)
         version = 0
-        unused = False
+        waits_for_ever = True  # for a goal, or for a pose
     else:
         training = stored_settings(graph_node.run)
         actor = training_actor(ROLES.index(role), rules, training)
         version = None
         # An adversary that the run never uses has nothing to wait for but the end.
-        unused = role == "adversary" and training.adversary == "none"
+        waits_for_ever = role == "adversary" and training.adversary == "none"
     observations = Inbox(
-        graph_node, Observations, f"{role}/observations", "monitor", math.inf if unused else IDLE_PATIENCE
+        graph_node, Observations, f"{role}/observations", "monitor", math.inf if waits_for_ever else IDLE_PATIENCE
     )
     weights = Inbox(graph_node, Weights, f"{role}/weights", "trainer")
     deltas = Outbox(graph_node, JointDeltas, f"{role}/joint_deltas", "monitor")

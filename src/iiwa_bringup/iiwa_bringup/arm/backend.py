@@ -12,8 +12,8 @@ import numpy as np
 
 from arl_common.errors import Aborted
 from arl_common.liveness import IDLE
-from iiwa_bringup.arm.motion import ARRIVED, DISPLACED, Motion
-from iiwa_bringup.arm.operator import MOVING, PAUSED
+from iiwa_bringup.arm.motion import ARRIVED, DISPLACED, Interrupted, Motion
+from iiwa_bringup.arm.operator import MOVING, NOT_READY, PAUSED, READY
 from iiwa_bringup.arm.preflight import Preflight
 from rade_sim.backends.base import Backend
 from rade_sim.collision.geometry import CLEAR, CLEARANCE_ACCURACY
@@ -21,17 +21,20 @@ from rade_sim.planning.free_space import FreeSpace, Planner, PlanningError
 from rade_sim.scene.schema import Scene
 from rade_sim.task.margins import Margins
 from rade_sim.task.messages import MoveResults
+from rade_sim.task.poses import change
 from rade_sim.task.state import WorldState
 
 UNREACHABLE = "the start cannot be reached"  # begins the cause of a stop that the same travel would meet again
 SETTLE_SECONDS = 0.2  # a driver filters the torque, so a contact at the end of a move shows this much later
+NEARBY = 0.05  # metres from the arm, within which a fixed object that moves calls for a new confirmation
 
 
 class Arm(Backend):
     """Carries out `Moves` in one world. A stop raises `Aborted`; then only a reset, confirmed, moves it.
 
     Its planned paths keep `margins`. If it is `learning`, a move that the external torque has stopped has a result,
-    a collision, so that the policy can learn from it.
+    a collision, so that the policy can learn from it. Each reset tells it where the fixed object is believed to be, and
+    all its plans, checks and clearances then follow that.
     """
 
     def __init__(
@@ -61,22 +64,59 @@ class Arm(Backend):
         self._paths: dict[tuple[bytes, bytes], np.ndarray] = {}  # planned ones, by their start and goal
         self._measured = np.empty(0)  # the joints in the last result
         self.home = np.empty(0)  # the joints at the first confirmation
+        self._true_offset = np.zeros(6)  # of the fixed object, in the last reset
+        self._simulated_offset = np.zeros(6)  # at which a rehearsal's simulator has it
 
     def reset(self, worlds: np.ndarray, states: WorldState) -> MoveResults:
         """Travel to where a turn begins. Return when the measured joints are there."""
-        if states.true_offset.any() or states.believed_offset.any() or states.grasp_offset.any():
-            raise ValueError("an arm can be reset only to a state whose objects are where the scene has them")
+        if states.grasp_offset.any():
+            raise ValueError("an arm can be reset only to a state whose grasp is as the scene has it")
+        self._true_offset = states.true_offset[0]
+        self._believe(states.believed_offset[0])
         with self._guarded():
             path = self._travel_to_start(states.joints[0])
         self._guards.touched = None
-        clearances = self._space.geometry.swept_check(path[:-1], path[1:], accuracy=CLEARANCE_ACCURACY).clearances
-        return self._measure(CLEAR, clearances.min(keepdims=True))
+        believed = self._motion.believed_pose
+        swept = self._space.geometry.swept_check(path[:-1], path[1:], believed, accuracy=CLEARANCE_ACCURACY)
+        return self._measure(CLEAR, swept.clearances.min(keepdims=True))
+
+    def _believe(self, offset: np.ndarray) -> None:
+        """Take the fixed object to be at `offset` (6,), and forget the paths that were for another place."""
+        before = self._margins.believed[0]
+        if (offset == before).all():
+            return
+        gap_before = self._fixed_gap() if self._in_control else np.inf
+        self._margins = self._margins.at(offset)
+        self._motion.believed_pose = self._margins.believed_pose(self._space.geometry.fixed_centre)
+        self._paths.clear()
+        if not self._in_control:
+            return
+        has_moved = (np.abs(change(before, offset)) > self._margins.error_bounds).any()
+        if has_moved or (len(self._trail) > 1 and self._space.violation(np.array(self._trail), self._margins)):
+            self._trail = self._trail[-1:]
+        if has_moved and min(gap_before, self._fixed_gap()) < NEARBY:
+            self._object_moved_nearby()
+
+    def _object_moved_nearby(self) -> None:
+        """Ask for a new confirmation: the object may have been knocked loose, or be in someone's hand."""
+        self._stop("the fixed object has moved while the arm was near it")
+
+    def _fixed_gap(self) -> float:
+        """Return the gap (m) between the arm, as last measured, and the fixed object as it is believed to be."""
+        return float(self._space.geometry.fixed_gaps(self._guards.joints[None], self._motion.believed_pose)[0])
+
+    def _place_object(self, offset: np.ndarray) -> None:
+        """Have a rehearsal's fixed object be at `offset` (6,)."""
+        if (offset != self._simulated_offset).any():
+            self._motion.controller.place_object(offset)
+            self._simulated_offset = offset
 
     def move(self, worlds: np.ndarray, targets: np.ndarray, refused: np.ndarray) -> MoveResults:
         """Make a move, unless it is refused. Return when the measured joints are there, or at a contact."""
         target = self._motion.commanded if refused[0] else targets[0]
         contact = self._agent_move(target)
-        swept = self._space.geometry.swept_check(self._measured[None], self._guards.joints[None])
+        believed = self._motion.believed_pose
+        swept = self._space.geometry.swept_check(self._measured[None], self._guards.joints[None], believed)
         return self._measure(contact, swept.clearances)
 
     def _measure(self, contact: int, clearances: np.ndarray) -> MoveResults:
@@ -114,6 +154,13 @@ class Arm(Backend):
         """Bring the arm to rest if anything at all is raised, and then raise it on."""
         try:
             yield
+        except Interrupted as cause:
+            if self._in_control:
+                self._trail = [self._motion.commanded]
+                self._operator.show(IDLE)
+            elif self._operator.state != READY:
+                self._operator.show(NOT_READY, str(cause))
+            raise
         except BaseException as error:
             self._stop(str(error) or type(error).__name__)
             if isinstance(error, PlanningError):
@@ -136,6 +183,10 @@ class Arm(Backend):
         else:
             self._motion.wait_for_rest()
 
+    def _give_up_control(self) -> None:
+        """Move no more until the next confirmation, after a simulator's contact."""
+        self._trail = []
+
     def _agent_move(self, target: np.ndarray) -> int:
         """Make an agent's move. Return the index of the pair of bodies that touched, or CLEAR."""
         guards, geometry = self._guards, self._space.geometry
@@ -147,10 +198,10 @@ class Arm(Backend):
         except Aborted:
             if self._learning and self._retreat and not guards.ending():
                 # A torque does not tell what touched. The nearest pair is the likeliest.
-                return int(geometry.nearest(guards.joints[None]).pairs[0])
+                return int(geometry.nearest(guards.joints[None], self._motion.believed_pose).pairs[0])
             raise
         if guards.touched:
-            self._trail = []
+            self._give_up_control()
             return geometry.pair_named(*guards.touched)
         self._trail.append(self._motion.commanded)
         return CLEAR
@@ -184,9 +235,10 @@ class Arm(Backend):
         """Go back along the episode or away from a contact, then along a planned path. Return both as one path."""
         if not self._in_control:
             way_back, onward = self._take_control(start)
-        elif np.abs(start - self._trail[-1]).max() <= 2 * ARRIVED:
-            return np.array([start, start])  # it is the hand-over, or the same start again
         else:
+            self._place_object(self._true_offset)
+            if np.abs(start - self._trail[-1]).max() <= 2 * ARRIVED:
+                return np.array([start, start])  # it is the hand-over, or the same start again
             way_back = np.array(self._trail[::-1])
             self._follow_path(way_back)
             onward = self._planned_path(way_back[-1], start)
@@ -206,6 +258,7 @@ class Arm(Backend):
         Return that part, which is a single waypoint if there is no contact, and the part that is left.
         """
         path = self._confirmed_path(start)
+        self._place_object(self._true_offset)
         if len(self.home) == 0:
             self.home = path[0]
         retreat_end = len(self._retreat) - 1 if self._at_contact() else 0
@@ -222,17 +275,26 @@ class Arm(Backend):
 
         def plan(joints: np.ndarray) -> tuple[np.ndarray, str]:
             destination = f"to {start.round(2).tolist()}"
-            if not self._at_contact():
-                return self._planned_path(joints, start), destination
-            onward = self._planned_path(self._retreat[-1], start)
-            path = np.vstack([joints, *self._retreat[1:], onward[1:]])
-            return path, f"back from the contact as it came, and then {destination}"
+            if self._at_contact():
+                onward = self._planned_path(self._retreat[-1], start)
+                path = np.vstack([joints, *self._retreat[1:], onward[1:]])
+                destination = f"back from the contact as it came, and then {destination}"
+            else:
+                path = self._planned_path(joints, start)
+            rotation = np.abs(np.diff(path, axis=0)).max(axis=1).sum()
+            way = f"along {len(path) - 1} swept lines ({rotation:.2f} rad)"
+            return path, f"move {destination}, {way}, and go on, {self._limits}"
 
+        return self._preflight.run(plan, self._at_contact)
+
+    @property
+    def _limits(self) -> str:
+        """The limits of its moves, as the operator's question states them."""
         limits = (
             f"at {self._motion.speed * 100:g}% speed, with a margin of {self._margins.nominal * 1000:g} mm"
             f" and a pose error of {self._margins.pose_error:g} mm allowed for"
         )
-        return self._preflight.run(plan, ", ".join([limits, *self._remarks]), self._at_contact)
+        return ", ".join([limits, *self._remarks])
 
     def _at_contact(self) -> bool:
         """Tell whether the arm still rests where the torque stopped it, and presses there.

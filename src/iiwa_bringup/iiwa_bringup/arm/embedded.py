@@ -36,6 +36,15 @@ class EmbeddedArm:
         self._end = piece.begin + piece.times[-1]
         self._command = piece.positions[-1]
 
+    def follow_points(self, times: np.ndarray, positions: np.ndarray, velocities: np.ndarray) -> None:
+        """Follow another program's trajectory from where the arm is. `times` (n,) count from now."""
+        times = np.append(0, np.maximum(times, self.period / 2))
+        self.send(Piece(self.time, times, np.vstack([self.joints, positions]), np.vstack([np.zeros(7), velocities])))
+
+    def place_object(self, offset: np.ndarray) -> None:
+        """Put the fixed object at `offset` (6,) from where the scene has it."""
+        self._simulator.reset(np.arange(1), WorldState.at(self.joints[None])._replace(true_offset=offset[None]))
+
     def advance(self) -> tuple[str, str] | None:
         """Let one period pass, and return the two bodies that touched, if any did."""
         count = self._simulator.steps_per_cycle

@@ -13,8 +13,9 @@ import numpy as np
 from arl_common.errors import Aborted
 from iiwa_bringup.arm.guards import FROZEN, FROZEN_SECONDS, Guards, worst_joint
 from iiwa_bringup.arm.operator import MOVING, PAUSED, Operator
-from rade_sim.collision.geometry import CLEAR, Geometry
+from rade_sim.collision.geometry import CLEAR, NOMINAL, Geometry
 from rade_sim.robot.trajectory import Trajectory, nearest_on_line
+from rade_sim.scene.parts import FIXED_OBJECT, HELD_OBJECT
 from rade_sim.scene.schema import Scene
 
 # Seconds.
@@ -27,6 +28,12 @@ POINT_SPACING = 0.02  # between a piece's points
 ARRIVED = 0.0005  # an arm that is this near to its target has arrived
 DISPLACED = 0.002  # an arm that is further than this from where it should rest has been moved
 NEGLIGIBLE = 1e-9  # a move shorter than this is not sent
+
+LEFT_CONTACT = 0.005  # metres; at this believed gap, objects that began in light contact have parted
+
+
+class Interrupted(Aborted):
+    """A request has been given up. The arm rests where it was sent, and the operator's confirmation stands."""
 
 
 class Piece(NamedTuple):
@@ -49,6 +56,12 @@ class Controller(Protocol):
 
     def send(self, piece: Piece) -> None:
         """Have the arm follow `piece`."""
+
+    def wake(self) -> None:
+        """Have a simulated arm leave its idle rate, as a move is about to come."""
+
+    def place_object(self, offset: np.ndarray) -> None:
+        """Put a simulated fixed object at `offset` (6,) from where the scene has it. The arm is at rest."""
 
     def work_gripper(self, command: str, idle: Callable[[], None]) -> str | None:
         """Have the gripper calibrate, grip or release. Call `idle` meanwhile, and return what went wrong.
@@ -112,19 +125,45 @@ class Motion:
         self._geometry = Geometry(scene)
         self.commanded = np.full(7, np.nan)  # the joints at which what has been sent leaves the arm
         self._rest_time = -np.inf  # when it comes to rest there
+        self.believed_pose = NOMINAL  # the fixed object's displacement (1, 3, 4), against which lines are checked
+        self.interruption: str | None = None  # set it, and the arm brakes on its line and raises `Interrupted`
+        self.leaving_contact = False  # whether the objects may touch, as they have not parted since the start
+
+    def set_out_from(self, joints: np.ndarray) -> None:
+        """Begin at measured joints. An arm that is where it was sent goes on from that command, so that none jumps."""
+        is_where_sent = np.abs(joints - self.commanded).max() <= ARRIVED
+        if not is_where_sent:
+            self.commanded = joints
 
     def watch(self) -> None:
         """Wait for messages, and raise `Aborted` if the guards or the operator call for a stop."""
         self.controller.spin()
         if cause := self.guards.stop_cause() or self.operator.take_stop():
             raise Aborted(cause)
+        if self.leaving_contact:
+            self._excuse_contact()
+
+    def _excuse_contact(self) -> None:
+        """Drop a contact sensor's report of the objects' first contact, until they have parted."""
+        guards = self.guards
+        if self._geometry.fixed_gaps(guards.joints[None], self.believed_pose)[0] > LEFT_CONTACT:
+            self.leaving_contact = False
+        if guards.touched and {*guards.touched} == {HELD_OBJECT, FIXED_OBJECT}:
+            guards.touched = None
+
+    def heed_interruption(self) -> None:
+        """Raise `Interrupted` if that has been asked for. The arm must be at rest."""
+        if cause := self.interruption:
+            self.interruption = None
+            raise Interrupted(cause)
 
     def watch_at_rest(self) -> None:
-        """Do as `watch`, and also raise `Aborted` if the arm is not at the commanded joints."""
+        """Do as `watch`, and also raise `Aborted` if the arm is not at the commanded joints, or is interrupted."""
         self.watch()
         error = self._error()
         if error.max() > DISPLACED:
             raise Aborted(f"tracking error: {worst_joint(error)} is {error.max():.4f} rad from where it should rest")
+        self.heed_interruption()
 
     def move_to(self, target: np.ndarray) -> None:
         """Check the line to `target` and follow it. Return when the measured joints arrive, or after a contact."""
@@ -140,6 +179,7 @@ class Motion:
         line = _Line(self.commanded, target)
         # A pause or a late piece leaves the arm at rest on the line. The next pass sets out from there.
         while (self.commanded != target).any() and not guards.touched:
+            self.heed_interruption()
             while self.operator.paused:
                 self.operator.show(PAUSED)
                 self.watch_at_rest()
@@ -172,7 +212,7 @@ class Motion:
         if not (np.abs(target) <= self._arm.path_limits).all():  # written so that NaN is refused too
             angles = target.round(3).tolist()
             raise Aborted(f"refused a move to {angles}, which is too near the joint limits, or beyond")
-        contact = self._geometry.swept_check(self.commanded[None], target[None]).contacts[0]
+        contact = self._geometry.swept_check(self.commanded[None], target[None], self.believed_pose).contacts[0]
         if contact != CLEAR:
             first, second = self._geometry.pair_names(contact)
             raise Aborted(f"refused a move in which the {first} would touch the {second}")
@@ -191,7 +231,7 @@ class Motion:
         braking = False
         while guards.stamp < self._rest_time:
             elapsed = guards.now - self._begin
-            if not braking and (self.operator.paused or guards.touched):
+            if not braking and (self.operator.paused or self.interruption or guards.touched):
                 braking = True
                 self.hold()
             if braking:

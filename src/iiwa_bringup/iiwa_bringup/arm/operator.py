@@ -6,6 +6,7 @@ from collections.abc import Callable
 from arl_common.liveness import STOPPED
 
 NOT_READY, WAITING, MOVING, PAUSED = "not ready", "waiting", "moving", "paused"
+READY = "ready"  # for a goal; until one comes, other programs may move the arm
 COMMANDS = ("confirm", "pause", "resume", "stop")
 HALTING = ("pause", "stop")  # these hold however late they are received
 STALE_SECONDS = 30.0  # after which the others no longer do

@@ -6,11 +6,13 @@ from arl_common.protocol import PROTAGONIST
 from arl_common.rollout import rollout
 from arl_policy.learning.actor import Actor
 from rade_sim.backends.registry import KINEMATIC
+from rade_sim.collision.geometry import CLEAR
 from rade_sim.planning.free_space import FreeSpace, Planner
 from rade_sim.task.margins import Margins
-from rade_sim.task.messages import SUCCESS
+from rade_sim.task.messages import RUNNING, SUCCESS
 from rade_sim.task.monitor import Monitor
 from rade_sim.task.rules import Rules
+from rade_sim.task.state import WorldState
 from rade_sim.task.turns import Turns
 
 ATTEMPTS = 3  # of the policy from each end; the shield's further tries differ from one to the next
@@ -43,13 +45,15 @@ class PolicyPlanner:
     def _escape(self, start: np.ndarray, margins: Margins) -> np.ndarray:
         """Return the path (n, 7) by which the shielded policy frees the object from `start`; else `start` alone."""
         scene = self._rules.scene
-        if self._rules.start_problem(start[None]):  # most often, that it is free already
+        state = WorldState(start[None], margins.believed, margins.believed, np.zeros((1, 6)))
+        outcomes, _ = self._rules.judge(state.joints, np.array([CLEAR]), self._rules.fixed_centres(state))
+        if outcomes[0] != RUNNING:  # most often, it is free already
             return start[None]
         shielded = {"shield": True, "shield_margin": margins.nominal * 1000, "pose_error": margins.pose_error}
         rules = Rules(scene, self._rules.settings.model_copy(update=shielded))
         turns = Turns(Monitor(rules, KINEMATIC.open(scene, 1), 1), [self._actor], 0)
         for attempt in range(ATTEMPTS):
-            steps = list(rollout(turns, attempt, PROTAGONIST, start[None]))
+            steps = list(rollout(turns, attempt, PROTAGONIST, state.rows()))
             path = np.vstack([start, *(step.joints for step in steps)])
             if steps[-1].outcomes[0] == SUCCESS and not self._space.violation(path, margins):
                 return path

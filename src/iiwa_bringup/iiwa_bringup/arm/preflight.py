@@ -10,7 +10,7 @@ from arl_common.errors import Aborted
 from arl_common.process import START_SECONDS
 from arl_policy.runs.storage import read_json, reading, write_json
 from iiwa_bringup.arm.guards import FROZEN_SECONDS, GRIPPER, SESSION, worst_joint
-from iiwa_bringup.arm.motion import ARRIVED, Motion
+from iiwa_bringup.arm.motion import ARRIVED, Interrupted, Motion
 from iiwa_bringup.arm.operator import NOT_READY
 from rade_sim.planning.free_space import PlanningError
 from sake_gripper_driver.interface import EMPTY, HOLDING, UNCALIBRATED
@@ -30,7 +30,7 @@ _LOADING_QUESTIONS = {
 }
 _LIVE = "the drives may be live, so end the FRI session before your hands go near; "
 
-# Takes the arm's joints (7,). Returns a path (n, 7) from there, and a phrase for its destination.
+# Takes the arm's joints (7,). Returns a path (n, 7) from there, and the words that follow "confirm to".
 Plan = Callable[[np.ndarray], tuple[np.ndarray, str]]
 
 
@@ -46,20 +46,23 @@ class Preflight:
         self._operator = motion.operator
         self._bias: np.ndarray | None = None  # (7,) Nm, from the first confirmation on
         self._bias_file = bias_file
+        self.may_be_in_contact = False  # whether the objects may touch meanwhile, so that the bias is not to be kept
         if bias_file and bias_file.exists():
             with reading(bias_file):
                 self._bias = np.array(read_json(bias_file)["bias"], float)
 
-    def run(self, plan: Plan, limits: str, at_contact: Callable[[], bool]) -> np.ndarray:
+    def run(self, plan: Plan, at_contact: Callable[[], bool]) -> np.ndarray:
         """Try until all is well, and return the confirmed path (n, 7).
 
-        Only a signal, or any fault of an unattended arm, raises `Aborted`. The question states the `limits`.
+        Only a signal, an interruption, or any fault of an unattended arm, raises `Aborted`.
         While the arm rests `at_contact`, the torque of that contact is no fault.
         """
         operator = self._operator
         while True:
             try:
-                return self._attempt(plan, limits, at_contact)
+                return self._attempt(plan, at_contact)
+            except Interrupted:
+                raise
             except (Aborted, PlanningError) as refusal:
                 if self._guards.ending() or not operator.attended:
                     raise Aborted(str(refusal)) from None
@@ -70,7 +73,7 @@ class Preflight:
                     operator.show(NOT_READY, str(refusal))
                 self._pause()  # so that the refusal can be read
 
-    def _attempt(self, plan: Plan, limits: str, at_contact: Callable[[], bool]) -> np.ndarray:
+    def _attempt(self, plan: Plan, at_contact: Callable[[], bool]) -> np.ndarray:
         """Go through the checks once, and ask. Raise `Aborted` or `PlanningError` at the first that fails."""
         guards, motion = self._guards, self._motion
         self._load_object()  # first, so that the driver need not run while hands are at the fingers
@@ -78,19 +81,21 @@ class Preflight:
         guards.bias = self._bias  # one that was measured but never confirmed is measured again
         if not at_contact():
             guards.end_contact_allowance()
-        joints = self._check_at_rest()
-        # An arm that is where it was sent goes on from that command, so that the next one does not jump.
-        is_where_sent = np.abs(joints - motion.commanded).max() <= ARRIVED
-        if not is_where_sent:
-            motion.commanded = joints
+        motion.set_out_from(self._check_at_rest())
 
         self._operator.show(NOT_READY, "planning")
-        path, destination = plan(motion.commanded)
-        rotation = np.abs(np.diff(path, axis=0)).max(axis=1).sum()
-        way = f"along {len(path) - 1} swept lines ({rotation:.2f} rad)"
-        self._operator.ask(f"confirm to move {destination}, {way}, and go on, {limits}", motion.watch_at_rest)
-        self._keep_bias()
+        path, proposal = plan(motion.commanded)
+        self._operator.ask(f"confirm to {proposal}", motion.watch_at_rest)
+        if not self.may_be_in_contact:
+            self._keep_bias()
         return path
+
+    def measure_bias_again(self) -> None:
+        """Measure and keep the torques' bias, now that the arm rests clear of everything."""
+        self._guards.bias = None
+        self._check_at_rest()
+        self._keep_bias()
+        self.may_be_in_contact = False
 
     def _keep_bias(self) -> None:
         """Hold to the bias that was measured before the first move. After a stop, the arm may be pressing."""
@@ -128,6 +133,7 @@ class Preflight:
             if not self._operator.attended and self._guards.clock() > deadline:
                 raise Aborted(f"waited {START_SECONDS:g} s for {name}")
             self._operator.show(NOT_READY, f"waiting for {name}")
+            self._motion.heed_interruption()
             self._idle()
 
     def _load_object(self) -> None:

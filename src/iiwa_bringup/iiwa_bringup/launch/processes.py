@@ -24,6 +24,7 @@ from sake_gripper_driver import simulated
 
 # Activated in this order. The controller drops trajectories until it is active, and joint states then say that it is.
 CONTROLLERS = ("joint_trajectory_controller", "joint_state_broadcaster")
+GAZEBO_WORLD = "arl"
 # These topics are global, so two runs would share them.
 _OWN_TOPICS = {"/tf": "tf", "/tf_static": "tf_static", "/clock": "clock"}
 
@@ -146,7 +147,7 @@ def hardware_nodes(place: Place, backend: BackendSpec, home: np.ndarray, *, rviz
 def _gazebo_nodes(place: Place, urdf: str) -> list[NodeSpec]:
     contacts = f"{place.namespace.rstrip('/')}/contacts"
     world, robot = place.folder / "world.sdf", place.folder / "robot.sdf"
-    write_atomically(world, world_sdf(place.scene, "arl", None, shown=True, real_time=True))
+    write_atomically(world, world_sdf(place.scene, GAZEBO_WORLD, None, shown=True, real_time=True))
     write_atomically(robot, tostring(robot_sdf(place.scene, urdf, contacts), "unicode"))
     bridged = (
         "/clock@rosgraph_msgs/msg/Clock[gz.msgs.Clock",
@@ -155,6 +156,6 @@ def _gazebo_nodes(place: Place, urdf: str) -> list[NodeSpec]:
     return [
         # ros_gz_sim's own launch file starts this through a shell, which leaves it running at shutdown.
         NodeSpec(None, "gz", "gazebo", arguments=("sim", "-s", "-r", str(world))),
-        NodeSpec("ros_gz_sim", "create", "create", arguments=("-world", "arl", "-file", str(robot))),
+        NodeSpec("ros_gz_sim", "create", "create", arguments=("-world", GAZEBO_WORLD, "-file", str(robot))),
         NodeSpec("ros_gz_bridge", "parameter_bridge", "bridge", arguments=bridged, remappings=_OWN_TOPICS),
     ]

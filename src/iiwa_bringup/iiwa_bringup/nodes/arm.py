@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from arl_interfaces.msg import ArmStatus
+from arl_interfaces.msg import ArmStatus, Interrupt, Placement
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
@@ -22,11 +22,12 @@ from arl_policy.runs.policy_file import POLICY_FILE, load_actor
 from iiwa_bringup.arm.backend import Arm
 from iiwa_bringup.arm.embedded import EmbeddedArm
 from iiwa_bringup.arm.guards import CONTROLLER, Guards
-from iiwa_bringup.arm.motion import Motion
-from iiwa_bringup.arm.operator import COMMANDS, MOVING, WAITING, Operator
+from iiwa_bringup.arm.motion import Interrupted, Motion
+from iiwa_bringup.arm.operator import COMMANDS, MOVING, READY, WAITING, Operator
 from iiwa_bringup.arm.operator_commands import open_server
 from iiwa_bringup.arm.policy_planner import PolicyPlanner
 from iiwa_bringup.arm.profile import PROFILE_FILE, Profile
+from iiwa_bringup.arm.serving import ServingArm
 from iiwa_bringup.nodes.controllers import EmbeddedController, RosController
 from rade_sim.backends.registry import BACKENDS
 from rade_sim.nodes.world import read_world
@@ -69,9 +70,9 @@ class ArmNode:
             embedded = EmbeddedArm(simulator, np.array(given["home"]), time.time())
             self._controller = EmbeddedController(graph_node, self._guards, embedded, given["real_time"])
         else:
-            self._controller = RosController(graph_node, self._guards, contacts=backend.has_physics)
+            self._controller = RosController(graph_node, self._guards, backend.has_physics, rules.scene.fixed.centre)
         self._operator = Operator(given["attended"], self._show_state, self._controller.stop_gripper)
-        motion = Motion(rules.scene, self._controller, self._guards, self._operator, settings.speed)
+        motion = self._motion = Motion(rules.scene, self._controller, self._guards, self._operator, settings.speed)
         process = PlannerProcess(given["planner"], rules.scene, idle=motion.watch_at_rest)
         resources.callback(process.close)
         planner: Planner = process
@@ -82,9 +83,13 @@ class ArmNode:
         remarks = [] if settings.shield else ["with the shield off"]
         if learning:
             remarks.append(f"the adversary keeping {settings.adversary_margin:g} mm")
-        self._arm = Arm(rules.scene, motion, planner, rules.margins, learning, remarks, graph_node.run / BIAS_FILE)
+        kind = ServingArm if given.get("serve") else Arm
+        self._arm = kind(rules.scene, motion, planner, rules.margins, learning, remarks, graph_node.run / BIAS_FILE)
         self._arm.home = np.array(given.get("earlier_home", ()))
 
+        self._asked_at = time.monotonic()  # when it took up its last request
+        node.create_subscription(Interrupt, "interrupt", self._on_interrupt, 10)
+        node.create_subscription(Placement, "placement", self._on_placement, LATCHED)
         self._status = node.create_publisher(ArmStatus, "arm_status", LATCHED)
         node.create_timer(STATUS_SECONDS, self._publish)
         for command in COMMANDS:
@@ -101,6 +106,14 @@ class ArmNode:
         """Tell for each node that the arm depends on whether it lives."""
         alive = {name: self._graph_node.over or present() for name, present in self._watched.items()}
         return alive | {CONTROLLER: self._controller.listening()}
+
+    def _on_interrupt(self, message: Interrupt) -> None:
+        if message.sent_at > self._asked_at:
+            self._motion.interruption = message.cause
+
+    def _on_placement(self, message: Placement) -> None:
+        if isinstance(self._arm, ServingArm) and not message.start:
+            self._arm.tracked_offset = np.array(message.offset)
 
     def _offer(self, command: str) -> None:
         """Offer a command as a service. rclpy tells when a request was sent only to what sends the response."""
@@ -125,7 +138,7 @@ class ArmNode:
         """Publish the operator's state, and print it unless it is routine."""
         self._publish()
         state = self._operator.state
-        if state not in (IDLE, MOVING):
+        if state not in (IDLE, MOVING, READY):
             hint = " (./run confirm, or ros2 run iiwa_bringup confirm)" if state == WAITING else ""
             with contextlib.suppress(OSError):  # a terminal that has gone must not keep the arm from stopping
                 print_over_bar(f"The arm is {self._operator.summary}{hint}")
@@ -139,13 +152,14 @@ class ArmNode:
             asked = moves.has_fresh()
             try:
                 if asked:
+                    self._asked_at, self._motion.interruption = time.monotonic(), None
                     results.send(self._arm(self._receive(moves)))
                 else:
                     self._arm.idle()
             except Aborted as cause:
                 if asked:
                     results.fail(cause, stamp=max(0.0, guards.stamp))
-                if not (self._operator.attended or guards.ending()):
+                if not (self._operator.attended or guards.ending() or isinstance(cause, Interrupted)):
                     raise
             if guards.ending() and self._operator.state != IDLE:
                 raise KeyboardInterrupt

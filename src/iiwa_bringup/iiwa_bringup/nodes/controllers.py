@@ -3,7 +3,7 @@
 import functools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,10 @@ from arl_common.ros.graph_node import GraphNode
 from iiwa_bringup.arm.embedded import EmbeddedArm
 from iiwa_bringup.arm.guards import CONTROLLER, JOINTS, SESSION, TORQUE, Guards
 from iiwa_bringup.arm.motion import Piece
-from rade_sim.backends.gazebo.sdf import part_of
+from iiwa_bringup.launch.processes import GAZEBO_WORLD
+from rade_sim.backends.gazebo.sdf import part_of, place_fixed_model
 from rade_sim.robot.model import JOINT_NAMES
+from rade_sim.task.pose_error import displacements
 
 SPIN_SECONDS, HURRIED_SPIN_SECONDS = 0.01, 0.001
 IDLE_AFTER, IDLE_PERIOD = 1.0, 0.125  # seconds; a simulated arm that has long been at rest reports less often
@@ -36,7 +38,7 @@ def _time_fields(seconds: float) -> dict[str, int]:
     return {"sec": sec, "nanosec": nanosec}
 
 
-def _seconds(stamp: Time) -> float:
+def _seconds(stamp: Time | Duration) -> float:
     return stamp.sec + stamp.nanosec / 1e9
 
 
@@ -115,8 +117,13 @@ class _Connected:
 class RosController(_Connected):
     """A ros2_control arm. The stamps of its joint states are the clock, so nothing here needs to follow /clock."""
 
-    def __init__(self, graph_node: GraphNode, guards: Guards, contacts: bool) -> None:
+    def __init__(
+        self, graph_node: GraphNode, guards: Guards, contacts: bool, fixed_centre: Sequence[float] = ()
+    ) -> None:
+        """With `contacts` the arm is in Gazebo, whose fixed object has this `fixed_centre` (3,) in the scene."""
         super().__init__(graph_node, guards)
+        self._in_gazebo = contacts
+        self._fixed_centre = np.array(fixed_centre)
         node, profile = graph_node.node, guards.profile
         self._publisher = node.create_publisher(
             JointTrajectory, profile.topic(f"{profile.controller}/joint_trajectory"), 10
@@ -178,6 +185,14 @@ class RosController(_Connected):
         """Handle the next event."""
         self._graph_node.spin(SPIN_SECONDS)
 
+    def wake(self) -> None:
+        """Do nothing, as a controller has no idle rate."""
+
+    def place_object(self, offset: np.ndarray) -> None:
+        """Put Gazebo's fixed object at `offset` (6,), if the arm is in Gazebo."""
+        if self._in_gazebo:
+            place_fixed_model(GAZEBO_WORLD, displacements(offset[None], self._fixed_centre)[0])
+
     def send(self, piece: Piece) -> None:
         """Publish a piece."""
         message = JointTrajectory(joint_names=self._guards.profile.joints)
@@ -193,7 +208,10 @@ class RosController(_Connected):
 
 
 class EmbeddedController(_Connected):
-    """A simulator that publishes `joint_states` as a driver would. Unless in `real_time`, it hurries through moves."""
+    """A simulator that publishes `joint_states` as a driver would. Unless in `real_time`, it hurries through moves.
+
+    It also follows the trajectories that other programs publish to it, as joint_trajectory_controller would.
+    """
 
     def __init__(self, graph_node: GraphNode, guards: Guards, arm: EmbeddedArm, real_time: bool) -> None:
         super().__init__(graph_node, guards)
@@ -203,12 +221,38 @@ class EmbeddedController(_Connected):
         self._spun_at = 0.0  # when it last took an event
         self._skipped = 0.0  # seconds before the next period that are not simulated
         self._states = graph_node.node.create_publisher(JointState, "joint_states", BACKLOG)
+        self._woken_at = -math.inf  # on the monotonic clock
+        topic = f"{guards.profile.controller}/joint_trajectory"
+        graph_node.node.create_subscription(JointTrajectory, topic, self._on_trajectory, 10)
+
+    def _on_trajectory(self, message: JointTrajectory) -> None:
+        """Begin another program's trajectory now. Between points without velocities, the arm goes from rest to rest."""
+        try:
+            if sorted(message.joint_names) != sorted(JOINT_NAMES) or not message.points:
+                raise ValueError(f"it needs points, and the joints {', '.join(JOINT_NAMES)}")
+            order = [message.joint_names.index(name) for name in JOINT_NAMES]
+            times = np.array([_seconds(point.time_from_start) for point in message.points])
+            positions = np.array([point.positions for point in message.points])[:, order]
+            velocities = np.array([point.velocities or [0.0] * 7 for point in message.points])[:, order]
+            self._arm.follow_points(times, positions, velocities)
+        except (ValueError, IndexError) as error:
+            self._graph_node.node.get_logger().warning(f"Ignoring a trajectory: {error}")
+        self.wake()
+
+    def wake(self) -> None:
+        """Leave the idle rate."""
+        self._woken_at = time.monotonic()
+        self._due = min(self._due, self._woken_at + self._arm.period)
+        self._skipped = 0.0
+
+    def place_object(self, offset: np.ndarray) -> None:
+        """Put the simulator's fixed object at `offset` (6,)."""
+        self._arm.place_object(offset)
 
     def send(self, piece: Piece) -> None:
         """Have the arm follow a piece, and leave the idle rate."""
         self._arm.send(piece)
-        self._due = min(self._due, time.monotonic() + self._arm.period)
-        self._skipped = 0.0
+        self.wake()
 
     def listening(self) -> bool:
         """Tell that the controller is there, as it always is."""
@@ -227,7 +271,8 @@ class EmbeddedController(_Connected):
         """Let one period pass, publish the joints, and set when the next is due."""
         arm = self._arm
         arm.time += self._skipped
-        self._skipped = IDLE_PERIOD - arm.period if arm.seconds_at_rest > IDLE_AFTER else 0.0
+        is_idle = min(arm.seconds_at_rest, time.monotonic() - self._woken_at) > IDLE_AFTER
+        self._skipped = IDLE_PERIOD - arm.period if is_idle else 0.0
         self._due = time.monotonic() if hurry else max(self._due + arm.period + self._skipped, time.monotonic())
         if touched := arm.advance():
             self._guards.touched = touched

@@ -42,6 +42,10 @@ def _pose(centre: Sequence[float] | np.ndarray, rotation: Rotation | None = None
     )
 
 
+def _placed(transform: np.ndarray) -> Pose:
+    return _pose(transform[:, 3], Rotation.from_matrix(transform[:, :3]))
+
+
 def _primitives(shape: Wire | Box, margin: float) -> Iterator[tuple[SolidPrimitive, Pose]]:
     if isinstance(shape, Box):
         yield (
@@ -136,12 +140,15 @@ class MoveItPlanner:
         parts = world_parts(self._scene) | {"floor": [FLOOR]}
         surplus = min(SURPLUS, float(slack(geometry, ends, margins).min()) / 2)
         for name, shapes in parts.items():
-            yield _object(name, "world", shapes, margins.nominal + surplus)
+            solid = _object(name, "world", shapes, margins.nominal + surplus)
+            if name == FIXED_OBJECT:
+                solid.pose = _placed(margins.believed_pose(geometry.fixed_centre)[0])
+            yield solid
         fixed = _object(FIXED_OBJECT, "world", parts[FIXED_OBJECT], DISPLACED_MARGIN + surplus)
         for index, transform in enumerate(margins.extreme_poses(geometry.fixed_centre)):
             displaced = copy.copy(fixed)
             displaced.id = f"{FIXED_OBJECT} {index}"
-            displaced.pose = _pose(transform[:, 3], Rotation.from_matrix(transform[:, :3]))
+            displaced.pose = _placed(transform)
             yield displaced
 
     def _set_scene(self, margins: Margins, ends: np.ndarray) -> list[Any]:

@@ -6,18 +6,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from arl_interfaces.msg import Placement
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
-from geometry_msgs.msg import Point
+from geometry_msgs.msg import Point, Quaternion
 from rclpy.node import Node
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
 from arl_common.protocol import ADVERSARY, PROTAGONIST, RIVALS, ROLES, EpisodeRequest
-from rade_sim.collision.geometry import CLEAR
+from arl_common.ros.graph_node import LATCHED
+from rade_sim.collision.geometry import CLEAR, NOMINAL
 from rade_sim.scene.shapes import UNROTATED, Shape
 from rade_sim.scene.surfaces import surface_file
 from rade_sim.task.messages import Outcome, Transitions
+from rade_sim.task.pose_error import displacements
 from rade_sim.task.rules import Rules
+from rade_sim.task.state import WorldState
 
 FRAME = "world"
 PERIOD_SECONDS = 0.1
@@ -71,10 +75,13 @@ class Display:
 
     def __init__(self, node: Node, rules: Rules) -> None:
         self._node, self._rules = node, rules
-        self._scenery = [
-            *_shapes("fixed", rules.scene.fixed.shapes, FIXED),
-            *_shapes("obstacles", rules.scene.obstacles, OBSTACLE),
-        ]
+        self._fixed = list(_shapes("fixed", rules.scene.fixed.shapes, FIXED))
+        self._scenery = [*self._fixed, *_shapes("obstacles", rules.scene.obstacles, OBSTACLE)]
+        positions = [marker.pose.position for marker in self._fixed]
+        self._fixed_positions = np.array([(at.x, at.y, at.z) for at in positions])  # as the scene has them
+        self._offset = np.zeros(6)  # of the fixed object, as it is believed to be
+        self._displacement = NOMINAL  # at which its markers are
+        node.create_subscription(Placement, "placement", self._on_placement, LATCHED)
         self._paths: dict[int, list[np.ndarray]] = {role: [] for role in PATH_COLOURS}
         self._last: tuple[EpisodeRequest, Transitions] | None = None
         self._noted = 0.0  # when `_last` came, on the monotonic clock
@@ -95,10 +102,29 @@ class Display:
         if transitions.worlds[0] == 0:
             self._paths[request.role].append(transitions.joints[0])
             self._last = (request, transitions)
+            self._offset = WorldState.from_rows(transitions.world_states[:1]).believed_offset[0]
             self._noted = time.monotonic()
+
+    def _on_placement(self, message: Placement) -> None:
+        self._offset = np.array(message.offset)
+
+    def _place_fixed(self) -> None:
+        """Move the fixed object's markers to where it is believed to be."""
+        displacement = displacements(self._offset[None], self._rules.geometry.fixed_centre)
+        if (displacement == self._displacement).all():
+            return
+        from scipy.spatial.transform import Rotation  # slow to import, and a scene that stays put does without
+
+        self._displacement = displacement
+        rotation = Rotation.from_rotvec(self._offset[3:])
+        x, y, z, w = rotation.as_quat().tolist()
+        positions = rotation.apply(self._fixed_positions) + displacement[0, :, 3]
+        for marker, position in zip(self._fixed, positions, strict=True):
+            _at(marker, position).pose.orientation = Quaternion(x=x, y=y, z=z, w=w)
 
     def _publish(self) -> None:
         if self._markers.get_subscription_count():  # also before any move: the operator confirms it by the scenery
+            self._place_fixed()
             episode = self._episode(*self._last) if self._last else ()
             self._markers.publish(MarkerArray(markers=[*self._scenery, *episode]))
         if self._last and self._diagnostics.get_subscription_count():
@@ -132,7 +158,7 @@ class Display:
                 )  # a straight move is curved in space
                 marker.action, marker.points = Marker.ADD, _points(geometry.held_centres(waypoints))
             yield marker
-        nearest = geometry.nearest(last.joints[:1])
+        nearest = geometry.nearest(last.joints[:1], self._displacement)
         closest = _marker("closest points", Marker.SPHERE_LIST, [0.015] * 3, NEAREST, points=_points(nearest.points[0]))
         if time.monotonic() - self._noted > FRESH_SECONDS:
             closest.action = Marker.DELETE

@@ -1,5 +1,7 @@
 """The monitor node: the only way from a policy to the arm."""
 
+import math
+
 from arl_common.errors import Aborted
 from arl_common.protocol import ROLES, EpisodeRequest, Observations
 from arl_common.rollout import Policy
@@ -25,7 +27,7 @@ def _serve(graph_node: GraphNode) -> None:
     player = graph_node.node.declare_parameter("player", "").value
     can_teleport = settings.capabilities.can_teleport
     backend_node = player or ("simulator" if can_teleport else "arm")
-    requester = player or ("trials" if settings.kind == "trials" else "trainer")
+    requester = player or graph_node.node.declare_parameter("requester", "trainer").value
     moves = Outbox(graph_node, Moves, "moves", backend_node)
     results = Inbox(graph_node, MoveResults, "move_results", backend_node)
     policies = [_policy(graph_node, role, player or role) for role in ROLES]
@@ -37,7 +39,9 @@ def _serve(graph_node: GraphNode) -> None:
     monitor = Monitor(rules, caller(moves, results), settings.worlds, None if can_teleport else halt)
     turns = Turns(monitor, policies, settings.seed)
     # The monitor gives up on the trainer before the other nodes give up on the monitor, so the right one is named.
-    requests = Inbox(graph_node, EpisodeRequest, "episode_requests", requester, IDLE_PATIENCE / 2)
+    # In a deployment, a goal or a pose may be awaited for any time.
+    patience = math.inf if settings.kind == "trials" else IDLE_PATIENCE / 2
+    requests = Inbox(graph_node, EpisodeRequest, "episode_requests", requester, patience)
     replies = Outbox(graph_node, Transitions, "transitions", requester)
     display = Display(graph_node.node, rules)
     graph_node.follow_trainer()

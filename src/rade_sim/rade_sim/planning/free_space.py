@@ -53,7 +53,10 @@ def _keeping(margins: Margins) -> str:
 
 
 class FreeSpace:
-    """Where a planned path may go: within the joint limits, clear, and with the held centre in the workspace."""
+    """Where a planned path may go: within the joint limits, clear, and with the held centre in the workspace.
+
+    The fixed object is wherever the `Margins` of a question place it.
+    """
 
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
@@ -64,13 +67,18 @@ class FreeSpace:
         """Tell at which of `joints` (n, 7) the held centre is in the workspace."""
         return self.geometry.in_workspace(self.geometry.held_centres(joints))
 
+    def clearances(self, joints: np.ndarray, margins: Margins) -> np.ndarray:
+        """Return the clearances (n,) at `joints` (n, 7), in metres."""
+        return self.geometry.nearest(joints, margins.believed_pose(self.geometry.fixed_centre)).clearances
+
     def violation(self, path: np.ndarray, margins: Margins) -> str | None:
         """Say what is wrong with a path (n, 7), if anything is."""
         within = (np.abs(path) <= self.limits).all(0)  # false for a NaN too
         if not within.all():
             joint = within.argmin()
             return f"A{joint + 1} is within 1.5 degrees of its limit, or beyond"
-        contact = self.geometry.swept_check(path[:-1], path[1:], margins=np.array([margins.nominal])).contacts.max()
+        believed = margins.believed_pose(self.geometry.fixed_centre)
+        contact = self.geometry.swept_check(path[:-1], path[1:], believed, np.array([margins.nominal])).contacts.max()
         if contact != CLEAR:
             return "the {} touches the {}".format(*self.geometry.pair_names(contact))
         if not self.inside(subdivided(path, _WORKSPACE_SPACING)).all():
@@ -82,22 +90,22 @@ class FreeSpace:
 
     def checked_path(self, planner: Planner, start: np.ndarray, goal: np.ndarray) -> np.ndarray:
         """Return a path that keeps MARGIN, or half the clearance of its ends if that is less. It is not for an arm."""
-        self._check_ends(start, goal)
-        return self._plan(planner, start, goal, Margins(self._roomy_margin(start, goal)))
+        self._check_ends(start, goal, Margins(0))
+        return self._plan(planner, start, goal, Margins(self._roomy_margin(start, goal, Margins(0))))
 
     def travel_path(self, planner: Planner, start: np.ndarray, goal: np.ndarray, margins: Margins) -> np.ndarray:
         """Return a path for an arm, which keeps `margins` as well as the margin of a `checked_path`.
 
         If the arm is too near to something, it first backs off. If the goal is, the path ends just short of it.
         """
-        self._check_ends(start, goal)
+        self._check_ends(start, goal, margins)
         leaving = self.back_off(start, margins)
         end = self.back_off(goal, margins)[-1]
-        wanted = margins._replace(nominal=max(margins.nominal, self._roomy_margin(leaving[-1], end)))
+        wanted = margins._replace(nominal=max(margins.nominal, self._roomy_margin(leaving[-1], end, margins)))
         return np.vstack([leaving[:-1], self._plan(planner, leaving[-1], end, wanted)])
 
-    def _roomy_margin(self, start: np.ndarray, goal: np.ndarray) -> float:
-        return float(np.clip(self.geometry.nearest(np.array([start, goal])).clearances.min() / 2, 0, MARGIN))
+    def _roomy_margin(self, start: np.ndarray, goal: np.ndarray, margins: Margins) -> float:
+        return float(np.clip(self.clearances(np.array([start, goal]), margins).min() / 2, 0, MARGIN))
 
     def shortcut(self, waypoints: np.ndarray, margins: Margins) -> np.ndarray | None:
         """Keep as few `waypoints` (n, 7) as make a path within `margins`, since an arm stops at each; else None."""
@@ -125,7 +133,8 @@ class FreeSpace:
                 break
             targets = path[-1] + BACK_OFF_DELTA * rng.uniform(-1, 1, (BACK_OFF_TRIES, 7))
             targets = targets[(np.abs(targets) <= self.scene.robot.arm.driven_limits).all(1) & self.inside(targets)]
-            targets = targets[Shield(geometry, margins, path[-1][None]).allows(np.zeros(len(targets), int), targets)]
+            shield = Shield(geometry, margins, path[-1][None], margins.believed)
+            targets = targets[shield.allows(np.zeros(len(targets), int), targets)]
             if len(targets) == 0:
                 continue
             slacks = slack(geometry, targets, wanted)
@@ -136,9 +145,9 @@ class FreeSpace:
             raise PlanningError(f"no pose near {start.round(3).tolist()} {_keeping(margins)}")
         return np.array(path)
 
-    def _check_ends(self, start: np.ndarray, goal: np.ndarray) -> None:
+    def _check_ends(self, start: np.ndarray, goal: np.ndarray, margins: Margins) -> None:
         for joints, verb in ((start, "begin"), (goal, "end")):
-            if violation := self.violation(np.array([joints, joints]), Margins(0)):
+            if violation := self.violation(np.array([joints, joints]), Margins(0, placement=margins.placement)):
                 raise PlanningError(f"no path can {verb} at {joints.round(3).tolist()}, where {violation}")
 
     def _plan(self, planner: Planner, start: np.ndarray, goal: np.ndarray, margins: Margins) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What a move must keep clear of: the scene as written, and the fixed object wherever its pose error may put it.
+"""What a move must keep clear of: the believed scene, and the fixed object wherever its pose error may put it.
 
 The error is a box of six dimensions. Near any one point of contact a gap changes almost linearly across that box, so
 it is least at a corner. The 64 corners therefore stand for the box, with DISPLACED_MARGIN for what is not linear.
@@ -6,7 +6,7 @@ it is least at a corner. The 64 corners therefore stand for the box, with DISPLA
 
 import functools
 import itertools
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -24,6 +24,20 @@ class Margins(NamedTuple):
     nominal: float
     pose_error: float = 0.0
     rotation_per_mm: float = USUAL_ROTATION  # degrees for each mm of that error
+    placement: tuple[float, ...] = (0.0,) * 6  # the offset at which the fixed object is believed to be
+
+    def at(self, offset: np.ndarray) -> Self:
+        """Return the same margins about a fixed object that is believed to be at `offset` (6,)."""
+        return self._replace(placement=tuple(offset.tolist()))
+
+    @property
+    def believed(self) -> np.ndarray:
+        """The `placement` as offsets (1, 6)."""
+        return np.array([self.placement])
+
+    def believed_pose(self, centre: np.ndarray) -> np.ndarray:
+        """Return the `placement` as a transform (1, 3, 4) of a fixed object with this `centre` (3,)."""
+        return _believed_pose(self.placement, *centre)
 
     @property
     def error_bounds(self) -> np.ndarray:
@@ -38,7 +52,7 @@ class Margins(NamedTuple):
         return _CORNERS * self.error_bounds
 
     def extreme_poses(self, centre: np.ndarray) -> np.ndarray:
-        """Return the `extreme_errors` as transforms (k, 3, 4) of a fixed object with this `centre` (3,)."""
+        """Return the transforms (k, 3, 4) of a fixed object with this `centre` (3,), at the `extreme_errors`."""
         return _extreme_poses(self, *centre) if self.pose_error else np.empty((0, 3, 4))
 
     def error_reach(self, geometry: Geometry) -> float:
@@ -48,19 +62,28 @@ class Margins(NamedTuple):
 
 @functools.lru_cache(8)  # a planner asks at every motion
 def _extreme_poses(margins: Margins, *centre: float) -> np.ndarray:
-    return pose_error.displacements(margins.extreme_errors, np.array(centre))
+    errors = margins.extreme_errors
+    return pose_error.displacements(
+        pose_error.combined(margins.believed.repeat(len(errors), 0), errors), np.array(centre)
+    )
+
+
+@functools.lru_cache(8)
+def _believed_pose(placement: tuple[float, ...], *centre: float) -> np.ndarray:
+    return pose_error.displacements(np.array([placement]), np.array(centre))
 
 
 def slack(geometry: Geometry, joints: np.ndarray, margins: Margins) -> np.ndarray:
     """Return by how much (m) the arm keeps the margins at each of `joints` (n, 7). It is negative where it does not."""
-    least = geometry.nearest(joints).clearances - margins.nominal
+    least = geometry.nearest(joints, margins.believed_pose(geometry.fixed_centre)).clearances - margins.nominal
     if not margins.pose_error:
         return least
     standing = joints.repeat(len(_CORNERS), 0)
     gaps = geometry.fixed_gaps(standing, margins.extreme_poses(geometry.fixed_centre)) - DISPLACED_MARGIN
     # A gap does not tell how deep two meshes overlap, or that one has passed through the other. Sliding there does.
     errors = np.tile(margins.extreme_errors, (len(joints), 1))
-    shares = pose_error.clear_shares(geometry, standing, errors, DISPLACED_MARGIN / 2, np.zeros_like(errors))
+    believed = margins.believed.repeat(len(errors), 0)
+    shares = pose_error.clear_shares(geometry, standing, errors, DISPLACED_MARGIN / 2, believed)
     blocked_way = (1 - shares) * pose_error.travel(geometry, errors)
     gaps = np.where(blocked_way > 0, -DISPLACED_MARGIN - blocked_way, gaps)
     return np.minimum(least, gaps.reshape(len(joints), -1).min(1))
@@ -71,7 +94,8 @@ def displaced_contact(geometry: Geometry, starts: np.ndarray, ends: np.ndarray, 
     if not margins.pose_error:
         return CLEAR
     reach = np.array([margins.error_reach(geometry)])
-    near = geometry.swept_check(starts, ends, margins=reach, fixed_only=True).contacts != CLEAR
+    believed = margins.believed_pose(geometry.fixed_centre)
+    near = geometry.swept_check(starts, ends, believed, reach, fixed_only=True).contacts != CLEAR
     if not near.any():
         return CLEAR
     placed = margins.extreme_poses(geometry.fixed_centre)

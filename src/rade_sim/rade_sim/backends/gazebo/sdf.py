@@ -123,3 +123,17 @@ def world_sdf(scene: Scene, name: str, robot: Element | None, *, shown: bool, re
     if robot is not None:
         root[0].extend(robot.findall("model"))
     return tostring(root, "unicode")
+
+
+def place_fixed_model(world: str, displacement: np.ndarray) -> None:
+    """Move the fixed object by a transform (3, 4) from where the scene has it, in another process's `shown` world."""
+    from scipy.spatial.transform import Rotation
+
+    values = (displacement[:, 3], Rotation.from_matrix(displacement[:, :3]).as_quat())
+    position, orientation = (" ".join(f"{a}: {x:.12g}" for a, x in zip("xyzw", v, strict=False)) for v in values)
+    request = f'name: "{FIXED_MODEL}" position {{{position}}} orientation {{{orientation}}}'
+    command = ["gz", "service", "-s", f"/world/{world}/set_pose", "--req", request, "--timeout", "10000"]
+    command += ["--reqtype", "gz.msgs.Pose", "--reptype", "gz.msgs.Boolean"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if "data: true" not in done.stdout:
+        raise OSError(f"Gazebo has not moved the fixed object: {' '.join((done.stdout + done.stderr).split())}")
