@@ -19,8 +19,14 @@ def scene():
 
 @pytest.fixture(scope="session")
 def trained():
-    """The folder of a default run, without its checkpoint."""
+    """The folder of a default run of release 0.1.0, which knew one placement, without its checkpoint."""
     return Path(__file__).parent / "test" / "fixtures" / "trained"
+
+
+@pytest.fixture(scope="session")
+def default_run(trained):
+    """The folder of a run of today's default recipe, without its checkpoint."""
+    return trained.with_name("trained_over_placements")
 
 
 @pytest.fixture

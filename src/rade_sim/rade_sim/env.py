@@ -1,7 +1,7 @@
 """`Rade-v0` for Gymnasium, single and vector, on the kinematic simulator.
 
 An action is seven joint deltas as fractions of the largest, the setting `step`.
-Keyword arguments are `TaskSettings`; there is no pose error unless it is given.
+Keyword arguments are `TaskSettings`; there are no placements and no errors unless they are given.
 """
 
 from pathlib import Path
@@ -20,7 +20,7 @@ from rade_sim.scene.schema import Scene, load_scene
 from rade_sim.task.messages import RUNNING, SUCCESS, TIMEOUT, Outcome, is_terminal
 from rade_sim.task.monitor import Monitor
 from rade_sim.task.rules import Rules
-from rade_sim.task.settings import TaskSettings, refuse_metres
+from rade_sim.task.settings import EXACT, TaskSettings, refuse_metres
 from rade_sim.task.state import WorldState
 
 Info = dict[str, Any]
@@ -40,7 +40,7 @@ class RadeVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
     ) -> None:
         scene = scene if isinstance(scene, Scene) else load_scene(scene)
         refuse_metres(settings)
-        self.rules = Rules(scene, TaskSettings.parse({"pose_error": 0} | settings, "Rade-v0"))
+        self.rules = Rules(scene, TaskSettings.parse(EXACT | settings, "Rade-v0"))
         if not self.rules.settings.capabilities.is_batched:
             raise InputError(f"Rade-v0: backend: should be {KINEMATIC.name}")
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}

@@ -25,9 +25,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--starts", metavar="NAME|FILE", help="the scene's starts of that name, or a starts file (default: unseen ones)"
     )
-    add("--scene", metavar="FILE", help="use this scene, which may differ from the run's by its trained pose error")
+    add("--scene", metavar="FILE", help="use this scene, which must have the run's arm and objects")
+    add("--placements", action="store_true", help="put the fixed object, and each start, anywhere in the scene's range")
     add("--backend", metavar="B", help=f"one of {simulators} (default {KINEMATIC.name})")
     add("--pose-error", metavar="MM", help="displace the fixed object by up to MM per axis and 0.4 degrees per mm")
+    add(
+        "--grasp-error",
+        nargs="?",
+        const="3",
+        metavar="MM",
+        help="displace the held object by up to MM per axis and 1 degree per mm (3, if no MM is given)",
+    )
     add(
         "--shield",
         action="store_true",
@@ -35,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--shield-margin", metavar="MM", help="the shield's margin (default: the run's setting, 3 unless changed)")
     add("--sampled", action="store_true", help="sample actions, instead of taking the policy's mean")
-    add("--seed", metavar="N", help="seeds the pose error and any sampling (default 0)")
+    add("--seed", metavar="N", help="seeds the placements, the errors and any sampling (default 0)")
     add(
         "--planner",
         nargs="?",
@@ -52,6 +60,7 @@ def main(given: dict[str, Any]) -> None:
     from arl_policy.evaluation.episodes import evaluate, results
     from arl_policy.evaluation.planner_baseline import comparison, plan_episodes
     from arl_policy.runs.folder import Run
+    from arl_policy.runs.policy_file import scene_differences
     from arl_policy.runs.settings import resolve
     from rade_sim.planning.planners import choose_planner
     from rade_sim.scene.schema import load_scene
@@ -65,6 +74,10 @@ def main(given: dict[str, Any]) -> None:
         print(_of_environment(run, given, as_json))
         return
     scene = load_scene(given.pop("scene")) if "scene" in given else run.scene
+    if differences := scene_differences(run.policy, scene):
+        print(differences, file=sys.stderr)
+    if given.get("placements") and not run.settings.placements:
+        print("The policy was trained for one place of the fixed object, not for placements.", file=sys.stderr)
     name = given.pop("starts", scene.unseen)
     seed = resolve({"seed": given.pop("seed", 0)}).seed
     planner = choose_planner(given.pop("planner")) if "planner" in given else None

@@ -11,8 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from arl_common.errors import InputError
 from arl_common.protocol import PROTAGONIST
 from arl_common.rollout import rollout
+from arl_common.seeding import generator
 from arl_policy.runs.folder import Run
 from arl_policy.runs.policy_file import load_actor
 from rade_sim.backends.registry import KINEMATIC
@@ -20,16 +22,17 @@ from rade_sim.collision.geometry import CLEAR, CLEARANCE_ACCURACY
 from rade_sim.scene.schema import Scene
 from rade_sim.task.messages import Outcome, Transitions
 from rade_sim.task.monitor import Monitor
-from rade_sim.task.pose_error import displacements
+from rade_sim.task.pose_error import displacements, error_between
 from rade_sim.task.rules import Rules
-from rade_sim.task.settings import TaskSettings, refuse_metres
-from rade_sim.task.state import WorldState
+from rade_sim.task.settings import EXACT, TaskSettings, refuse_metres
+from rade_sim.task.state import JOINT_COUNT, WorldState
 from rade_sim.task.turns import Turns
 
 SIDE_BY_SIDE = 1000  # episodes on the kinematic simulator
 WORST_SHOWN = 5
 TEST_EPISODES = 100  # as the thesis has it
 ABORTED, CUT = "aborted", "cut"  # outcomes that no move has: the arm was stopped, or a bag lacks the rest
+_OFFSETS = ("fixed_offset", "placement", "grasp_offset")
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ class Episode:
     contact: tuple[str, str] | None = None
     fixed_offset: np.ndarray = field(default_factory=lambda: np.zeros(6))
     notes: dict[str, Any] = field(default_factory=dict)  # what trials, bags and planners add to its JSON
+    placement: np.ndarray = field(default_factory=lambda: np.zeros(6))  # the fixed object's believed offset
+    grasp_offset: np.ndarray = field(default_factory=lambda: np.zeros(6))
 
     def as_json(self) -> dict[str, Any]:
         """Return the episode as `arl eval --json` prints it."""
@@ -52,7 +57,7 @@ class Episode:
             "return": self.total_reward,
             "clearance": self.clearance,
             "contact": self.contact,
-            **({"fixed_offset": self.fixed_offset.tolist()} if self.fixed_offset.any() else {}),
+            **{name: getattr(self, name).tolist() for name in _OFFSETS if getattr(self, name).any()},
             **self.notes,
         }
 
@@ -67,7 +72,7 @@ class Episode:
             total_reward=notes.pop("return"),
             clearance=notes.pop("clearance"),
             contact=tuple(contact) if contact else None,
-            fixed_offset=np.array(notes.pop("fixed_offset", np.zeros(6))),
+            **{name: np.array(notes.pop(name, np.zeros(6))) for name in _OFFSETS},
             notes=notes,
         )
 
@@ -84,23 +89,28 @@ def evaluate(
 ) -> list[Episode]:
     """Play one episode from each of `starts` (n, 7).
 
-    `conditions` may be `backend`, `shield`, and in millimetres `pose_error` and `shield_margin`.
+    `conditions` may be `backend`, `shield`, `placements`, and in millimetres `pose_error`, `grasp_error` and
+    `shield_margin`. With `placements`, each start moves with the fixed object.
     """
     refuse_metres(conditions)
     trained = run.settings.task_values()
-    settings = TaskSettings.parse(
-        trained | {"backend": KINEMATIC.name, "pose_error": 0, "shield": False} | conditions, ""
-    )
+    settings = TaskSettings.parse(trained | EXACT | {"backend": KINEMATIC.name, "shield": False} | conditions, "")
+    if settings.grasp_error and not settings.capabilities.can_regrasp:
+        raise InputError(f"grasp_error: {settings.backend} cannot change the grasp")
     rules = Rules(scene or run.scene, settings)
     actor = load_actor(run.policy, rules, seed, sampled)
     rules.check_starts(starts, "starts")
+    states = WorldState.at(starts)
+    if settings.placements:
+        states = rules.conditions.placed(states, generator(seed, "placements"))
+        rules = Rules(rules.scene, settings.model_copy(update={"placements": False}))
     worlds = min(len(starts), SIDE_BY_SIDE) if settings.capabilities.is_batched else 1
     episodes: list[Episode] = []
     with contextlib.closing(settings.capabilities.open(rules.scene, worlds, settings.speed)) as simulator:
         turns = Turns(Monitor(rules, simulator, worlds), [actor], seed)
-        for episode, batch in enumerate(np.split(starts, range(worlds, len(starts), worlds))):
+        for episode, batch in enumerate(np.split(states.rows(), range(worlds, len(starts), worlds))):
             progress(len(episodes) / len(starts))
-            episodes += episodes_of(rules, batch, list(rollout(turns, episode, PROTAGONIST, batch)))
+            episodes += episodes_of(rules, batch[:, :JOINT_COUNT], list(rollout(turns, episode, PROTAGONIST, batch)))
     return episodes
 
 
@@ -128,6 +138,8 @@ def episodes_of(rules: Rules, starts: np.ndarray, steps: list[Transitions]) -> l
                 clearance=float(swept.clearances[first:end].min()) if contact == CLEAR else 0.0,
                 contact=rules.geometry.contact_names(contact),
                 fixed_offset=states.true_offset[first],
+                placement=states.believed_offset[first],
+                grasp_offset=states.grasp_offset[first],
             )
         )
     return episodes
@@ -164,10 +176,11 @@ def summarise(episodes: list[Episode]) -> dict[str, Any]:
 
 def _applied_error(episodes: list[Episode]) -> dict[str, Any]:
     """Return the sizes of the shifts (m) and rotations (rad) of the fixed object, if it was displaced."""
-    offsets = np.array([episode.fixed_offset for episode in episodes])
-    if not offsets.any():
+    true = np.array([episode.fixed_offset for episode in episodes])
+    believed = np.array([episode.placement for episode in episodes])
+    if (true == believed).all():
         return {}
-    shifts, rotations = np.linalg.norm(offsets.reshape(-1, 2, 3), axis=2).T.tolist()
+    shifts, rotations = np.linalg.norm(error_between(believed, true).reshape(-1, 2, 3), axis=2).T.tolist()
     applied = {"median_shift": statistics.median(shifts), "largest_shift": max(shifts)}
     applied |= {"median_turn": statistics.median(rotations), "largest_turn": max(rotations)}
     return {"pose_error": applied | {"undisplaced": shifts.count(0)}}

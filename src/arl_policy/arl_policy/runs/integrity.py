@@ -13,7 +13,7 @@ from arl_common.seeding import generator
 from arl_policy.learning.state import Stored
 from arl_policy.runs.policy_file import POLICY_FILE, scene_contract
 from arl_policy.runs.record import CHECKPOINT_FILE, RECORD_FILE, Record
-from arl_policy.runs.settings import Settings, as_file, as_typed
+from arl_policy.runs.settings import Settings, as_file, as_stored, as_typed
 from arl_policy.runs.storage import read_arrays, reading
 from rade_sim.scene.schema import Scene
 from rade_sim.task.rules import Rules
@@ -59,7 +59,7 @@ def check_unchanged(folder: Path, settings: Settings, scene: Scene | None) -> No
 
 
 def _check_against_record(folder: Path, record: Record, settings: Settings, scene: Scene | None) -> None:
-    for name, value in Settings.parse(record.settings, folder / RECORD_FILE):
+    for name, value in as_stored(record.settings, folder / RECORD_FILE):
         now = getattr(settings, name)
         if now != value:
             raise InputError(

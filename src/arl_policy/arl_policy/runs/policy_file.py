@@ -11,7 +11,9 @@ from arl_policy.learning.actor import Actor
 from arl_policy.learning.networks import actor_network
 from arl_policy.runs.storage import FIRST_FORMAT, read_arrays, write_arrays
 from rade_sim.robot.model import JOINT_NAMES
-from rade_sim.scene.placement import outline, violation
+from rade_sim.scene.placement import compare, outline
+from rade_sim.scene.schema import Scene
+from rade_sim.task.pose_error import bounds
 from rade_sim.task.rules import Rules
 from rade_sim.task.settings import USUAL_ROTATION
 
@@ -32,6 +34,10 @@ def scene_contract(rules: Rules) -> dict[str, Any]:
     }
     if rules.settings.pose_error_turn != USUAL_ROTATION:
         contract["pose_error_turn"] = rules.settings.pose_error_turn
+    if rules.settings.placements:
+        contract["placements"] = [*rules.scene.placements.shift, rules.scene.placements.turn]
+    if rules.settings.grasp_error:
+        contract["grasp_error"] = rules.settings.grasp_error
     return contract
 
 
@@ -56,20 +62,35 @@ def read_policy(
     return actor
 
 
-def load_actor(path: Path, rules: Rules, seed: int = 0, sampled: bool = False) -> Actor:
-    """Return the actor of a policy file, which must have been trained for `rules`.
+def scene_differences(path: Path, scene: Scene) -> str | None:
+    """Return a sentence on how a scene differs from the one that a policy was trained on, if it does.
 
-    The scene may differ from the policy's own in the poses of the two objects, by up to its trained pose error.
+    Raise an `InputError` unless they have the same arm and the same two objects.
     """
     stored = read_arrays(path)
-    if stored.get("scene_identity") != rules.scene.identity:
-        trained = stored.get("scene_outline")
-        if trained:
-            rotation = stored.get("pose_error_turn", USUAL_ROTATION)
-            reason = violation(trained, rules.scene, stored["pose_error"], rotation)
-        else:
-            reason = "its scene_identity differs"
-        if reason:
-            raise InputError(f"{path}: was trained on another scene: {reason}")
+    if stored.get("scene_identity") == scene.identity:
+        return None
+    try:
+        if not stored.get("scene_outline"):
+            raise InputError("its scene_identity differs")
+        differences, offset = compare(stored["scene_outline"], scene)
+    except InputError as reason:
+        raise InputError(f"{path}: was trained on another scene: {reason}") from None
+    if not differences:
+        return None
+    x, y, z, turn = stored.get("placements", (0, 0, 0, 0))
+    error = bounds(stored["pose_error"] + 0.01, stored.get("pose_error_turn", USUAL_ROTATION))
+    sentence = f"This is not the scene that the policy was trained on: {'; '.join(differences)}."
+    if (np.abs(offset) <= np.array([x, y, z, 0, 0, turn]) + error).all():
+        return sentence
+    trained = "one place"
+    if "placements" in stored:
+        trained = f"{x * 1000:g}, {y * 1000:g} and {z * 1000:g} mm along x, y and z and {np.degrees(turn):.0f} degrees"
+    return f"{sentence} The fixed object is beyond the range that the policy was trained for, which is {trained}."
+
+
+def load_actor(path: Path, rules: Rules, seed: int = 0, sampled: bool = False) -> Actor:
+    """Return the actor of a policy file, which must have been trained with the arm and the objects of `rules`."""
+    scene_differences(path, rules.scene)
     contract = {name: value for name, value in scene_contract(rules).items() if name in _BINDING}
     return read_policy(path, contract, (rules.observer.size, len(JOINT_NAMES)), rules.max_delta, seed, sampled)

@@ -1,10 +1,11 @@
 """Whether training can begin with some settings. This is asked before any folder is made."""
 
+import logging
 from pathlib import Path
 
 from arl_common.declaration import SHAPES_NETWORKS, tagged
 from arl_common.errors import InputError
-from arl_policy.runs.policy_file import POLICY_FILE, load_actor
+from arl_policy.runs.policy_file import POLICY_FILE, load_actor, scene_differences
 from arl_policy.runs.settings import Settings, as_typed, stored_settings
 from arl_policy.worlds.gym import checked_environment
 from rade_sim.scene.schema import Scene, load_scene
@@ -41,4 +42,6 @@ def check_task(settings: Settings) -> Scene | None:
         rules.check_starts(scene.find_starts(name), f"{settings.scene}: starts.{name}")
     if settings.init:
         load_actor(Path(settings.init) / POLICY_FILE, rules)
+        if differences := scene_differences(Path(settings.init) / POLICY_FILE, scene):
+            logging.getLogger(__name__).warning("%s", differences)
     return scene

@@ -23,7 +23,7 @@ from arl_policy.runs.arm_limits import TrainingLimits, training_limits
 from arl_policy.runs.record import spent
 from arl_policy.runs.storage import read_json
 from rade_sim.backends.registry import BACKENDS, KINEMATIC
-from rade_sim.task.settings import TaskSettings, refuse_metres, stored_kind
+from rade_sim.task.settings import UNSTATED, TaskSettings, refuse_metres, stored_kind
 
 DATA = Path(__file__).parents[1] / "data"
 PRESETS = {path.stem: path for path in sorted(DATA.glob("presets/*.yaml"))}
@@ -106,7 +106,16 @@ def stored_settings(run: Path) -> Settings:
     if not (run / "run.json").is_file():
         raise InputError(f"{run}: not a run folder, as it has no run.json")
     read_json(run / "run.json")
-    return Settings.parse(read_yaml(run / "settings.yaml"), run / "settings.yaml")
+    return as_stored(read_yaml(run / "settings.yaml"), run / "settings.yaml")
+
+
+def as_stored(values: Any, source: Path) -> Settings:
+    """Return the settings that a run has written. A setting that is newer than the run is as it was then."""
+    return Settings.parse(_with_unstated(values) if isinstance(values, dict) else values, source)
+
+
+def _with_unstated(stored: dict[str, Any]) -> dict[str, Any]:
+    return stored if stored.get("env") else UNSTATED | stored
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -135,8 +144,8 @@ def resolve(given: dict[str, Any], all_must_apply: bool = True) -> Settings:
     from_file = read_config(user_path(config)) if config else {}
     try:
         refuse_metres(from_file | given)
-        settings = _layered(over(from_file, given))
         is_stored = "kind" in from_file or from_file.keys() >= EXECUTION | {"seed", "init"}
+        settings = _layered(over(_with_unstated(from_file) if is_stored else from_file, given))
         idle = inapplicable(settings, given if is_stored else from_file | given)
         if all_must_apply and idle:
             raise InputError(next(iter(idle.values())))

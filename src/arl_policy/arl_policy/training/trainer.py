@@ -51,6 +51,8 @@ class Trainer:
                 for name in tagged(Settings, SHAPES_REWARDS)
                 if getattr(earlier.settings, name) != getattr(run.settings, name)
             ]
+            if not run.settings.env and earlier.scene.task != run.scene.task:
+                changed.append("the scene's task")
             if changed:
                 logging.getLogger(__name__).info("The init run's transitions are left out, as %s differs.", changed[0])
             self.schedule.inherit(read_arrays(earlier.checkpoint)["schedule"], transitions=not changed)

@@ -30,12 +30,13 @@ def trainer(tmp_path_factory):
     return trainer
 
 
-def test_the_defaults_are_those_of_the_stored_policy_that_bears_out_the_published_rates(trained, scene):
-    run, defaults = Run(trained), resolve({})
+def test_the_defaults_are_those_of_the_stored_policy_that_bears_out_the_published_rates(default_run, scene):
+    run, defaults = Run(default_run), resolve({})
     unused = {"scene", "speed", "shield_margin"}  # the scene is compared in test_stored_formats.py
     recipe = run.settings.model_fields_set - unused
     assert defaults.model_dump(include=recipe) == run.settings.model_dump(include=recipe)
-    for conditions, least in (({}, 99), ({"pose_error": 5}, 98), ({"shield": True}, 99)):
+    anywhere = {"placements": True, "pose_error": 5, "grasp_error": 3, "shield": True}
+    for conditions, least in (({}, 99), ({"pose_error": 5}, 98), ({"shield": True}, 99), (anywhere, 99)):
         assert summarise(evaluate(run, scene.find_starts("validation"), **conditions))["successes"] >= least
 
 

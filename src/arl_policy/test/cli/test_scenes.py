@@ -15,7 +15,7 @@ from scipy.spatial.transform import Rotation
 from arl_common.errors import InputError
 from arl_common.inputs import read_yaml, yaml_text
 from arl_policy.runs.folder import Run
-from arl_policy.runs.policy_file import load_actor
+from arl_policy.runs.policy_file import load_actor, scene_differences
 from arl_policy.runs.settings import resolve
 from arl_policy.training.tasks import task_of
 from benchmarks.mujoco_world import MujocoWorld
@@ -204,21 +204,37 @@ def test_starts_taught_again_give_the_fixed_objects_pose(name):
 
 
 @pytest.mark.parametrize("name", ["s_hook", "clip_on_rail"])
-def test_a_policy_is_accepted_within_its_pose_error_and_refused_beyond(tmp_path, name):
+def test_a_policy_takes_any_scene_with_its_arm_and_objects_and_says_what_differs(tmp_path, name):
     run, scene = Run.create(resolve({"scene": name}), tmp_path / "run"), load_scene(name)
     task_of(run).save_policy(np.zeros(23694, np.float32))
-    load_actor(run.policy, Rules(displaced(scene, [0.005, -0.005, 0.005, 0.034, -0.034, 0.034]), run.settings))
+    assert scene_differences(run.policy, scene) is None
     table = {"obstacles": [{"box": {"centre": [0.5, 0, 0.05], "size": [0.3, 0.4, 0.1]}}]}
     for other, words in [
-        (displaced(scene, [0, 0.0051, 0, 0, 0, 0]), r"the fixed object has moved by up to 5\.1 mm .* trained for 5 mm"),
-        (displaced(scene, [0, 0, 0, 0, 0, 0.04]), r"2\.29 degrees"),
-        (displaced(scene, [0.003, 0, 0, 0, 0, 0], [0, 0, 0.003, 0, 0, 0]), r"and the grasp has moved by up to 3\.0 mm"),
-        (Scene.parse(dict(scene) | table, ""), "obstacles differs"),
+        (displaced(scene, [0.06, 0.08, 0, 0, 0, 0.5]), r"fixed object has moved by 100\.0 mm and 28\.6 degrees\.$"),
+        (displaced(scene, [0, 0.12, 0, 0, 0, 0]), r"beyond the range .* 100, 100 and 20 mm .* 30 degrees"),
+        (displaced(scene, [0, 0, 0, 0.1, 0, 0]), r"5\.7 degrees\. The fixed object is beyond the range"),
+        (displaced(scene, [0.003, 0, 0, 0, 0, 0], [0, 0, 0.003, 0, 0, 0]), r"; the grasp has moved by 3\.0 mm"),
+        (Scene.parse(dict(scene) | table, ""), "the obstacles differ"),
         (Scene.parse(dict(scene) | {"robot": dict(scene.robot) | {"flange": 0.152}}, ""), r"robot\.flange differs"),
-        (Scene.parse(dict(scene) | {"held": load_scene("ring_on_peg").held}, ""), r"held\.shapes"),
+    ]:
+        load_actor(run.policy, Rules(other, run.settings))
+        assert re.search(words, scene_differences(run.policy, other))
+    other_arm = {"iiwa7": "iiwa14", "iiwa14": "iiwa7"}[scene.robot.model]
+    for changed, words in [
+        ({"held": load_scene("ring_on_peg").held}, r"held\.shapes"),
+        ({"robot": dict(scene.robot) | {"model": other_arm}}, f"not the {other_arm}"),
     ]:
         with pytest.raises(InputError, match=words):
-            load_actor(run.policy, Rules(other, run.settings))
+            load_actor(run.policy, Rules(Scene.parse(dict(scene) | changed, ""), run.settings))
+
+
+def test_a_stored_policy_keeps_its_one_place_in_eval_and_as_the_init_of_a_run(arl, tmp_path, trained, scene):
+    recorded = RecordedConfigurations(starts=scene.starts["train"])
+    Calibration(scene, recorded, "").scene(np.eye(12)[0] * 0.03)[0].save(tmp_path / "moved.yaml")
+    done = arl("eval", trained, "--scene", "moved.yaml", "--json")
+    assert "has moved by 30.0 mm" in done.stderr and "trained for, which is one place" in done.stderr
+    assert json.loads(done.stdout)["summary"]["success"] > 0.9
+    assert not resolve({"init": trained.with_name("resumable")}).placements
 
 
 PUBLISHER = """

@@ -29,6 +29,7 @@ class BackendSpec:
 
     can_teleport: bool = False  # whether a reset sets the joints, so that a collision is harmless
     can_displace: bool = False  # whether a reset can put the fixed object elsewhere
+    can_regrasp: bool = False  # whether a reset can change the grasp
     is_batched: bool = False  # whether it has many worlds, whose moves take no time; if not, it has one
     has_physics: bool = False  # whether Gazebo moves it, reports its contacts, and can show it in a window
 
@@ -38,7 +39,7 @@ class BackendSpec:
 
     def behind_controller(self) -> "BackendSpec":
         """Return the back end as trials use it, which is always as they would a real arm."""
-        return dataclasses.replace(self, can_teleport=False, can_displace=False, is_batched=False)
+        return dataclasses.replace(self, can_teleport=False, can_displace=False, can_regrasp=False, is_batched=False)
 
     def lacks(self) -> list[str]:
         """Return a line for each need that is not met: what is missing, and how to add it."""
@@ -91,6 +92,7 @@ KINEMATIC = BackendSpec(  # the default of training, and what evaluates every po
     simulator="rade_sim.backends.kinematic:KinematicSimulator",
     can_teleport=True,
     can_displace=True,
+    can_regrasp=True,
     is_batched=True,
 )
 REAL = BackendSpec(  # the default of trials

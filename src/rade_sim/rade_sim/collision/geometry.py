@@ -8,7 +8,7 @@ import numpy as np
 from rade_sim.collision.bodies import Bodies, assemble
 from rade_sim.collision.bvh import STACK, Interior, build_tree
 from rade_sim.collision.kernels import measure
-from rade_sim.collision.kernels.kinematics import FIXED, FLANGE, FRAME_COUNT
+from rade_sim.collision.kernels.kinematics import FIXED, FLANGE, FRAME_COUNT, HELD
 from rade_sim.collision.kernels.swept_check import CLEAR, MOTION, TOUCH, check_moves
 from rade_sim.scene.parts import FIXED_OBJECT, HELD_OBJECT, robot_parts, world_parts
 from rade_sim.scene.schema import Scene
@@ -68,6 +68,8 @@ class Geometry:
         boxes = bodies.records[fixed]
         furthest = np.abs(boxes["centre"] - self.fixed_centre) + boxes["half_size"]
         self.fixed_radius = float(np.linalg.norm(furthest, axis=1).max())  # of its core, about its centre
+        held = bodies.records[bodies.records["frame"] == HELD]
+        self.held_radius = float((np.linalg.norm(held["centre"] - self.held_centre, axis=1) + held["extent"]).max())
         self._frames = np.tile(NOMINAL, (FRAME_COUNT, 1, 1))
         self._scratch = (self._frames, np.empty(len(self._pairs)), np.empty(len(self._names), MOTION))
 

@@ -1,7 +1,6 @@
 """Jacobians, and inverse kinematics by damped least squares for many flange poses at once."""
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from rade_sim.collision.geometry import Geometry
 from rade_sim.collision.kernels.kinematics import AXIS_COLUMNS, AXIS_SIGNS, FLANGE
@@ -41,13 +40,19 @@ def solve(
 
     The poses are in the base frame. The joints stay within ±`limits` (7,), in radians.
     """
+    from scipy.spatial.transform import Rotation  # slow to import, and most commands never need it
+
     joints = np.array(guesses)
+    going = np.arange(len(joints))
     for _ in range(ITERATIONS):
-        frames = geometry.frames(joints)
-        flange = frames[:, FLANGE]
-        rotations = Rotation.from_matrix(flanges[:, :3, :3] @ flange[:, :, :3].transpose(0, 2, 1)).as_rotvec()
-        errors = np.hstack([flanges[:, :3, 3] - flange[:, :, 3], rotations])
+        if not len(going):
+            break
+        frames = geometry.frames(joints[going])
+        flange, wanted = frames[:, FLANGE], flanges[going]
+        rotations = Rotation.from_matrix(wanted[:, :3, :3] @ flange[:, :, :3].transpose(0, 2, 1)).as_rotvec()
+        errors = np.hstack([wanted[:, :3, 3] - flange[:, :, 3], rotations])
         deltas = least_deltas(jacobians(frames, flange[:, :, 3]), errors)
         excess = np.maximum(1, np.abs(deltas).max(1, keepdims=True) / MAX_DELTA)
-        joints = np.clip(joints + deltas / excess, -limits, limits)
-    return joints, np.abs(errors).max(1) < REACHED
+        joints[going] = np.clip(joints[going] + deltas / excess, -limits, limits)
+        going = going[np.abs(errors).max(1) >= REACHED]
+    return joints, ~np.isin(np.arange(len(joints)), going)

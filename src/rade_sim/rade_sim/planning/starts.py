@@ -11,8 +11,7 @@ from rade_sim.collision import ik
 from rade_sim.collision.geometry import CLEAR, TOUCH
 from rade_sim.planning.free_space import FreeSpace, Planner, PlanningError
 from rade_sim.scene.parts import FIXED_OBJECT, HELD_OBJECT, robot_parts, world_parts
-from rade_sim.scene.shapes import Solid
-from rade_sim.scene.surfaces import triangles
+from rade_sim.scene.surfaces import points_on
 from rade_sim.task.entanglement import ENTANGLED, PULLS, ROUGH_PULLS, free_shares
 
 APART = 0.05  # radians in some joint, between any two starts
@@ -26,14 +25,6 @@ WALKS = 100  # at a time
 # The search for a first start.
 DRAWS, ROUNDS = 2000, 30
 STEEPEST = np.radians(100)  # the gripper leans from pointing down by ever more, up to this
-
-
-def _points_on(solids: list[Solid], count: int, rng: np.random.Generator) -> np.ndarray:
-    surface = np.vstack([triangles(solid) for solid in solids])
-    areas = np.linalg.norm(np.cross(surface[:, 1] - surface[:, 0], surface[:, 2] - surface[:, 0]), axis=1)
-    return np.einsum(
-        "nk,nkx->nx", rng.dirichlet([1] * 3, count), surface[rng.choice(len(areas), count, p=areas / areas.sum())]
-    )
 
 
 class StartMaker:
@@ -79,8 +70,8 @@ class StartMaker:
     def _candidates(self, lean: float) -> np.ndarray:
         """Put random points of the two objects near each other. Return the joints that are clear and entangled."""
         rng, scene = self._rng, self._scene
-        held = _points_on(robot_parts(scene)[HELD_OBJECT][1], DRAWS, rng)
-        fixed = _points_on(world_parts(scene)[FIXED_OBJECT], DRAWS, rng)
+        held = points_on(robot_parts(scene)[HELD_OBJECT][1], DRAWS, rng)
+        fixed = points_on(world_parts(scene)[FIXED_OBJECT], DRAWS, rng)
         angles = rng.uniform([-np.pi, np.pi - lean, -np.pi], [np.pi, np.pi, np.pi], (DRAWS, 3))
         rotations = Rotation.from_euler("zyz", angles)
         origins = fixed - rotations.apply(held) + rng.normal(size=(DRAWS, 3)) * 0.2 * np.ptp(held, axis=0).max()

@@ -1,15 +1,17 @@
 """Where a scene puts its two objects: moving them, and telling how one scene differs from another."""
 
 import hashlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from arl_common.errors import InputError
 from rade_sim.scene.schema import Part, Scene
 from rade_sim.scene.shapes import Box, Cylinder, Wire, rotation
 
 Outline = dict[str, Any]
-SAME = 2e-5  # metres within which a moved object counts as the same object
+SAME = 0.001  # metres within which a moved object counts as the same object; typed numbers are rounded
+UNMOVED = 5e-5  # metres and radians
 _POSE_FIELDS = {"points", "ends", "centre", "position", "rpy"}
 _OBJECTS = {"fixed": "the fixed object", "held": "the grasp"}
 
@@ -44,7 +46,7 @@ def _anchors(part: Part) -> list[list[float]]:
 
 
 def outline(scene: Scene) -> Outline:
-    """Return what `violation` needs to know of a scene, as values that JSON holds."""
+    """Return what `compare` needs to know of a scene, as values that JSON holds."""
     values = scene.geometry_values()
     found: Outline = {name: values.get(name) for name in ("robot", "obstacles", "task")}
     for name in _OBJECTS:
@@ -59,47 +61,50 @@ def outline(scene: Scene) -> Outline:
     return found
 
 
-def _offset(before: dict[str, Any], after: dict[str, Any]) -> np.ndarray | None:
-    """Return the shift of an object's centre and its rotation vector; None if it is not the same object."""
+class Comparison(NamedTuple):
+    """How a scene differs from another that has the same arm and objects."""
+
+    differences: list[str]  # a phrase for each
+    fixed_offset: np.ndarray  # (6,): the shift of the fixed object's centre, and its rotation vector
+
+
+def _offset(before: dict[str, Any], after: dict[str, Any]) -> tuple[np.ndarray, float] | None:
+    """Return the offset (6,) of an object about its old centre, and how far (m) the centre has moved within it.
+
+    Return None if it is not the same object.
+    """
     from scipy.spatial.transform import Rotation
 
-    old, new = np.array(before["points"]), np.array(after["points"])
-    if before["shapes"] != after["shapes"] or old.shape != new.shape:
+    if before["shapes"] != after["shapes"] or len(before["points"]) != len(after["points"]):
         return None
+    (old_centre, *old), (new_centre, *new) = np.array(before["points"]), np.array(after["points"])
+    old_middle, new_middle = np.mean(old, axis=0), np.mean(new, axis=0)
     faint = 1e-5 * np.eye(3)  # decides a rotation that the points leave open, as about a straight wire
-    best_fit = Rotation.align_vectors(np.vstack([new - new[0], faint]), np.vstack([old - old[0], faint]))[0]
-    rigid = np.abs(best_fit.apply(old - old[0]) - (new - new[0])).max() < SAME
-    return np.append(new[0] - old[0], best_fit.as_rotvec()) if rigid else None
-
-
-def violation(trained: Outline, scene: Scene, millimetres: float, rotation_per_mm: float) -> str | None:
-    """Say how a scene differs from the one of an outline by more than a pose error of `millimetres`, if it does.
-
-    The error rotates the object by `rotation_per_mm` degrees for each mm.
-    """
-    present = outline(scene)
-    radians_per_mm = np.radians(rotation_per_mm)
-    for name in ("robot", "obstacles", "task"):
-        old, new = trained[name], present[name]
-        if old != new:
-            if not isinstance(old, dict):
-                return f"{name} differs"
-            keys = [key for key in old if old[key] != new[key]]
-            return f"{name}.{keys[0]} differs"
-    offsets = {}
-    for name, title in _OBJECTS.items():
-        offset = _offset(trained[name], present[name])
-        if offset is None:
-            return f"{name}.shapes or {name}.centre differs by more than a change of pose"
-        # The grasp's axes rotate with the flange, so its whole change may fall on one of the base's.
-        sizes = np.linalg.norm(offset.reshape(2, 3), np.inf if name == "fixed" else 2, axis=1)
-        offsets[title] = sizes / (0.001, radians_per_mm)
-    if np.sum(list(offsets.values()), axis=0).max() <= millimetres + 0.01:
+    best_fit = Rotation.align_vectors(np.vstack([new - new_middle, faint]), np.vstack([old - old_middle, faint]))[0]
+    if np.abs(best_fit.apply(old - old_middle) - (new - new_middle)).max() > SAME:
         return None
-    moves = [
-        f"{title} has moved by up to {shift:.1f} mm and {np.degrees(angle * radians_per_mm):.2f} degrees"
-        for title, (shift, angle) in offsets.items()
-        if max(shift, angle) > 0.01
-    ]
-    bound = f"{millimetres:g} mm and {np.degrees(millimetres * radians_per_mm):g} degrees on each axis"
-    return f"{', and '.join(moves)}; it was trained for {bound}, in all"
+    carried = best_fit.apply(old_centre - old_middle) + new_middle
+    return np.append(carried - old_centre, best_fit.as_rotvec()), float(np.linalg.norm(new_centre - carried))
+
+
+def compare(known: Outline, scene: Scene) -> Comparison:
+    """Compare a scene with that of an outline. Raise an `InputError` unless they have the same arm and objects."""
+    present = outline(scene)
+    if known["robot"]["model"] != scene.robot.model:
+        raise InputError(f"its arm is the {known['robot']['model']}, not the {scene.robot.model}")
+    differences, offsets = [], {}
+    for name, title in _OBJECTS.items():
+        found = _offset(known[name], present[name])
+        if found is None:
+            raise InputError(f"{name}.shapes differs by more than a change of pose")
+        offsets[name], centre_shift = found
+        shift, angle = np.linalg.norm(offsets[name].reshape(2, 3), axis=1)
+        if max(shift, angle / 10) > UNMOVED:
+            differences.append(f"{title} has moved by {shift * 1000:.1f} mm and {np.degrees(angle):.1f} degrees")
+        if centre_shift > SAME:
+            differences.append(f"{name}.centre has moved by {centre_shift * 1000:.1f} mm within the object")
+    for name in ("robot", "task"):
+        differences += [f"{name}.{key} differs" for key, value in known[name].items() if value != present[name][key]]
+    if known["obstacles"] != present["obstacles"]:
+        differences.append("the obstacles differ")
+    return Comparison(differences, offsets["fixed"])

@@ -18,7 +18,7 @@ from arl_common.files import write_atomically
 from arl_common.inputs import Checked, read_yaml, user_path, yaml_text
 from rade_sim.robot.model import DATA, JOINT_NAMES, RobotModel, arms
 from rade_sim.scene.mesh_files import MAX_BYTES, MeshFile, stl_bytes
-from rade_sim.scene.shapes import Length, Number, Point, Shape, count
+from rade_sim.scene.shapes import Length, Number, Point, Radians, Shape, count
 from rade_sim.scene.surfaces import corners
 
 MAX_SHAPES = 200
@@ -85,6 +85,13 @@ class Task(Checked):
     workspace: Workspace
 
 
+class Placements(Checked):
+    """How far the fixed object may be put from where the scene has it, either way."""
+
+    shift: Annotated[tuple[Annotated[Number, Field(ge=0, le=1)], ...], count(3)] = (0.1, 0.1, 0.02)  # along x, y and z
+    turn: Radians = Field(0.5236, ge=0)  # about the vertical through its centre
+
+
 class Scene(Checked):
     """Everything about one disentangling task."""
 
@@ -94,6 +101,7 @@ class Scene(Checked):
     held: Part
     fixed: Part
     obstacles: list[Shape] = Field(default=[], max_length=MAX_SHAPES)
+    placements: Placements = Placements()
     task: Task
     starts: dict[str, Starts] = {}
 

@@ -53,7 +53,8 @@ Number = Annotated[float, Strict()]
 Metres = Annotated[Number, AfterValidator(_metres)]
 Length = Annotated[Number, Field(gt=0), AfterValidator(_metres)]
 Point = Annotated[tuple[Metres, ...], count(3)]
-Angles = Annotated[tuple[Annotated[Number, AfterValidator(_radians)], ...], count(3)]
+Radians = Annotated[Number, AfterValidator(_radians)]
+Angles = Annotated[tuple[Radians, ...], count(3)]
 UNROTATED = (0.0, 0.0, 0.0)
 
 

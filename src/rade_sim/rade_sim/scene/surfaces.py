@@ -40,6 +40,15 @@ def corners(solid: Solid) -> np.ndarray:
     return triangles(solid).reshape(-1, 3)
 
 
+def points_on(solids: list[Solid], count: int, rng: np.random.Generator) -> np.ndarray:
+    """Return random points (count, 3), spread evenly over the surfaces."""
+    surface = np.vstack([triangles(solid) for solid in solids])
+    areas = np.linalg.norm(np.cross(surface[:, 1] - surface[:, 0], surface[:, 2] - surface[:, 0]), axis=1)
+    return np.einsum(
+        "nk,nkx->nx", rng.dirichlet([1] * 3, count), surface[rng.choice(len(areas), count, p=areas / areas.sum())]
+    )
+
+
 def solid_key(solid: Solid) -> str:
     """Return a text that is the same only for the same surface."""
     return type(solid).__name__ + solid.model_dump_json(context={"mesh": lambda content: content.digest})

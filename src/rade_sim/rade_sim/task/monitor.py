@@ -8,7 +8,7 @@ from arl_common.jit import kernel
 from arl_common.protocol import ADVERSARY, PROTAGONIST
 from rade_sim.collision.geometry import CLEAR, NOMINAL
 from rade_sim.task.messages import BLOCKED, RUNNING, MoveResults, Moves, Transitions
-from rade_sim.task.pose_error import combined, displacements, draw_errors
+from rade_sim.task.pose_error import displacements
 from rade_sim.task.rules import Rules
 from rade_sim.task.shield import Shield
 from rade_sim.task.state import STATE_SIZE, WorldState
@@ -69,12 +69,11 @@ class Monitor:
     def begin(self, worlds: np.ndarray, states: WorldState, rng: np.random.Generator | None = None) -> np.ndarray:
         """Begin a turn at `states`, and return the least clearance (m) on the way there.
 
-        With `rng`, a simulator draws the fixed object's true pose anew, within the pose error of its believed one.
+        With `rng`, a simulator draws the fixed object's placement and the errors of pose and grasp anew.
         """
         rules, geometry = self.rules, self.rules.geometry
-        if rng is not None and rules.settings.pose_error and self._can_displace:
-            errors = draw_errors(geometry, states.joints, rules.margins.error_bounds, rng, states.believed_offset)
-            states = states._replace(true_offset=combined(states.believed_offset, errors))
+        if rng is not None:
+            states = rules.conditions.draw(states, rng)
         measured = self._backend(Moves.reset(worlds, states))
         states = states._replace(joints=measured.joints)
         believed = displacements(states.believed_offset, geometry.fixed_centre)

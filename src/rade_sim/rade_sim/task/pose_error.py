@@ -40,6 +40,11 @@ def combined(believed: np.ndarray, errors: np.ndarray) -> np.ndarray:
     return np.hstack([believed[:, :3] + errors[:, :3], rotations.as_rotvec()])
 
 
+def error_between(believed: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """Return the errors (n, 6) that, `combined` with the `believed` offsets (n, 6), give the `true` ones."""
+    return combined(-believed, true)
+
+
 def in_error(geometry: Geometry, believed: np.ndarray, errors: np.ndarray) -> np.ndarray:
     """Return the `displacements` of a fixed object that is `errors` (n, 6) away from its `believed` offsets (n, 6)."""
     return displacements(combined(believed, errors), geometry.fixed_centre)
@@ -50,20 +55,36 @@ def travel(geometry: Geometry, offsets: np.ndarray) -> np.ndarray:
     return np.linalg.norm(offsets[:, :3], axis=1) + np.linalg.norm(offsets[:, 3:], axis=1) * geometry.fixed_radius
 
 
+def _held_travel(geometry: Geometry, offsets: np.ndarray) -> np.ndarray:
+    """Bound how far (m) each of the grasp's offsets (n, 6) moves any point of the held object."""
+    return np.linalg.norm(offsets[:, :3], axis=1) + np.linalg.norm(offsets[:, 3:], axis=1) * geometry.held_radius
+
+
 def clear_shares(
-    geometry: Geometry, joints: np.ndarray, errors: np.ndarray, gap: float, believed: np.ndarray
+    geometry: Geometry,
+    joints: np.ndarray,
+    errors: np.ndarray,
+    gap: float,
+    believed: np.ndarray,
+    grasp_errors: np.ndarray | None = None,
 ) -> np.ndarray:
     """Slide the fixed object from its `believed` offsets by `errors` (n, 6), with the arm standing at `joints` (n, 7).
 
     Return the share of the way (n,) after which it is first within `gap` (m) of the robot, or 1 if it never is.
-    It advances by less than the present gap each time, so it passes through nothing.
+    It advances by less than the present gap each time, so it passes through nothing. The held object slides by any
+    `grasp_errors` (n, 6) meanwhile.
     """
     shares = np.zeros(len(errors))
     lengths = travel(geometry, errors)
+    if grasp_errors is not None:
+        lengths = lengths + _held_travel(geometry, grasp_errors)
+    grasps = NOMINAL
     going = np.flatnonzero(lengths)
     while len(going):
         placed = in_error(geometry, believed[going], errors[going] * shares[going, None])
-        gaps = geometry.fixed_gaps(joints[going], placed)
+        if grasp_errors is not None:
+            grasps = displacements(grasp_errors[going] * shares[going, None], geometry.held_centre)
+        gaps = geometry.fixed_gaps(joints[going], placed, grasps=grasps)
         going, gaps = going[gaps > gap], gaps[gaps > gap]
         shares[going] += (gaps - gap / 2) / lengths[going]
         going = going[shares[going] < 1]
@@ -71,28 +92,37 @@ def clear_shares(
 
 
 def draw_errors(
-    geometry: Geometry, starts: np.ndarray, largest: np.ndarray, rng: np.random.Generator, believed: np.ndarray
-) -> np.ndarray:
-    """Draw a uniform error (n, 6) for each start, within `largest` (6,), until the start is 1 mm clear and no looser.
+    geometry: Geometry,
+    starts: np.ndarray,
+    largest: np.ndarray,
+    rng: np.random.Generator,
+    believed: np.ndarray,
+    largest_grasp: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw uniform errors (n, 6) of the pose and the grasp for each start, until it is 1 mm clear and no looser.
 
-    The fixed object must be able to slide there without touching, so it is never on the other side of the held one.
-    After a large shift, it must also not have slid towards the way out.
-    A start for which MAX_DRAWS draws fail gets no error.
+    They are within `largest` and `largest_grasp` (6,). The objects must be able to slide there without touching, so
+    neither is ever on the other side of the other. After a large shift, the fixed one must also not have slid towards
+    the way out. A start for which MAX_DRAWS draws fail gets no error.
     """
-    errors = np.zeros((len(starts), 6))
+    errors, grasp_errors = np.zeros((2, len(starts), 6))
     waiting = np.arange(len(starts))
     for _ in range(MAX_DRAWS):
         joints, centred = starts[waiting], believed[waiting]
         drawn = rng.uniform(-largest, largest, (len(waiting), 6))
+        slipped = np.zeros_like(drawn)
+        if largest_grasp.any():
+            slipped = rng.uniform(-largest_grasp, largest_grasp, drawn.shape)
         placed = in_error(geometry, centred, drawn)
-        good = geometry.nearest(joints, placed).clearances >= START_CLEARANCE
-        good[good] = clear_shares(geometry, joints[good], drawn[good], 2 * TOUCH, centred[good]) == 1
+        grasps = displacements(slipped, geometry.held_centre)
+        good = geometry.nearest(joints, placed, grasps=grasps).clearances >= START_CLEARANCE
+        good[good] = clear_shares(geometry, joints[good], drawn[good], 2 * TOUCH, centred[good], slipped[good]) == 1
         far = good & (np.linalg.norm(drawn[:, :3], axis=1) > LOOSENING_SHIFT)
         if far.any():
             before = displacements(centred[far], geometry.fixed_centre)
             good[far] = stay_entangled(geometry.scene, joints[far], before, placed[far])
-        errors[waiting[good]] = drawn[good]
+        errors[waiting[good]], grasp_errors[waiting[good]] = drawn[good], slipped[good]
         waiting = waiting[~good]
         if not len(waiting):
             break
-    return errors
+    return errors, grasp_errors

@@ -10,6 +10,7 @@ from arl_common.jit import kernel
 from rade_sim.collision.geometry import CLEAR, NOMINAL, TOUCH, Geometry
 from rade_sim.collision.kernels.measure import in_workspace
 from rade_sim.scene.schema import Scene
+from rade_sim.task.conditions import Conditions
 from rade_sim.task.margins import Margins
 from rade_sim.task.messages import BLOCKED, COLLISION, RUNNING, SUCCESS, TIMEOUT, WORKSPACE, Outcome
 from rade_sim.task.observation import Observer
@@ -64,6 +65,7 @@ class Rules:
         task, model = scene.task, scene.robot.arm
         self.limits = model.limits if settings.capabilities.can_teleport else model.driven_limits  # (7,) radians
         self.margins = Margins(settings.shield_margin / 1000, settings.allowed_error, settings.pose_error_turn)
+        self.conditions = Conditions(self.geometry, settings, model.driven_limits)
         self.max_delta = min(settings.step, task.max_step)
         self.adversary_max_delta = min(settings.adversary_step, task.max_step)
         self.horizon = min(settings.horizon or task.max_moves, task.max_moves)

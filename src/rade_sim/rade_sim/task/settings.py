@@ -12,6 +12,10 @@ from rade_sim.backends.registry import BACKENDS, KINEMATIC, REAL, BackendName, B
 
 USUAL_POSE_ERROR = 5.0  # mm
 USUAL_ROTATION = 0.4  # degrees for each mm of pose error
+GRASP_ROTATION = 1.0  # degrees for each mm of grasp error
+EXACT = {"placements": False, "pose_error": 0, "grasp_error": 0}  # both objects are where the scene has them
+# What a stored file means by lacking one of these settings, which it was written before.
+UNSTATED = {"placements": False, "grasp_error": 0}
 _SMALLEST_MM = 0.1  # the swept check tells no smaller gap from a contact
 _REWARDS = (SHAPES_REWARDS,)
 
@@ -74,14 +78,18 @@ class RewardSettings(Discount):
 
 
 class ErrorSettings(Group):
-    """How far the fixed object may be from where it is believed to be."""
+    """Where the objects are, and how far from where they are believed to be."""
 
-    TITLE = "Pose error"
+    TITLE = "Placement and errors"
+    placements: bool = setting(True, "put the fixed object anywhere in the scene's range of placements, and know where")
     pose_error: float = setting(
         USUAL_POSE_ERROR, "unknown shift of the fixed object on each axis", unit="mm", ge=0, le=100
     )
     pose_error_turn: float = setting(
         USUAL_ROTATION, "its unknown rotation about each axis", unit="degrees per mm of pose_error", gt=0, le=2
+    )
+    grasp_error: float = setting(
+        3.0, "unknown shift of the held object on each axis, with a degree of rotation for each", unit="mm", ge=0, le=20
     )
 
 
@@ -148,7 +156,7 @@ class FolderSettings(TaskSettings):
         if not isinstance(values, dict):
             raise InputError(f"{source}: should hold keys and values")
         known = {name: value for name, value in values.items() if name in cls.model_fields}
-        return cls.parse(known | {"kind": stored_kind(values)}, source)
+        return cls.parse(UNSTATED | known | {"kind": stored_kind(values)}, source)
 
     def as_yaml(self) -> str:
         """Return the text of a settings.yaml that `read` reads back."""

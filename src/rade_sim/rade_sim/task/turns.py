@@ -27,11 +27,10 @@ class Turns(TurnRunner[Transitions]):
         return super().__call__(request)
 
     def _begin_turn(self, request: EpisodeRequest, worlds: np.ndarray) -> None:
-        """Reset the worlds, to where they are if to nowhere else. The pose error is drawn for the protagonist alone."""
+        """Reset the worlds, to where they are if to nowhere else. Conditions are drawn for the protagonist alone."""
         monitor = self.monitor
         states = request.starts if request.reset else monitor.states[worlds]
-        in_error = request.role != ADVERSARY and monitor.rules.settings.pose_error
-        rng = generator(self._seed, "pose error", request.episode) if in_error else None
+        rng = generator(self._seed, "pose error", request.episode) if request.role != ADVERSARY else None
         monitor.begin(worlds, WorldState.from_rows(states), rng)
 
     def _make_move(self, request: EpisodeRequest, worlds: np.ndarray) -> Transitions:

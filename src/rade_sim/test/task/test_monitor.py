@@ -14,7 +14,7 @@ from rade_sim.task.messages import Outcome, is_terminal
 from rade_sim.task.monitor import Monitor
 from rade_sim.task.pose_error import displacements
 from rade_sim.task.rules import Rules
-from rade_sim.task.settings import TaskSettings, refuse_metres
+from rade_sim.task.settings import EXACT, TaskSettings, refuse_metres
 from rade_sim.task.shield import _least_change
 from rade_sim.task.state import WorldState
 
@@ -28,7 +28,7 @@ class World:
     def __init__(self, scene, starts, seed=0, **settings):
         starts = np.array(starts, float, ndmin=2)
         self.simulator, self.all = KinematicSimulator(scene, len(starts)), np.arange(len(starts))
-        self.monitor = Monitor(Rules(scene, TaskSettings(**{"pose_error": 0} | settings)), self.simulator, len(starts))
+        self.monitor = Monitor(Rules(scene, TaskSettings(**EXACT | settings)), self.simulator, len(starts))
         self.monitor.begin(self.all, WorldState.at(starts), np.random.default_rng(seed))
 
     def step(self, deltas, role="protagonist"):
@@ -209,7 +209,7 @@ def test_a_state_with_moved_objects_is_judged_as_the_scene_in_which_they_were_mo
     true, believed, grasp = rng.uniform(-1, 1, (3, 1, 6)) * np.repeat([0.004, 0.02], 3)
 
     def step(scene, state, **settings):
-        rules = Rules(scene, TaskSettings(pose_error=0, **settings))
+        rules = Rules(scene, TaskSettings(**EXACT, **settings))
         monitor = Monitor(rules, KinematicSimulator(scene, len(starts)), len(starts))
         monitor.begin(worlds, state)
         return monitor.step_protagonist(worlds, lambda asking, _: deltas[asking])

@@ -15,7 +15,9 @@ gamma: 0.9
 action_cost: 0.001
 progress_reward: 0
 clearance_cost: 0
+placements: false
 pose_error: 0
+grasp_error: 0
 adversary_step: 0.4
 adversary_margin: 0
 
