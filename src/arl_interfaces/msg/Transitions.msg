@@ -24,3 +24,8 @@ float64[] distances          # between the centres of the objects, in metres
 string fault  # if not empty: the move was aborted for this reason, and there is no transition
 
 float32[] rival_actions  # for RIVALS, the adversary's part of the move
+
+# With touch, what is known of the fixed object after the move. The believed offset in world_states is the mean.
+float64[] touches  # 7 angles a world: where a touch brought the arm to rest; NaN if there was none
+float64[] spreads  # 6 a world: the standard deviations of the offset
+float32[] guesses  # a sample of the offsets that it may have: 24 a world, of 6 numbers each

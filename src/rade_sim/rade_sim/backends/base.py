@@ -4,7 +4,7 @@ import abc
 
 import numpy as np
 
-from rade_sim.task.messages import RESET, MoveResults, Moves
+from rade_sim.task.messages import PROBE, RESET, RETREAT, MoveResults, Moves
 from rade_sim.task.state import WorldState
 
 
@@ -15,6 +15,10 @@ class Backend(abc.ABC):
         """Carry out a reset or a move."""
         if moves.kind == RESET:
             return self.reset(moves.worlds, WorldState.from_rows(moves.world_states))
+        if moves.kind == PROBE:
+            return self.probe(moves.worlds, moves.targets, moves.refused)
+        if moves.kind == RETREAT:
+            return self.retreat(moves.worlds, moves.targets)
         return self.move(moves.worlds, moves.targets, moves.refused)
 
     @abc.abstractmethod
@@ -27,6 +31,17 @@ class Backend(abc.ABC):
 
         Where `refused` (n,) is set, the target is where the arm is, and the arm is only measured.
         """
+
+    def probe(self, worlds: np.ndarray, targets: np.ndarray, refused: np.ndarray) -> MoveResults:
+        """Move as `move` does, but slowly, and stop on the line once a touch of the fixed object is sensed.
+
+        The result's contact is then a pair of the held and the fixed object, and it has `felt` and any `torques`.
+        """
+        raise NotImplementedError(f"{type(self).__name__} senses no touch")
+
+    def retreat(self, worlds: np.ndarray, targets: np.ndarray) -> MoveResults:
+        """Go back from a touch to `targets` (n, 7), which are on the line of the probe. No touch is sensed."""
+        raise NotImplementedError(f"{type(self).__name__} senses no touch")
 
 
 class Simulator(Backend):

@@ -11,7 +11,8 @@ import numpy as np
 from arl_common.protocol import PROTAGONIST
 from rade_sim.task.state import JOINT_COUNT, STATE_SIZE, WorldState
 
-RESET, MOVE = 0, 1  # the kinds of `Moves`
+RESET, MOVE, PROBE, RETREAT = range(4)  # the kinds of `Moves`
+GUESSES_SENT = 24  # in `Transitions`, for each world
 _NO_STATES = np.empty((0, STATE_SIZE))
 _NO_JOINT_VALUES = np.empty((0, JOINT_COUNT))
 
@@ -42,6 +43,7 @@ def is_terminal(outcomes: np.ndarray) -> np.ndarray:
 def field_widths(observation_size: int) -> dict[str, int]:
     """Return the length of a row in each of the messages' arrays that has rows, by the field's name."""
     widths = dict.fromkeys(("deltas", "targets", "joints", "torques", "actions", "rival_actions"), JOINT_COUNT)
+    widths |= dict.fromkeys(("felt", "path", "touches"), JOINT_COUNT) | {"spreads": 6, "guesses": 6 * GUESSES_SENT}
     widths |= dict.fromkeys(("starts", "world_states"), STATE_SIZE)
     return widths | dict.fromkeys(("observations", "next_observations"), observation_size)
 
@@ -53,11 +55,14 @@ class JointDeltas(NamedTuple):
 
 
 class Moves(NamedTuple):
-    """Monitor to a back end: RESET to `world_states`, or MOVE to `targets` along straight lines in joint space."""
+    """Monitor to a back end: RESET to `world_states`, or MOVE to `targets` along straight lines in joint space.
+
+    With touch, a move that may touch the fixed object is a PROBE, and the move back from a touch is a RETREAT.
+    """
 
     worlds: np.ndarray
     targets: np.ndarray  # (n, 7) radians: where each arm is to be afterwards
-    world_states: np.ndarray  # for RESET, the rows of a `WorldState`
+    world_states: np.ndarray  # for RESET, the rows of a `WorldState`; with touch, also those before a move
     role: int  # whose move it is
     kind: int
     refused: np.ndarray  # (n,) where the monitor has refused the policy's move, so that the arm is only measured
@@ -85,6 +90,8 @@ class MoveResults(NamedTuple):
     clearances: np.ndarray  # the least on the way, in metres
     stamp: float = 0.0  # of the joint state that gave `joints`, by which a bag finds the move's measured path
     torques: np.ndarray = _NO_JOINT_VALUES  # (n, 7) external torques in Nm, less their bias, where they are sensed
+    felt: np.ndarray = _NO_JOINT_VALUES  # (n, 7) for a PROBE: where a touch's torques were measured, or else `joints`
+    path: np.ndarray = _NO_JOINT_VALUES  # (k, 7) for an arm's RESET with touch: its travel, as measured
 
 
 class Transitions(NamedTuple):
@@ -101,6 +108,10 @@ class Transitions(NamedTuple):
     clearances: np.ndarray
     distances: np.ndarray  # between the objects' centres, in metres
     rival_actions: np.ndarray = _NO_JOINT_VALUES.astype(np.float32)  # for RIVALS, the adversary's part of the move
+    # With touch, what is known after the move. The believed offset in `world_states` is then the mean of the guesses.
+    touches: np.ndarray = _NO_JOINT_VALUES  # (n, 7) where a touch brought the arm to rest, or NaN
+    spreads: np.ndarray = np.empty((0, 6))  # the standard deviations of the fixed object's offset
+    guesses: np.ndarray = np.empty((0, 6 * GUESSES_SENT), np.float32)  # a sample of the offsets that it may have
 
     @classmethod
     def of_reset(cls, clearances: np.ndarray) -> Self:

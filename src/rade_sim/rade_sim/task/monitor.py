@@ -1,31 +1,17 @@
-"""The monitor: a policy's only way to the arm. It clips a delta, checks it, has it made, and judges the result."""
+"""The monitor: a policy's only way to the arm. It has a move chosen and made, and judges the result."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from arl_common.jit import kernel
 from arl_common.protocol import ADVERSARY, PROTAGONIST
 from rade_sim.collision.geometry import CLEAR, NOMINAL
+from rade_sim.task.chooser import Chooser, Propose
 from rade_sim.task.messages import BLOCKED, RUNNING, MoveResults, Moves, Transitions
 from rade_sim.task.pose_error import displacements
 from rade_sim.task.rules import Rules
 from rade_sim.task.shield import Shield
 from rade_sim.task.state import STATE_SIZE, WorldState
-
-Propose = Callable[[np.ndarray, int], np.ndarray]  # from worlds and the attempt, to their deltas (n, 7) in radians
-
-
-@kernel
-def _clip(deltas: np.ndarray, max_delta: float, joints: np.ndarray, limits: np.ndarray, targets: np.ndarray) -> bool:
-    """Clip `deltas` (n, 7) in place and fill in `targets` (n, 7), in radians. Return whether all deltas were finite."""
-    for k in range(len(deltas)):
-        for j in range(7):
-            if not np.isfinite(deltas[k, j]):
-                return False
-            deltas[k, j] = min(max(deltas[k, j], -max_delta), max_delta)
-            targets[k, j] = min(max(joints[k, j] + deltas[k, j], -limits[j]), limits[j])
-    return True
 
 
 class Monitor:
@@ -45,12 +31,7 @@ class Monitor:
         self.rules, self._backend, self._halt = rules, backend, halt
         settings = rules.settings
         self._can_displace = settings.capabilities.can_displace
-        if settings.shield:
-            self._tries = settings.shield_tries
-        elif settings.capabilities.can_teleport:
-            self._tries = ()
-        else:  # an arm's moves are always checked, though only the shield gives the policy more tries
-            self._tries = settings.shield_tries[:1]
+        self._chooser = Chooser(rules, halt)
         self._adversary_margins = rules.margins._replace(nominal=settings.adversary_margin / 1000)
         if self._can_displace:  # a simulator draws the error only when the adversary hands over
             self._adversary_margins = self._adversary_margins._replace(pose_error=0)
@@ -94,9 +75,8 @@ class Monitor:
     def step_protagonist(self, worlds: np.ndarray, propose: Propose) -> Transitions:
         """Make one move in each of `worlds`, unless the shield refuses it."""
         rules = self.rules
-        joints = self.joints.take(worlds, 0)
-        deltas, targets = self._clip_moves(propose(worlds, 0), joints, rules.max_delta)
-        refused = self._shield(worlds, joints, deltas, targets, propose) if self._tries else None
+        joints, believed = self.joints.take(worlds, 0), self._believed_offsets.take(worlds, 0)
+        deltas, targets, refused = self._chooser.choose(worlds, joints, believed, propose)
         before = self._distances.take(worlds)
         made = self._carry_out(PROTAGONIST, worlds, deltas / rules.max_delta, targets, refused)
         numbers = self._move_counts.take(worlds) + 1
@@ -109,7 +89,7 @@ class Monitor:
         """Make one move in each of `worlds`, unless it would collide, leave the workspace or finish the task."""
         rules = self.rules
         joints = self.joints.take(worlds, 0)
-        deltas, targets = self._clip_moves(propose(worlds, 0), joints, rules.adversary_max_delta)
+        deltas, targets = self._chooser.clip(propose(worlds, 0), joints, rules.adversary_max_delta)
         shield = Shield(rules.geometry, self._adversary_margins, joints, self._believed_offsets.take(worlds, 0))
         allowed = shield.allows(np.arange(len(worlds)), targets)
         outcomes, _ = self._judge(worlds, targets, np.full(len(worlds), CLEAR))
@@ -118,47 +98,6 @@ class Monitor:
 
     def _judge(self, worlds: np.ndarray, joints: np.ndarray, contacts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.rules.judge(joints, contacts, self._fixed_centres.take(worlds, 0), self._grasps.take(worlds, 0))
-
-    def _clip_moves(self, proposed: np.ndarray, joints: np.ndarray, max_delta: float) -> tuple[np.ndarray, np.ndarray]:
-        """Return the deltas, clipped to `max_delta`, and the targets, clipped to the joint limits."""
-        deltas = np.array(proposed, np.float64, order="C")
-        targets = np.empty_like(joints)
-        error: Exception
-        if deltas.shape != joints.shape:
-            error = ValueError(f"joint deltas must have the shape {joints.shape}, but have {deltas.shape}")
-        elif not _clip(deltas, max_delta, joints, self.rules.limits, targets):
-            error = FloatingPointError("the policy asked for a non-finite joint delta; no move was made")
-        else:
-            return deltas, targets
-        if self._halt:
-            self._halt(str(error))
-        raise error
-
-    def _shield(
-        self, worlds: np.ndarray, joints: np.ndarray, deltas: np.ndarray, targets: np.ndarray, propose: Propose
-    ) -> np.ndarray:
-        """Replace, in `deltas` and `targets`, the moves that come too near. Return where no other was found."""
-        rules = self.rules
-        refused = np.ones(len(joints), bool)
-        shield = Shield(rules.geometry, rules.margins, joints, self._believed_offsets.take(worlds, 0))
-        for attempt, length in enumerate(self._tries):
-            rows = np.flatnonzero(refused)
-            if attempt > 0:  # the first try is already in `deltas` and `targets`
-                proposed = length * propose(worlds[rows], attempt)
-                deltas[rows], targets[rows] = self._clip_moves(proposed, joints[rows], rules.max_delta)
-            rows = rows[shield.keeps_margin(rows, targets[rows])]
-            allowed = shield.allows_for_error(rows, targets[rows])
-            refused[rows[allowed]] = False
-            if rules.settings.shield:
-                for row in rows[~allowed]:  # those that only the pose error stands in the way of
-                    corrected = shield.correct(row, targets[row], rules.max_delta, rules.limits)
-                    if corrected is not None:
-                        targets[row] = corrected
-                        deltas[row] = corrected - joints[row]
-                        refused[row] = False
-            if not refused.any():
-                break
-        return refused
 
     def _carry_out(
         self, role: int, worlds: np.ndarray, actions: np.ndarray, targets: np.ndarray, refused: np.ndarray | None

@@ -3,7 +3,7 @@
 import contextlib
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from arl_common.declaration import ANY_TASK, SHAPES_REWARDS, SHAPES_UPDATE, Discount, Group, facts, setting
 from arl_common.errors import InputError
@@ -11,6 +11,8 @@ from arl_common.inputs import yaml_text
 from rade_sim.backends.registry import BACKENDS, KINEMATIC, REAL, BackendName, BackendSpec
 
 USUAL_POSE_ERROR = 5.0  # mm
+USUAL_GRASP_ERROR = 3.0  # mm
+USUAL_DOUBT = 25.0  # mm
 USUAL_ROTATION = 0.4  # degrees for each mm of pose error
 GRASP_ROTATION = 1.0  # degrees for each mm of grasp error
 EXACT = {"placements": False, "pose_error": 0, "grasp_error": 0}  # both objects are where the scene has them
@@ -89,7 +91,11 @@ class ErrorSettings(Group):
         USUAL_ROTATION, "its unknown rotation about each axis", unit="degrees per mm of pose_error", gt=0, le=2
     )
     grasp_error: float = setting(
-        3.0, "unknown shift of the held object on each axis, with a degree of rotation for each", unit="mm", ge=0, le=20
+        USUAL_GRASP_ERROR,
+        "unknown shift of the held object on each axis, with a degree of rotation for each",
+        unit="mm",
+        ge=0,
+        le=20,
     )
 
 
@@ -134,12 +140,62 @@ class TaskSettings(BackendSettings, MoveSettings, RewardSettings, ErrorSettings,
             return USUAL_POSE_ERROR
         return self.pose_error
 
+    @property
+    def feels(self) -> bool:
+        """Whether the fixed object is found by touch. It never is in training."""
+        return False
+
+    @property
+    def doubt_mm(self) -> float:
+        """How far (mm) on each axis the fixed object is looked for by touch; 0 without touch."""
+        return 0.0
+
     def task_values(self) -> dict[str, Any]:
         """Return the values of this class's fields, without those that a subclass adds."""
         return self.model_dump(mode="json", include=set(TaskSettings.model_fields))
 
 
-class FolderSettings(TaskSettings):
+class TouchSettings(Group):
+    """Whether a trained policy's moves go by touch."""
+
+    TITLE = "Touch"
+    touch: bool = setting(False, "find the fixed object by touch: a touch stops the move, and is no failure")
+    doubt: float | None = setting(
+        None,
+        f"with touch, how far the fixed object may be from its given pose on each axis; by default {USUAL_DOUBT:g}",
+        unit="mm",
+        gt=0,
+        le=100,
+    )
+
+    @model_validator(mode="after")
+    def _check_doubt(self) -> Self:
+        if self.doubt is not None and not self.touch:
+            raise ValueError("doubt: applies only with touch")
+        return self
+
+
+class AttemptSettings(TaskSettings, TouchSettings):
+    """All that the attempts of a trained policy depend on."""
+
+    @property
+    def feels(self) -> bool:
+        """Whether the fixed object is found by touch."""
+        return self.touch
+
+    @property
+    def doubt_mm(self) -> float:
+        """How far (mm) on each axis the fixed object is looked for by touch; 0 without touch.
+
+        Unless it is given, that is the pose error which a simulator draws. On an arm it is at least USUAL_DOUBT.
+        """
+        if not self.touch:
+            return 0.0
+        least = USUAL_POSE_ERROR if self.capabilities.can_displace else USUAL_DOUBT
+        return self.doubt or max(self.pose_error, least)
+
+
+class FolderSettings(AttemptSettings):
     """What the nodes of a graph need of the settings.yaml in its folder, which is that of a run, trials or a replay."""
 
     kind: Literal["run", "trials", "replay"]
@@ -176,7 +232,7 @@ def stored_kind(values: dict[str, Any]) -> str:
 
 def refuse_metres(given: dict[str, Any]) -> None:
     """Refuse a setting in millimetres that a user has plainly given in metres. Stored runs are taken as they are."""
-    for name, declared in facts(TaskSettings).items():
+    for name, declared in facts(AttemptSettings).items():
         if declared.unit != "mm":
             continue
         value = 0.0
