@@ -13,4 +13,4 @@ string fault  # if not empty: the move was aborted for this reason, and only the
 float64[] torques  # 7 external torques a world in Nm, less their bias; empty where they are not sensed
 
 float64[] felt  # for PROBE, 7 angles a world: where the torques of a touch were measured, or else as joints
-float64[] path  # for an arm's RESET with touch, 7 angles a waypoint: its travel as measured; otherwise empty
+float64[] path  # of an arm with touch, 7 angles a waypoint: its measured way, as far as nothing was felt

@@ -57,11 +57,12 @@ class Geometry:
         self._offsets = scene.robot.arm.joint_offsets(scene.robot.flange)
         bodies = _shared_bodies(scene, self._offsets)
         self._names, self._pairs = bodies.names, bodies.pairs
-        self._has_meshes = len(bodies.nodes) > 0
-        bvh = (bodies.nodes, bodies.triangles, np.empty(STACK)) if self._has_meshes else None
+        self.has_meshes = len(bodies.nodes) > 0
+        bvh = (bodies.nodes, bodies.triangles, np.empty(STACK)) if self.has_meshes else None
         # For kernels: their first four arguments, the pairs of the held and the fixed object, and the other pairs.
         self.model = (self._offsets, bodies.records, bodies.points, bvh)
         self.object_pairs, self.other_pairs = np.split(self._pairs, [bodies.object_pairs])
+        self.of_objects, self.beside_objects = np.split(np.arange(len(self._pairs)), [bodies.object_pairs])  # indices
 
         fixed = bodies.records["frame"] == FIXED
         self._fixed_pairs = np.flatnonzero(fixed[self._pairs[:, 1]])
@@ -96,20 +97,23 @@ class Geometry:
         fixed_only: bool = False,
         *,
         grasps: np.ndarray = NOMINAL,
+        among: np.ndarray | None = None,
     ) -> SweptCheck:
         """Check the straight lines in joint space from `starts` to `ends`, against everything or the `fixed_only`.
 
         A move reported CLEAR keeps its margin all the way; one that keeps its margin plus TOUCH is always
         reported CLEAR. Its reported clearance is the least at the configurations examined, which
         include both ends. That is at most `accuracy` above the true least one.
+        If `among` is given, only the pairs with those indices are checked.
         """
         _check_joints(starts, ends)
         result = SweptCheck(np.empty(len(starts), np.int64), np.empty(len(starts)))
-        pairs = self._pairs[self._fixed_pairs] if fixed_only else self._pairs
+        among = self._fixed_pairs if fixed_only else among
+        pairs = self._pairs if among is None else self._pairs[among]
         check_moves(*self.model, pairs, starts, ends, displacements, grasps, margins, accuracy, *self._scratch, *result)
-        if fixed_only:
+        if among is not None:
             touching = result.contacts != CLEAR
-            result.contacts[touching] = self._fixed_pairs[result.contacts[touching]]
+            result.contacts[touching] = among[result.contacts[touching]]
         return result
 
     def nearest(
@@ -133,11 +137,10 @@ class Geometry:
         grasps: np.ndarray = NOMINAL,
     ) -> Nearest:
         """Find what of the fixed object is closest to the held one, or to that and the `gripper`."""
-        movers, others = np.array(self._names)[self._pairs].T
-        chosen = movers == HELD_OBJECT
+        among = self.of_objects
         if gripper:
-            chosen |= movers == "gripper"
-        among = np.flatnonzero(chosen & (others == FIXED_OBJECT))
+            movers, others = np.array(self._names)[self._pairs].T
+            among = np.flatnonzero(np.isin(movers, (HELD_OBJECT, "gripper")) & (others == FIXED_OBJECT))
         nearest = self._nearest(joints, displacements, grasps, self._pairs[among])
         return nearest._replace(pairs=among[nearest.pairs])
 
@@ -153,7 +156,7 @@ class Geometry:
         Meshes are surfaces, so gaps miss that. No clear move leads there, so only starts need the test. Both objects
         are where the scene puts them.
         """
-        if not self._has_meshes:
+        if not self.has_meshes:
             return None
         robot = robot_parts(self.scene)
         flanges = self.frames(joints)[:, FLANGE]

@@ -91,7 +91,7 @@ class MoveResults(NamedTuple):
     stamp: float = 0.0  # of the joint state that gave `joints`, by which a bag finds the move's measured path
     torques: np.ndarray = _NO_JOINT_VALUES  # (n, 7) external torques in Nm, less their bias, where they are sensed
     felt: np.ndarray = _NO_JOINT_VALUES  # (n, 7) for a PROBE: where a touch's torques were measured, or else `joints`
-    path: np.ndarray = _NO_JOINT_VALUES  # (k, 7) for an arm's RESET with touch: its travel, as measured
+    path: np.ndarray = _NO_JOINT_VALUES  # (k, 7) of an arm with touch: its measured way, as far as nothing was felt
 
 
 class Transitions(NamedTuple):

@@ -205,6 +205,7 @@ class FolderSettings(AttemptSettings):
     policy: str | None = None  # these three, of trials
     starts: tuple[str, ...] = ()
     trials: int = Field(1, ge=1)
+    force_limit: float = Field(15.0, gt=0, le=100)  # newtons of a touch, at which an arm is stopped
 
     @classmethod
     def read(cls, values: Any, source: object) -> Self:
