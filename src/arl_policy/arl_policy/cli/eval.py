@@ -42,6 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="make no move that comes nearer than the margin, or that the pose error could block",
     )
     add("--shield-margin", metavar="MM", help="the shield's margin (default: the run's setting, 3 unless changed)")
+    add("--touch", action="store_true", help="find the fixed object by touch: a touch stops the move and is no failure")
+    add("--doubt", metavar="MM", help="with --touch, how far it is looked for (default: the pose error, at least 5)")
     add("--sampled", action="store_true", help="sample actions, instead of taking the policy's mean")
     add("--seed", metavar="N", help="seeds the placements, the errors and any sampling (default 0)")
     add(
@@ -165,6 +167,10 @@ def _text(name: str, summary: dict[str, Any], episodes: list["Episode"], displac
             f"Clearance:  least {summary['least_clearance'] * 1000:.1f} mm,"
             f" median {summary['median_clearance'] * 1000:.1f} mm, when it succeeds",
         ]
+    if "mean_touches" in summary:
+        lines.append(
+            f"Touches:    {summary['mean_touches']:.2f} an episode on average, at most {summary['most_touches']}"
+        )
     if displaced:
         lines.append(f"Pose error: {_applied_error(summary.get('pose_error'))}")
     lines.append("Worst starts, counted from 0:")

@@ -6,7 +6,7 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -24,11 +24,11 @@ from rade_sim.task.messages import Outcome, Transitions
 from rade_sim.task.monitor import Monitor
 from rade_sim.task.pose_error import displacements, error_between
 from rade_sim.task.rules import Rules
-from rade_sim.task.settings import EXACT, TaskSettings, refuse_metres
+from rade_sim.task.settings import EXACT, AttemptSettings, refuse_metres
 from rade_sim.task.state import JOINT_COUNT, WorldState
 from rade_sim.task.turns import Turns
 
-SIDE_BY_SIDE = 1000  # episodes on the kinematic simulator
+SIDE_BY_SIDE, SIDE_BY_SIDE_WITH_TOUCH = 1000, 10  # episodes on the kinematic simulator
 WORST_SHOWN = 5
 TEST_EPISODES = 100  # as the thesis has it
 ABORTED, CUT = "aborted", "cut"  # outcomes that no move has: the arm was stopped, or a bag lacks the rest
@@ -89,12 +89,12 @@ def evaluate(
 ) -> list[Episode]:
     """Play one episode from each of `starts` (n, 7).
 
-    `conditions` may be `backend`, `shield`, `placements`, and in millimetres `pose_error`, `grasp_error` and
-    `shield_margin`. With `placements`, each start moves with the fixed object.
+    `conditions` may be `backend`, `shield`, `placements`, `touch`, and in millimetres `pose_error`, `grasp_error`,
+    `doubt` and `shield_margin`. With `placements`, each start moves with the fixed object.
     """
     refuse_metres(conditions)
     trained = run.settings.task_values()
-    settings = TaskSettings.parse(trained | EXACT | {"backend": KINEMATIC.name, "shield": False} | conditions, "")
+    settings = AttemptSettings.parse(trained | EXACT | {"backend": KINEMATIC.name, "shield": False} | conditions, "")
     if settings.grasp_error and not settings.capabilities.can_regrasp:
         raise InputError(f"grasp_error: {settings.backend} cannot change the grasp")
     rules = Rules(scene or run.scene, settings)
@@ -104,18 +104,25 @@ def evaluate(
     if settings.placements:
         states = rules.conditions.placed(states, generator(seed, "placements"))
         rules = Rules(rules.scene, settings.model_copy(update={"placements": False}))
-    worlds = min(len(starts), SIDE_BY_SIDE) if settings.capabilities.is_batched else 1
+    most = SIDE_BY_SIDE_WITH_TOUCH if settings.feels else SIDE_BY_SIDE
+    worlds = min(len(starts), most) if settings.capabilities.is_batched else 1
     episodes: list[Episode] = []
     with contextlib.closing(settings.capabilities.open(rules.scene, worlds, settings.speed)) as simulator:
         turns = Turns(Monitor(rules, simulator, worlds), [actor], seed)
         for episode, batch in enumerate(np.split(states.rows(), range(worlds, len(starts), worlds))):
             progress(len(episodes) / len(starts))
-            episodes += episodes_of(rules, batch[:, :JOINT_COUNT], list(rollout(turns, episode, PROTAGONIST, batch)))
+            steps = list(rollout(turns, episode, PROTAGONIST, batch))
+            episodes += episodes_of(rules, batch[:, :JOINT_COUNT], steps, WorldState.from_rows(batch).believed_offset)
     return episodes
 
 
-def episodes_of(rules: Rules, starts: np.ndarray, steps: list[Transitions]) -> list[Episode]:
-    """Return the episode of each world, given all the steps of their turn."""
+def episodes_of(
+    rules: Rules, starts: np.ndarray, steps: list[Transitions], told: np.ndarray | None = None
+) -> list[Episode]:
+    """Return the episode of each world, given all the steps of their turn.
+
+    `told` (n, 6) are the offsets at which the turn believed the fixed object at first, if not an arm's true ones.
+    """
     moves = Transitions(*map(np.concatenate, zip(*steps, strict=True)))
     by_world = moves.worlds.argsort(kind="stable")
     moves = Transitions(*(values[by_world] if len(values) else values for values in moves))  # there is no rival
@@ -142,7 +149,26 @@ def episodes_of(rules: Rules, starts: np.ndarray, steps: list[Transitions]) -> l
                 grasp_offset=states.grasp_offset[first],
             )
         )
+        if len(moves.touches):
+            own = Transitions(*(values[first:end] for values in moves))
+            placement = states.true_offset[first] if told is None else told[len(episodes) - 1]
+            episodes[-1] = replace(_with_touches(episodes[-1], own), placement=placement)
     return episodes
+
+
+def _with_touches(episode: Episode, moves: Transitions) -> Episode:
+    """Add to an episode's path the joints at which touches brought the arm to rest, and note what was learned."""
+    rows = np.flatnonzero(~np.isnan(moves.touches[:, 0]))
+    path = np.insert(episode.path, rows + 1, moves.touches[rows], axis=0)
+    notes = touch_notes((rows + 1 + np.arange(len(rows))).tolist(), moves.world_states[-1], moves.spreads[-1])
+    clearance = 0.0 if len(rows) else max(episode.clearance, 0.0)
+    return replace(episode, path=path, clearance=clearance, notes=notes)
+
+
+def touch_notes(touches: list[int], state: np.ndarray, spread: np.ndarray) -> dict[str, Any]:
+    """Return an episode's notes, given its `touches` as indices of its path, and its last `state` and `spread`."""
+    offset = WorldState.from_rows(state[None]).believed_offset[0]
+    return {"touches": touches, "belief": {"offset": offset.tolist(), "spread": spread.tolist()}}
 
 
 def wilson_interval(successes: int, count: int) -> tuple[float, float]:
@@ -171,7 +197,14 @@ def summarise(episodes: list[Episode]) -> dict[str, Any]:
         "median_clearance": statistics.median(episode.clearance for episode in solved) if solved else None,
         "worst_starts": worst[:WORST_SHOWN],
         **_applied_error(episodes),
+        **_touches(episodes),
     }
+
+
+def _touches(episodes: list[Episode]) -> dict[str, Any]:
+    """Return how many touches the episodes had, if they went by touch."""
+    counts = [len(episode.notes["touches"]) for episode in episodes if "touches" in episode.notes]
+    return {"mean_touches": statistics.fmean(counts), "most_touches": max(counts)} if counts else {}
 
 
 def _applied_error(episodes: list[Episode]) -> dict[str, Any]:

@@ -7,7 +7,8 @@ import numpy as np
 from arl_common.protocol import ADVERSARY, PROTAGONIST
 from rade_sim.collision.geometry import CLEAR, NOMINAL
 from rade_sim.task.chooser import Chooser, Propose
-from rade_sim.task.messages import BLOCKED, RUNNING, MoveResults, Moves, Transitions
+from rade_sim.task.feeler import UNEXPLAINED, Ask, Feeler
+from rade_sim.task.messages import BLOCKED, GUESSES_SENT, MOVE, PROBE, RETREAT, RUNNING, MoveResults, Moves, Transitions
 from rade_sim.task.pose_error import displacements
 from rade_sim.task.rules import Rules
 from rade_sim.task.shield import Shield
@@ -46,6 +47,7 @@ class Monitor:
         self._fixed_centres = np.zeros((worlds, 3))
         self._distances = np.zeros(worlds)
         self._move_counts = np.zeros(worlds, np.int64)
+        self.feelers: dict[int, Feeler] = {}  # with touch, by world
 
     def begin(self, worlds: np.ndarray, states: WorldState, rng: np.random.Generator | None = None) -> np.ndarray:
         """Begin a turn at `states`, and return the least clearance (m) on the way there.
@@ -55,7 +57,7 @@ class Monitor:
         rules, geometry = self.rules, self.rules.geometry
         if rng is not None:
             states = rules.conditions.draw(states, rng)
-        measured = self._backend(Moves.reset(worlds, states))
+        measured = self._reset(worlds, states)
         states = states._replace(joints=measured.joints)
         believed = displacements(states.believed_offset, geometry.fixed_centre)
         grasps = rules.grasps(states)
@@ -70,7 +72,22 @@ class Monitor:
         self.observations[worlds] = rules.observer(states.joints, believed)
         _, self._distances[worlds] = rules.judge(states.joints, measured.contacts, fixed_centres, grasps)
         self._move_counts[worlds] = 0
+        if rules.settings.feels:
+            self._believe(worlds)
+            _, self._distances[worlds] = self._judge(worlds, states.joints, measured.contacts)
         return measured.clearances
+
+    def _reset(self, worlds: np.ndarray, states: WorldState) -> MoveResults:
+        """Bring the back end to `states`. With touch, an arm keeps what it has learned, and a simulator's is new."""
+        if not self.rules.settings.feels:
+            return self._backend(Moves.reset(worlds, states))
+        for world, told in zip(worlds, states.believed_offset, strict=True):
+            if self._can_displace or world not in self.feelers or not self.feelers[world].is_about(told):
+                self.feelers[world] = Feeler(self.rules, self._chooser, told)
+        measured = self._backend(Moves.reset(worlds, states))
+        for world, joints in zip(worlds, measured.joints, strict=True):
+            self.feelers[world].belief.cleared(joints)
+        return measured
 
     def step_protagonist(self, worlds: np.ndarray, propose: Propose) -> Transitions:
         """Make one move in each of `worlds`, unless the shield refuses it."""
@@ -84,6 +101,71 @@ class Monitor:
         rules.mark_timeouts(made.outcomes, numbers)
         made.rewards[:] = rules.rewards(made.outcomes, numbers, deltas, (before, made.distances), made.clearances)
         return made
+
+    def step_by_touch(self, worlds: np.ndarray, ask: Ask) -> Transitions:
+        """Make one move in each of `worlds`, and retreat where it touches. That counts as a second move."""
+        rules = self.rules
+        starts, before = self.joints.take(worlds, 0), self._distances.take(worlds)
+        feelers = [self.feelers[world] for world in worlds]
+        chosen = [feeler.choose(joints, ask) for feeler, joints in zip(feelers, starts, strict=True)]
+        targets, refused, near = map(np.array, zip(*chosen, strict=True))
+        measured = MoveResults(starts.copy(), np.empty(len(worlds), np.int64), np.empty(len(worlds)))
+        touched = np.zeros(len(worlds), bool)
+        for kind, rows in ((PROBE, np.flatnonzero(near)), (MOVE, np.flatnonzero(~near))):
+            if len(rows):
+                results = self._send(kind, worlds[rows], targets[rows], refused[rows])
+                measured.joints[rows], measured.contacts[rows], measured.clearances[rows] = results[:3]
+                touched[rows] = [self._learn(worlds[row], starts[row], results, k) for k, row in enumerate(rows)]
+        np.maximum(measured.clearances, 0, out=measured.clearances)
+        touches = np.where(touched[:, None], measured.joints, np.nan)
+        if touched.any():
+            back = np.array([feelers[row].retreat(starts[row], touches[row]) for row in np.flatnonzero(touched)])
+            results = self._send(RETREAT, worlds[touched], back, refused[touched])
+            measured.joints[touched], measured.contacts[touched] = results[:2]
+
+        self._believe(worlds)
+        made = self._note(worlds, (targets - starts) / rules.max_delta, measured, refused)
+        self._move_counts[worlds] += 1 + touched
+        numbers = np.minimum(self._move_counts.take(worlds), rules.horizon)
+        rules.mark_timeouts(made.outcomes, numbers, near)
+        gone = (before, made.distances)
+        made.rewards[:] = rules.rewards(made.outcomes, numbers, targets - starts, gone, made.clearances)
+        spreads = np.array([feeler.belief.spread for feeler in feelers])
+        guesses = np.array([feeler.belief.sample(GUESSES_SENT).ravel() for feeler in feelers], np.float32)
+        return made._replace(touches=touches, spreads=spreads, guesses=guesses)
+
+    def _send(self, kind: int, worlds: np.ndarray, targets: np.ndarray, refused: np.ndarray) -> MoveResults:
+        """Have the back end make moves by touch."""
+        self._believe(worlds)
+        results = self._backend(Moves(worlds, targets, self.states.take(worlds, 0), PROTAGONIST, kind, refused))
+        self.joints[worlds] = self.states[worlds, :7] = results.joints
+        return results
+
+    def _learn(self, world: int, start: np.ndarray, results: MoveResults, row: int) -> bool:
+        """Give a world's belief its `row` of the results, and tell whether that is a touch to retreat from.
+
+        A touch that no guess explains stops an arm, and its belief is dropped. On a simulator it is a collision.
+        """
+        touched = results.contacts[row] in self.rules.geometry.of_objects
+        if not (touched or results.contacts[row] == CLEAR):
+            return False
+        if self.feelers[world].belief.learn(start, results, row):
+            return touched
+        if self._halt:
+            del self.feelers[world]
+            self._halt(UNEXPLAINED)
+        return False
+
+    def _believe(self, worlds: np.ndarray) -> None:
+        """Take the fixed object to be at the mean of the guesses."""
+        rules = self.rules
+        beliefs = [self.feelers[world].belief for world in worlds]
+        means = np.array([belief.mean for belief in beliefs])
+        self.states[worlds] = WorldState.from_rows(self.states[worlds])._replace(believed_offset=means).rows()
+        self._believed[worlds] = displacements(means, rules.geometry.fixed_centre)
+        if not self._can_displace:
+            spreads = np.array([belief.spread for belief in beliefs])
+            self._fixed_centres[worlds] = rules.nearest_centres(self.joints[worlds], means, spreads)
 
     def step_adversary(self, worlds: np.ndarray, propose: Propose) -> Transitions:
         """Make one move in each of `worlds`, unless it would collide, leave the workspace or finish the task."""
@@ -106,6 +188,12 @@ class Monitor:
         if refused is not None:
             targets[refused] = self.joints[worlds[refused]]
         measured = self._backend(Moves.move(worlds, targets, role, refused))
+        return self._note(worlds, actions, measured, refused)
+
+    def _note(
+        self, worlds: np.ndarray, actions: np.ndarray, measured: MoveResults, refused: np.ndarray | None
+    ) -> Transitions:
+        """Take the worlds to be as `measured`. Return the transitions there, as yet without rewards."""
         outcomes, distances = self._judge(worlds, measured.joints, measured.contacts)
         if refused is not None:
             outcomes[refused] = BLOCKED

@@ -55,7 +55,7 @@ def travel(geometry: Geometry, offsets: np.ndarray) -> np.ndarray:
     return np.linalg.norm(offsets[:, :3], axis=1) + np.linalg.norm(offsets[:, 3:], axis=1) * geometry.fixed_radius
 
 
-def _held_travel(geometry: Geometry, offsets: np.ndarray) -> np.ndarray:
+def grasp_travel(geometry: Geometry, offsets: np.ndarray) -> np.ndarray:
     """Bound how far (m) each of the grasp's offsets (n, 6) moves any point of the held object."""
     return np.linalg.norm(offsets[:, :3], axis=1) + np.linalg.norm(offsets[:, 3:], axis=1) * geometry.held_radius
 
@@ -77,7 +77,7 @@ def clear_shares(
     shares = np.zeros(len(errors))
     lengths = travel(geometry, errors)
     if grasp_errors is not None:
-        lengths = lengths + _held_travel(geometry, grasp_errors)
+        lengths = lengths + grasp_travel(geometry, grasp_errors)
     grasps = NOMINAL
     going = np.flatnonzero(lengths)
     while len(going):

@@ -14,10 +14,12 @@ from rade_sim.task.conditions import Conditions
 from rade_sim.task.margins import Margins
 from rade_sim.task.messages import BLOCKED, COLLISION, RUNNING, SUCCESS, TIMEOUT, WORKSPACE, Outcome
 from rade_sim.task.observation import Observer
-from rade_sim.task.pose_error import displacements
+from rade_sim.task.pose_error import bounds, displacements
 from rade_sim.task.rewards import Rewards
-from rade_sim.task.settings import TaskSettings
+from rade_sim.task.settings import GRASP_ROTATION, USUAL_GRASP_ERROR, TaskSettings
 from rade_sim.task.state import WorldState
+
+TOUCH_MOVES = 3  # times the scene's moves, that an episode with touch may make, retreats included
 
 
 @kernel
@@ -69,9 +71,31 @@ class Rules:
         self.max_delta = min(settings.step, task.max_step)
         self.adversary_max_delta = min(settings.adversary_step, task.max_step)
         self.horizon = min(settings.horizon or task.max_moves, task.max_moves)
+        if settings.feels:
+            self.horizon = TOUCH_MOVES * task.max_moves
         self.observer = Observer(self.geometry, settings.observation)
         self.rewards = Rewards(settings, self.horizon, self.max_delta, task.success_distance)
         self.fixed_centre = np.array([scene.fixed.centre])  # (1, 3), where the scene has it
+
+    @property
+    def doubt(self) -> tuple[np.ndarray, np.ndarray]:
+        """The largest errors (6,) of the fixed object's pose and of the grasp among which touch looks.
+
+        An arm's grasp is never exact, whatever the policy was trained for.
+        """
+        settings = self.settings
+        grasp = (
+            settings.grasp_error if settings.capabilities.can_displace else max(settings.grasp_error, USUAL_GRASP_ERROR)
+        )
+        return bounds(settings.doubt_mm, settings.pose_error_turn), bounds(grasp, GRASP_ROTATION)
+
+    def nearest_centres(self, joints: np.ndarray, believed: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+        """Return how near the fixed centre (n, 3) may be to the held one, given the guesses' mean and spread (n, 6).
+
+        Where nothing knows the true pose, success with touch is judged by this.
+        """
+        centres, reach = self.fixed_centre + believed[:, :3], 2 * spreads[:, :3] + self.doubt[1][:3]
+        return np.clip(self.geometry.held_centres(joints), centres - reach, centres + reach)
 
     def fixed_centres(self, states: WorldState) -> np.ndarray:
         """Return where the fixed object's centre (n, 3) truly is, in the base frame."""
@@ -91,9 +115,12 @@ class Rules:
         _judge(centres, fixed_centres, contacts, self.geometry.workspace, goal, outcomes, distances)
         return outcomes, distances
 
-    def mark_timeouts(self, outcomes: np.ndarray, numbers: np.ndarray) -> None:
-        """Change the `outcomes` of moves that were the last allowed. Their `numbers` count from 1."""
-        outcomes[(numbers >= self.horizon) & (outcomes == RUNNING)] = TIMEOUT
+    def mark_timeouts(self, outcomes: np.ndarray, numbers: np.ndarray, near: np.ndarray | bool = False) -> None:
+        """Change the `outcomes` of moves that were the last allowed. Their `numbers` count from 1.
+
+        With touch, an arm that is still `near` the fixed object keeps one move in hand for a retreat.
+        """
+        outcomes[(numbers >= self.horizon - np.asarray(near, int)) & (outcomes == RUNNING)] = TIMEOUT
 
     def score_path(
         self,
@@ -105,14 +132,16 @@ class Rules:
         deltas: np.ndarray | None = None,
         refused: np.ndarray | None = None,
         limited: bool = True,
+        grasps: np.ndarray = NOMINAL,
     ) -> PathScore:
         """Judge and reward the n moves of `path` (n + 1, 7) as the monitor would have, given their swept checks.
 
-        `fixed_centre` (1, 3) is the true one. `deltas` are what the policy asked for, and `refused` marks the moves
-        that were not made. Unless `limited`, the horizon does not end the episode, and each move counts as a first.
+        `fixed_centre` (1, 3) and `grasps` (1, 3, 4) are the true ones. `deltas` are what the policy asked for, and
+        `refused` marks the moves that were not made. Unless `limited`, the horizon does not end the episode, and each
+        move counts as a first.
         """
         centre = self.fixed_centre if fixed_centre is None else fixed_centre
-        outcomes, distances = self.judge(path, np.append(CLEAR, contacts).astype(np.int64), centre)
+        outcomes, distances = self.judge(path, np.append(CLEAR, contacts).astype(np.int64), centre, grasps)
         outcomes = outcomes[1:]
         if refused is not None:
             outcomes[refused] = BLOCKED

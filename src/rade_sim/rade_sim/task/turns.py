@@ -35,6 +35,8 @@ class Turns(TurnRunner[Transitions]):
 
     def _make_move(self, request: EpisodeRequest, worlds: np.ndarray) -> Transitions:
         monitor, rules = self.monitor, self.monitor.rules
+        if rules.settings.feels:
+            return monitor.step_by_touch(worlds, lambda seen, attempt: self._ask(request, seen, attempt)[0])
         shares: list[np.ndarray] = []  # for RIVALS: each one's last actions, in every world
 
         def propose(asking: np.ndarray, attempt: int) -> np.ndarray:

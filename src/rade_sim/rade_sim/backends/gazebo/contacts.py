@@ -15,8 +15,13 @@ _Callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_ch
 _CONTACT, _COLLISIONS, _NAME = 2, (2, 3), 3
 
 
-def _field(message: bytes, number: int) -> bytes:
-    return next(field.data for field in UnknownFieldSet(Empty.FromString(message)) if field.field_number == number)
+def _fields(message: bytes, number: int) -> list[bytes]:
+    return [field.data for field in UnknownFieldSet(Empty.FromString(message)) if field.field_number == number]
+
+
+def _parts(contact: bytes) -> tuple[str, str]:
+    first, second = (part_of(_fields(_fields(contact, collision)[0], _NAME)[0].decode()) for collision in _COLLISIONS)
+    return first, second
 
 
 class ContactListener:
@@ -43,8 +48,8 @@ class ContactListener:
         if self._ticks >= self._due:
             self._caught_up.set()
 
-    def take(self, steps: int) -> tuple[str, str] | None:
-        """Return, and forget, the parts that touched first before physics step number `steps`.
+    def take(self, steps: int) -> list[tuple[str, str]]:
+        """Return, and forget, the parts that touched before physics step number `steps`, the first ones first.
 
         Messages come on another thread, in order, and each step begins with a tick of the clock. So waiting
         for that tick, and leaving whatever follows it, makes the answer the same however busy the machine is.
@@ -58,12 +63,7 @@ class ContactListener:
         messages = []
         while self._reports and self._reports[0][0] < steps:
             messages.append(self._reports.popleft()[1])
-        if not messages:
-            return None
-        contact = _field(messages[0], _CONTACT)
-        names = [_field(_field(contact, collision), _NAME).decode() for collision in _COLLISIONS]
-        first, second = map(part_of, names)
-        return first, second
+        return list(dict.fromkeys(_parts(contact) for message in messages for contact in _fields(message, _CONTACT)))
 
     def close(self) -> None:
         """End both subscriptions."""

@@ -16,10 +16,12 @@ from scipy.spatial.transform import Rotation
 from rade_sim.backends.base import Simulator
 from rade_sim.backends.gazebo.contacts import ContactListener
 from rade_sim.backends.gazebo.sdf import FIXED_MODEL, ROBOT, STEP_SECONDS, robot_sdf, world_sdf
+from rade_sim.collision.contact import held_travel
 from rade_sim.collision.geometry import CLEAR, NOMINAL, Geometry
 from rade_sim.robot.model import JOINT_NAMES
 from rade_sim.robot.trajectory import Trajectory
 from rade_sim.scene.description import robot_description
+from rade_sim.scene.parts import FIXED_OBJECT, HELD_OBJECT
 from rade_sim.scene.schema import Scene
 from rade_sim.task.messages import MoveResults
 from rade_sim.task.pose_error import displacements
@@ -28,6 +30,8 @@ from rade_sim.task.state import WorldState
 CHUNK_STEPS = 25  # between looks at the contacts
 SETTLING_STEPS = 3
 ARRIVED = 0.001  # radians
+PROBE_SPEED = 0.05  # metres a second, of the held object's fastest point
+PROBE_CHUNK_STEPS = 3  # between looks at the contacts, in a probe
 
 
 class GazeboSimulator(Simulator):
@@ -79,6 +83,37 @@ class GazeboSimulator(Simulator):
         touched = self._follow(Trajectory(self._scene.robot.arm, before[0], target, self._speed))
         return self._measure(before, target, touched)
 
+    def probe(self, worlds: np.ndarray, targets: np.ndarray, refused: np.ndarray) -> MoveResults:
+        """Make the one world's move slowly, and stop it at a contact. Gazebo tells the parts, but no torques."""
+        [target] = targets
+        before = self.joints.copy()
+        touched = self._creep(target, through_touches=False)
+        felt = self.joints.copy()
+        if touched:
+            self.track(np.tile(felt, (SETTLING_STEPS, 1)))
+        return self._measure(before, target, touched)._replace(felt=felt)
+
+    def retreat(self, worlds: np.ndarray, targets: np.ndarray) -> MoveResults:
+        """Go back slowly. Only a contact of other parts than the two objects ends that early."""
+        [target] = targets
+        before = self.joints.copy()
+        return self._measure(before, target, self._creep(target, through_touches=True))
+
+    def _creep(self, target: np.ndarray, through_touches: bool) -> tuple[str, str] | None:
+        """Go to `target` (7,) at an even speed. Return the parts that ended the move; others before the objects."""
+        start = self.joints[0].copy()
+        quickest = Trajectory(self._scene.robot.arm, start, target, self._speed).duration
+        count = max(held_travel(self._geometry, start, target) / PROBE_SPEED, quickest) / STEP_SECONDS
+        shares = np.minimum(np.arange(1, count + 1 + SETTLING_STEPS) / count, 1)
+        goals = start + shares[:, None] * (target - start)
+        for first in range(0, len(goals), PROBE_CHUNK_STEPS):
+            touched = self._step(goals[first : first + PROBE_CHUNK_STEPS])
+            if others := [parts for parts in touched if set(parts) != {HELD_OBJECT, FIXED_OBJECT}]:
+                return others[0]
+            if touched and not through_touches:
+                return touched[0]
+        return None
+
     def _measure(self, before: np.ndarray, target: np.ndarray, touched: tuple[str, str] | None) -> MoveResults:
         error = np.abs(self.joints[0] - target)
         if not touched and error.max() > ARRIVED:
@@ -103,6 +138,9 @@ class GazeboSimulator(Simulator):
 
     def track(self, goals: np.ndarray) -> tuple[str, str] | None:
         """Make one physics step towards each of the joints `goals` (n, 7), and return the parts that touched first."""
+        return next(iter(self._step(goals)), None)
+
+    def _step(self, goals: np.ndarray) -> list[tuple[str, str]]:
         self._goals = iter(goals.tolist())
         due = self.steps + len(goals)
         with _signals_deferred():

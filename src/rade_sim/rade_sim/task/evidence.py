@@ -1,0 +1,69 @@
+"""What an arm has found out about the fixed object, and how unlikely that makes a guess of its pose.
+
+A cost is the negative logarithm of a likelihood. Joints are (7,), in radians.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from rade_sim.collision.contact import pressing
+from rade_sim.collision.geometry import CLEAR, Geometry
+
+BLOCKED_COST = 7.0  # of a guess that is in the way of a line on which nothing was felt
+UNFELT = 0.001  # metres of overlap that a line may have had, where gaps can be negative
+TOUCH_GAPS = (-0.002, 0.0)  # metres: the gaps at which a touch is felt
+GAP_ERROR = 0.0007  # metres: the standard deviation beyond those
+FRICTION_ANGLE, ANGLE_ERROR = np.radians(20), np.radians(15)  # the same, of the force from the contact's normal
+_WRONG_DIRECTION_COST = 8.0  # at most, as two points may touch at once
+
+
+class Poses(NamedTuple):
+    """Guesses as the transforms (n, 3, 4) that `Geometry` takes."""
+
+    placed: np.ndarray
+    grasps: np.ndarray
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Return some of them."""
+        return type(self)(self.placed[rows], self.grasps[rows])
+
+    def repeated(self, joints: np.ndarray) -> np.ndarray:
+        """Return the same `joints` (7,) for each of them."""
+        return np.tile(joints, (len(self.placed), 1))
+
+
+class ClearLine(NamedTuple):
+    """The arm went along this line, and felt nothing."""
+
+    start: np.ndarray
+    end: np.ndarray
+
+    def costs(self, geometry: Geometry, poses: Poses) -> np.ndarray:
+        """Return the cost (n,) of each guess."""
+        margin = np.array([0.0 if geometry.has_meshes else -UNFELT])
+        starts, ends = poses.repeated(self.start), poses.repeated(self.end)
+        swept = geometry.swept_check(starts, ends, poses.placed, margin, fixed_only=True, grasps=poses.grasps)
+        return BLOCKED_COST * (swept.contacts != CLEAR)
+
+
+class FeltTouch(NamedTuple):
+    """The held object touched the fixed one at these joints."""
+
+    joints: np.ndarray
+    away: np.ndarray  # (3,) the direction of the force on it if that is `measured`, or else the one it came from
+    measured: bool
+
+    def costs(self, geometry: Geometry, poses: Poses) -> np.ndarray:
+        """Return the cost (n,) of each guess."""
+        contact = pressing(geometry, poses.repeated(self.joints), poses.placed, poses.grasps, self.away)
+        misses = np.abs(contact.gaps - np.clip(contact.gaps, *TOUCH_GAPS)) / GAP_ERROR
+        # Beyond three deviations it rises only in proportion, so that far guesses are still told apart.
+        costs = np.where(misses < 3, misses**2 / 2, 3 * misses - 4.5)
+        if self.measured:
+            angles = np.arccos(np.clip(contact.normals @ self.away, -1, 1))
+            costs += np.minimum((np.maximum(angles - FRICTION_ANGLE, 0) / ANGLE_ERROR) ** 2 / 2, _WRONG_DIRECTION_COST)
+        return costs
+
+
+Evidence = ClearLine | FeltTouch
