@@ -55,6 +55,7 @@ NEEDS: dict[str, tuple[Need, ...]] = {
     "gripper": (GRAPH, extra("robot", "dynamixel_sdk")),
     "ompl": (extra("robot", "ompl"),),
     "moveit": (GRAPH, ros_packages("moveit_py", "moveit_planners_ompl")),
+    "tf": (GRAPH, ros_packages("tf2_ros_py")),
     "sweep": (extra("sweep", "cryptography", "dask", "distributed", "dask_jobqueue"),),
     "report": (extra("report", "jinja2", "matplotlib"),),
     "bags": (extra("bags", "mcap", "rosbags", "zstandard"),),

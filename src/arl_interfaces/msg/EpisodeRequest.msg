@@ -12,7 +12,7 @@ uint8 role
 uint32 move             # from 1; the first begins the turn
 bool reset              # go to the starts first; if not, the worlds go on from where they are
 float64[] starts        # a world's state for each world, as in Moves
-bool reset_only         # make no move after that; the reply holds only the least clearances on the way
+bool reset_only         # make no move after that; the reply holds only the states, and the least clearances on the way
 bool exploring          # the turn goes on in a world whose move is refused
 bool at_random          # the role acts uniformly at random, and not by its weights
 uint64 weights_version  # of the weights by which it acts otherwise

@@ -15,9 +15,11 @@ from arl_common.optional import require
 from arl_common.process import LOOPBACK, ONE_THREAD
 from arl_common.protocol import ROLES
 from arl_policy.bags.opening import read_and_score
+from arl_policy.evaluation.acceptance import refusal
 from arl_policy.runs.arguments import Argument, training_arguments
 from arl_policy.runs.arm_limits import TrainingLimits, check_resumed
 from arl_policy.runs.folder import Run
+from arl_policy.runs.policy_file import POLICY_FILE, load_actor, scene_differences
 from arl_policy.runs.settings import Settings
 from iiwa_bringup.arm.profile import PROFILE_FILE, Profile
 from iiwa_bringup.launch.options import GraphOptions, SharedOptions, claim
@@ -32,7 +34,10 @@ from iiwa_bringup.launch.processes import (
 from iiwa_bringup.trials.plan import ResumedTrials, TrialOptions, plan_trials
 from rade_sim.backends.registry import KINEMATIC
 from rade_sim.scene.schema import Scene
-from rade_sim.task.settings import FolderSettings, TaskSettings
+from rade_sim.task.rules import Rules
+from rade_sim.task.settings import EXACT, FolderSettings, TaskSettings
+
+SERVER_NAMESPACE = "/arl"
 
 
 class Graph(NamedTuple):
@@ -50,6 +55,9 @@ class DeployOptions(GraphOptions):
     """The graph's arguments in a deployment."""
 
     real_time: bool = Field(False, description="on kinematic and gazebo, do not hurry through moves (rviz implies it)")
+    interval: float = Field(
+        0.0, ge=0, le=3600, description="seconds of rest between trials, in which to move the fixed object (default 0)"
+    )
 
 
 class ReplayOptions(SharedOptions):
@@ -78,6 +86,18 @@ def _graph(
     return Graph(place.namespace, environment, nodes, f"{title}\nNamespace: {place.namespace}", place.folder, claims)
 
 
+def _check_transfer(settings: Settings, scene: Scene) -> None:
+    """Refuse to move an arm by a policy from another scene, unless it mostly succeeds from each start of this one."""
+    policy = Path(str(settings.init)) / POLICY_FILE
+    if not scene_differences(policy, scene):
+        return
+    rules = Rules(scene, settings)
+    actor = load_actor(policy, rules)
+    for number, start in enumerate(scene.find_starts("train")):
+        if reason := refusal(rules, actor, start, np.zeros(6)):
+            raise InputError(f"init: at train {number}, {reason}; first train it on this scene in simulation")
+
+
 def training_graph(given: dict[str, str]) -> Graph:
     """Check the launch arguments, make or reopen the run folder, and describe the nodes that train it."""
     own, rest = _split(given, GraphOptions)
@@ -96,6 +116,8 @@ def training_graph(given: dict[str, str]) -> Graph:
             stored = settings.check_real_limits()
             if "resume" in rest:
                 check_resumed(stored, limits)
+        if settings.init and not settings.capabilities.can_teleport and "resume" not in rest:
+            _check_transfer(settings, scene)
         profile = options.check(settings, scene, claims)
 
     with contextlib.ExitStack() as claims:
@@ -126,6 +148,10 @@ def deployment_graph(given: dict[str, str]) -> Graph:
     options = DeployOptions.parse(own, "")
     trials = plan_trials(rest)
     settings = trials.settings
+    if trials.serve and options.interval:
+        raise InputError("interval: cannot be given with serve, as the caller decides when a goal begins")
+    if trials.serve and not options.namespace:  # callers must know where to find it
+        options = options.model_copy(update={"namespace": SERVER_NAMESPACE})
     if isinstance(trials, ResumedTrials) and settings.capabilities.is_hardware and not options.robot:
         options = options.model_copy(update={"robot": str(trials.folder / PROFILE_FILE)})
     with contextlib.ExitStack() as claims:
@@ -134,9 +160,15 @@ def deployment_graph(given: dict[str, str]) -> Graph:
         home = np.empty(0) if settings.capabilities.is_hardware else trials.home()
         place = Place(trials.make_folder(), namespace, trials.scene, options.deadline)
         claim(claims, str(place.folder.resolve()), f"resume: another launch is running the trials of {place.folder}")
+        attended = options.attended is not False
+        if trials.serve:
+            leader = place.node("iiwa_bringup", "server", "server", leader=True)
+        else:
+            pace = {"attended": attended, "interval": options.interval}
+            leader = place.node("iiwa_bringup", "trials", "trials", leader=True, **pace)
         nodes = [
-            place.node("iiwa_bringup", "trials", "trials", leader=True),
-            place.node("rade_sim", "monitor", "monitor", requester="trials"),
+            leader,
+            place.node("rade_sim", "monitor", "monitor", requester=leader.name),
             place.node("arl_policy", "policy", "protagonist"),
         ]
         watched = [node.name for node in nodes]
@@ -146,7 +178,8 @@ def deployment_graph(given: dict[str, str]) -> Graph:
             nodes.append(servo)
         arm: dict[str, Any] = {
             "planner": options.planner,
-            "attended": options.attended is not False,
+            "attended": attended,
+            "serve": trials.serve,
             "gui": options.gui,
             "earlier_home": trials.earlier_home,
             "home": home.tolist(),
@@ -154,7 +187,9 @@ def deployment_graph(given: dict[str, str]) -> Graph:
         }
         nodes += arm_nodes(place, profile, watched, options.records(settings), **arm)
         nodes += hardware_nodes(place, settings.capabilities, home, rviz=options.rviz, gui=options.gui)
-        title = "\n".join([*trials.remarks, f"Trials on {settings.backend}: {place.folder}"])
+        title = "\n".join(
+            [*trials.remarks, f"{'Goals' if trials.serve else 'Trials'} on {settings.backend}: {place.folder}"]
+        )
         return _graph(place, settings, nodes, title, claims.pop_all())
 
 
@@ -167,7 +202,7 @@ def replay_graph(given: dict[str, str]) -> Graph:
     with contextlib.ExitStack() as claims:
         folder = Path(claims.enter_context(tempfile.TemporaryDirectory(prefix="arl-replay-")))
         place = Place(folder, options.claim_namespace(claims), rules.scene, options.deadline)
-        unchecked = {"backend": KINEMATIC.name, "shield": False, "pose_error": 0.0}
+        unchecked = {"backend": KINEMATIC.name, "shield": False} | EXACT
         settings = FolderSettings(kind="replay", **rules.settings.task_values() | unchecked)
         rules.scene.save(folder / "scene.yaml")
         (folder / "settings.yaml").write_text(settings.as_yaml())

@@ -18,7 +18,8 @@ from arl_policy.bags.info import INFO_TOPIC, Info, parse_info
 from arl_policy.bags.joint_states import JointStates, same_topic
 from arl_policy.bags.migration import Decoder
 
-_OURS = {f"arl_interfaces/msg/{name}": name for name in ("Moves", "MoveResults", "Transitions", "ArmStatus")}
+_NAMES = ("Moves", "MoveResults", "Transitions", "ArmStatus", "Interrupt", "Placement")
+_OURS = {f"arl_interfaces/msg/{name}": name for name in _NAMES}
 _Logged = list[tuple[int, Any]]  # messages, each after the time of its recording in nanoseconds
 
 
@@ -42,6 +43,8 @@ class Recording:
     flags: list[str]
     exchanges: list[Exchange] = field(default_factory=list)
     stops: list[tuple[int, str]] = field(default_factory=list)  # when each was recorded, and its cause
+    interrupts: list[tuple[int, str]] = field(default_factory=list)  # likewise
+    labels: dict[bytes, str] = field(default_factory=dict)  # the names of the starts that it gives, by their joints
 
 
 def read_recording(
@@ -92,7 +95,10 @@ def read_recording(
         recording.exchanges = _exchanges(
             *(graph[namespaces[0], kind] for kind in ("Moves", "MoveResults", "Transitions"))
         )
-        recording.stops = [(logged, status.cause) for logged, status in graph[namespaces[0], "ArmStatus"]]
+        recording.stops, recording.interrupts = (
+            [(logged, said.cause) for logged, said in graph[namespaces[0], kind]] for kind in ("ArmStatus", "Interrupt")
+        )
+        recording.labels = {said.joints.tobytes(): said.start for _, said in graph[namespaces[0], "Placement"]}
     return recording
 
 
@@ -105,7 +111,8 @@ def _exchanges(moves: _Logged, results: _Logged, transitions: _Logged) -> list[E
     received = {result.step: (logged, result) for logged, result in results}
     by_joints = collections.defaultdict(list)
     for logged, transition in transitions:
-        by_joints[transition.world_states[:7].tobytes()].append((logged, transition))
+        if len(transition.outcomes):  # the reply to a reset is no transition
+            by_joints[transition.world_states[:7].tobytes()].append((logged, transition))
     exchanges = []
     previous = 0
     for sequence in sorted(sent.keys() | received.keys()):

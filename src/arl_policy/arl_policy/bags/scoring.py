@@ -22,6 +22,7 @@ from rade_sim.collision.geometry import CLEAR, CLEARANCE_ACCURACY
 from rade_sim.robot.trajectory import nearest_on_line
 from rade_sim.scene.schema import Scene
 from rade_sim.task.messages import RUNNING, Outcome
+from rade_sim.task.pose_error import displacements
 from rade_sim.task.rules import Rules
 from rade_sim.task.settings import TaskSettings
 
@@ -81,7 +82,7 @@ def score(
     episodes: list[Episode] = []
     for turn, label in zip(turns, labels, strict=True):
         progress(len(episodes) / len(turns))
-        episodes.append(_episode(recording, rules, turn, label))
+        episodes.append(_episode(recording, rules, turn, turn.label or label))
     if all(episode.outcome == CUT for episode in episodes):
         reason = "no episode begins in it" if not episodes else "no episode in it is whole"
         raise InputError(". ".join([f"{recording.path}: {reason}", *flags]))
@@ -108,7 +109,8 @@ def _episode(recording: Recording, rules: Rules, turn: Turn, label: str | None) 
     first = turn.marks[0]
     marks = np.array(turn.marks) - first
     measured = np.ascontiguousarray(recording.joints[first : max(turn.marks[-1], turn.rest, first + 1) + 1])
-    swept = rules.geometry.swept_check(measured[:-1], measured[1:], accuracy=CLEARANCE_ACCURACY)
+    placed = displacements(turn.believed[None], rules.geometry.fixed_centre)
+    swept = rules.geometry.swept_check(measured[:-1], measured[1:], placed, accuracy=CLEARANCE_ACCURACY)
     waypoints = measured[marks]
     touches = [swept.contacts[a:b][swept.contacts[a:b] != CLEAR] for a, b in itertools.pairwise(marks)]
     contacts = np.array([touch[0] if len(touch) else CLEAR for touch in touches], np.int64)
@@ -123,8 +125,10 @@ def _episode(recording: Recording, rules: Rules, turn: Turn, label: str | None) 
         if exchange.transition:  # an action costs what was asked for, even where a joint's limit cuts it short
             deltas[k] = exchange.transition.actions[:7].astype(float) * rules.max_delta
     # The reward's clearance is that of the straight line between a move's measured ends, as it is live.
-    clearances = rules.geometry.swept_check(waypoints[:-1], waypoints[1:]).clearances
-    verdict, count, total, contact = rules.score_path(waypoints, contacts, clearances, deltas=deltas, refused=refused)
+    clearances = rules.geometry.swept_check(waypoints[:-1], waypoints[1:], placed).clearances
+    verdict, count, total, contact = rules.score_path(
+        waypoints, contacts, clearances, fixed_centre=rules.fixed_centre + turn.told[:3], deltas=deltas, refused=refused
+    )
 
     if verdict != RUNNING:
         outcome = str(verdict)
@@ -142,7 +146,7 @@ def _episode(recording: Recording, rules: Rules, turn: Turn, label: str | None) 
     }
     if turn.travel is not None:
         way = recording.joints[[*range(turn.travel, turn.origin, TRAVEL_STRIDE), turn.origin, turn.origin]]
-        travelled = rules.geometry.swept_check(way[:-1], way[1:], accuracy=CLEARANCE_ACCURACY).clearances.min()
+        travelled = rules.geometry.swept_check(way[:-1], way[1:], placed, accuracy=CLEARANCE_ACCURACY).clearances.min()
         notes["travel_clearance"] = max(0.0, float(travelled))
     least = swept.clearances[: max(marks[count], turn.rest - first, 1)].min(initial=np.inf)
     made = count - 1 if outcome == "blocked" else count
@@ -153,6 +157,8 @@ def _episode(recording: Recording, rules: Rules, turn: Turn, label: str | None) 
         clearance=float(least) if contact == CLEAR else 0.0,
         contact=rules.geometry.contact_names(contact),
         notes=notes | ({"cause": turn.cause} if outcome == ABORTED else {}),
+        fixed_offset=turn.told,
+        placement=turn.believed,
     )
 
 
@@ -186,11 +192,13 @@ def compare_policy(scored: Scored, run: Run) -> dict[str, Any]:
     before, after = (
         np.array([scored.episodes[k].path[move + shift] for k, move in places]).reshape(-1, 7) for shift in (0, 1)
     )
-    deltas = load_actor(run.policy, rules)(Observations(rules.observer(before)))
+    offsets = np.array([scored.episodes[k].placement for k, _ in places]).reshape(-1, 6)
+    placed = displacements(offsets, rules.geometry.fixed_centre)
+    deltas = load_actor(run.policy, rules)(Observations(rules.observer(before, placed)))
     # Release 0.1.0 let an arm nearer to its joint limits. Where the recording did so, the policy may too.
     limits = np.maximum(rules.limits, np.abs(after).max(0, initial=0))
     targets = np.clip(before + deltas, -limits, limits)
-    swept = rules.geometry.swept_check(before, targets, accuracy=CLEARANCE_ACCURACY)
+    swept = rules.geometry.swept_check(before, targets, placed, accuracy=CLEARANCE_ACCURACY)
     differences = np.abs(targets - after).max(1)
     return {
         "moves": len(places),

@@ -14,6 +14,7 @@ from arl_policy.evaluation.trial_table import AT_A_START, start_labels
 from rade_sim.collision.geometry import CLEAR
 from rade_sim.task.messages import RESET, RUNNING
 from rade_sim.task.rules import Rules
+from rade_sim.task.state import WorldState
 
 
 @dataclass
@@ -27,6 +28,9 @@ class Turn:
     cause: str | None = None  # why it was aborted after the last mark
     rest: int = 0  # where the arm then came to rest
     travel: int | None = None  # where it set out for the origin, if the graph was recorded
+    told: np.ndarray = field(default_factory=lambda: np.zeros(6))  # the fixed object's offset, as it was latched
+    believed: np.ndarray = field(default_factory=lambda: np.zeros(6))  # the same, eased out of a light contact
+    label: str | None = None  # of its start, if the recording gives one
 
 
 def cut_at_breaks(turns: list[Turn], joints: np.ndarray, gaps: np.ndarray, jumps: np.ndarray) -> None:
@@ -64,10 +68,13 @@ def by_messages(recording: Recording, longest: float) -> Iterator[Turn]:
         return nearest if abs(times[nearest] - stamp) < longest / 5 else None
 
     begins = [k for k, exchange in enumerate(recording.exchanges) if exchange.move and exchange.move.kind == RESET]
-    origin, travel = None, 0
+    origin = None
+    travel: int | None = 0
     for first, end in itertools.pairwise([*begins, len(recording.exchanges)]):
         begin, *moves = recording.exchanges[first:end]
         mark = index(begin)
+        if begin.move and not np.isfinite(begin.move.targets).all():
+            travel = None  # a goal takes the arm where it is, and how it came there is another program's matter
         if not moves or mark is None or begin.result.fault:
             origin = None
             continue
@@ -76,6 +83,9 @@ def by_messages(recording: Recording, longest: float) -> Iterator[Turn]:
             continue
         turn = Turn([mark], mark if origin is None else origin, [begin], end < len(recording.exchanges), travel=travel)
         origin = None
+        state = WorldState.from_rows(getattr(begin.move, "world_states", begin.move.targets)[None])  # format 1 has none
+        turn.told, turn.believed = state.true_offset[0], state.believed_offset[0]
+        turn.label = recording.labels.get(begin.move.targets.tobytes())
         for exchange in moves:
             if exchange.result and exchange.result.fault:
                 turn.cause = exchange.result.fault
@@ -88,12 +98,21 @@ def by_messages(recording: Recording, longest: float) -> Iterator[Turn]:
                 break
             turn.marks.append(mark)
             turn.exchanges.append(exchange)
-        if (
-            end == len(recording.exchanges) and not turn.cause
-        ):  # a node that has died sends no fault, but the arm says why
-            turn.cause = next((cause for logged, cause in recording.stops if logged > turn.exchanges[-1].logged), None)
+        if not turn.cause:
+            turn.cause = _cause_between_moves(recording, turn, end)
         travel = max(turn.marks[-1], turn.rest)
         yield turn
+
+
+def _cause_between_moves(recording: Recording, turn: Turn, end: int) -> str | None:
+    """Return why no move followed a turn's last, if the bag says. `end` is the index of the next turn's first exchange.
+
+    A node that has died sends no fault, but the arm says why. Nor has a move that was never asked for any.
+    """
+    is_last = end == len(recording.exchanges)
+    until = np.inf if is_last else recording.exchanges[end].logged
+    causes = sorted(recording.interrupts + recording.stops if is_last else recording.interrupts)
+    return next((cause for logged, cause in causes if turn.exchanges[-1].logged < logged < until), None)
 
 
 def by_rests(recording: Recording, rules: Rules, rests: np.ndarray, jumps: np.ndarray, noise: float) -> Iterator[Turn]:

@@ -20,6 +20,7 @@ FEATURES = {
     "gripper": "the gripper, rehearsals",
     "ompl": "planning with OMPL",
     "moveit": "planning with MoveIt",
+    "tf": "pose_frame:=, poses in other frames",
     "sweep": "arl sweep",
     "report": "arl report",
     "bags": "arl bag, record:=true",

@@ -86,7 +86,7 @@ def _of_bag(given: dict[str, Any]) -> tuple["Scene", list[Offer]]:
     offers = []
     for turn, episode in zip(scored.turns, scored.episodes, strict=True):
         if starts is None or np.abs(starts - joints[turn.origin]).max(1).min() <= AT_A_START:
-            offers.append(Offer(episode.outcome, functools.partial(bag_animation, joints, turn, episode)))
+            offers.append(Offer(episode.outcome, functools.partial(bag_animation, scene, joints, turn, episode)))
     return scene, offers
 
 

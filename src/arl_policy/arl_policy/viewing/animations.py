@@ -67,11 +67,12 @@ def adversary_paths(run: Run, starts: np.ndarray) -> list[np.ndarray]:
     return list(map(np.array, paths))
 
 
-def bag_animation(measured: np.ndarray, turn: "Turn", episode: Episode) -> Animation:
+def bag_animation(scene: Scene, measured: np.ndarray, turn: "Turn", episode: Episode) -> Animation:
     """Return a bag's episode along its measured path, evenly in the joints' travel, so that rests take no frames."""
     joints = measured[turn.origin : max(turn.marks[-1], turn.rest) + 1]
     travel = np.append(0, np.abs(np.diff(joints, axis=0)).max(1, initial=0).cumsum())
     hand_over = turn.marks[0] - turn.origin
     frames = np.union1d(np.unique(travel // FRAME_RADIANS, return_index=True)[1], [hand_over, len(joints) - 1])
     title = _title(episode.notes["start"], episode)
-    return Animation(title, episode.outcome, joints[frames], int(frames.searchsorted(hand_over)))
+    placed = displacements(episode.fixed_offset[None], np.array(scene.fixed.centre))
+    return Animation(title, episode.outcome, joints[frames], int(frames.searchsorted(hand_over)), placed)

@@ -21,7 +21,7 @@ from rade_sim.planning.free_space import FreeSpace, Planner, PlanningError
 from rade_sim.scene.schema import Scene
 from rade_sim.task.margins import Margins
 from rade_sim.task.messages import MoveResults
-from rade_sim.task.poses import change
+from rade_sim.task.pose_error import error_between
 from rade_sim.task.state import WorldState
 
 UNREACHABLE = "the start cannot be reached"  # begins the cause of a stop that the same travel would meet again
@@ -91,7 +91,7 @@ class Arm(Backend):
         self._paths.clear()
         if not self._in_control:
             return
-        has_moved = (np.abs(change(before, offset)) > self._margins.error_bounds).any()
+        has_moved = (np.abs(error_between(before[None], offset[None])) > self._margins.error_bounds).any()
         if has_moved or (len(self._trail) > 1 and self._space.violation(np.array(self._trail), self._margins)):
             self._trail = self._trail[-1:]
         if has_moved and min(gap_before, self._fixed_gap()) < NEARBY:

@@ -25,7 +25,7 @@ class SharedOptions(Checked):
     namespace: str | None = Field(
         None,
         pattern=r"^(/?[A-Za-z][A-Za-z0-9_]*(/[A-Za-z][A-Za-z0-9_]*)*|/)$",
-        description="the nodes' namespace (default: a new one, so that runs do not meet)",
+        description="the nodes' namespace (default: a new one, so that runs do not meet; /arl with serve)",
     )
     deadline: float = Field(30.0, gt=0, description="seconds that a node may take to answer (default 30)")
 

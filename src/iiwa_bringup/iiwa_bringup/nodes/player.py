@@ -3,19 +3,22 @@
 import time
 
 import numpy as np
+from arl_interfaces.msg import Placement
 from sensor_msgs.msg import JointState
 
 from arl_common.errors import InputError
 from arl_common.process import printable
 from arl_common.protocol import ADVERSARY, PROTAGONIST, ROLES, EpisodeRequest, Observations
 from arl_common.rollout import rollout
-from arl_common.ros.graph_node import GraphNode, Inbox, Outbox, run_node
+from arl_common.ros.graph_node import LATCHED, GraphNode, Inbox, Outbox, run_node
 from arl_policy.bags.opening import read_and_score
+from arl_policy.bags.turns import Turn
 from arl_policy.evaluation.episodes import Episode
 from iiwa_bringup.nodes.controllers import joint_state
+from iiwa_bringup.trials.placing import state_at
 from rade_sim.collision.geometry import CLEAR
 from rade_sim.task.messages import JointDeltas, MoveResults, Moves, Outcome, Transitions, field_widths
-from rade_sim.task.state import WorldState
+from rade_sim.task.pose_error import displacements
 
 FRAME_SECONDS = 0.02
 PAUSE_SECONDS = 1.0  # after each episode
@@ -32,6 +35,7 @@ class Player:
         self.scored = read_and_score(bag, str(graph_node.run / "scene.yaml"), topic, joints.split())
         graph_node.widths = field_widths(self.scored.rules.observer.size)
         self._states = graph_node.node.create_publisher(JointState, "joint_states", 10)
+        self.placements = graph_node.node.create_publisher(Placement, "placement", LATCHED)
         self._requests = Outbox(graph_node, EpisodeRequest, "episode_requests", "monitor")
         self._transitions = Inbox(graph_node, Transitions, "transitions", "monitor")
         self._moves = Inbox(graph_node, Moves, "moves", "monitor")
@@ -50,13 +54,16 @@ class Player:
                 return
             self._graph_node.spin(FRAME_SECONDS)
 
-    def play(self, episode: int, role: int, marks: list[int], contact: int = CLEAR, reset: bool = True) -> Outcome:
+    def play(
+        self, episode: int, turn: Turn, role: int, marks: list[int], contact: int = CLEAR, reset: bool = True
+    ) -> Outcome:
         """Play one turn, and return the monitor's verdict on it.
 
         `marks` are the indices of the joint states at its start and after each move. `contact` is what touched in the
         last move.
         """
         joints, geometry = self.scored.recording.joints, self.scored.rules.geometry
+        placed = displacements(turn.believed[None], geometry.fixed_centre)
 
         def answer(request: EpisodeRequest) -> Transitions:
             first, last = marks[request.move - 1], marks[request.move]
@@ -64,18 +71,18 @@ class Player:
             self._requests.send(request)
             if request.move == 1:
                 self._moves.receive()
-                self._results.send(MoveResults(before, *geometry.swept_check(before, before)))
+                self._results.send(MoveResults(before, *geometry.swept_check(before, before, placed)))
             self._asked[role].receive()
             self._deltas[role].send(JointDeltas(after - before))
             self._moves.receive()
             self.show(first, last)
             contacts = np.array([contact if last == marks[-1] else CLEAR])
-            self._results.send(MoveResults(after, contacts, geometry.swept_check(before, after).clearances))
+            self._results.send(MoveResults(after, contacts, geometry.swept_check(before, after, placed).clearances))
             return self._transitions.receive()
 
         if len(marks) < 2:
             return Outcome.RUNNING
-        starts = WorldState.at(joints[marks[:1]]).rows() if reset else None
+        starts = state_at(joints[marks[0]], turn.told, turn.believed).rows() if reset else None
         *_, last_step = rollout(answer, episode, role, starts, moves=len(marks) - 1)
         return Outcome(last_step.outcomes[0])
 
@@ -97,12 +104,13 @@ def _serve(graph_node: GraphNode) -> None:
     with graph_node.ending_run():
         while True:
             for number, (turn, episode) in enumerate(zip(scored.turns, scored.episodes, strict=True)):
+                player.placements.publish(Placement(offset=turn.believed))
                 adversary_moved = turn.origin < turn.marks[0]
                 if adversary_moved:
-                    player.play(number, ADVERSARY, [turn.origin, turn.marks[0]])
+                    player.play(number, turn, ADVERSARY, [turn.origin, turn.marks[0]])
                 contact = scored.rules.geometry.pair_named(*episode.contact) if episode.contact else CLEAR
                 made = turn.marks[: len(episode.path)]  # without a move that the shield refused
-                verdict = player.play(number, PROTAGONIST, made, contact, reset=not adversary_moved)
+                verdict = player.play(number, turn, PROTAGONIST, made, contact, reset=not adversary_moved)
                 player.show(turn.marks[-1], max(turn.marks[-1], turn.rest), PAUSE_SECONDS)
                 print(printable(report(number, episode, verdict)), flush=True)
             if not again:

@@ -56,6 +56,8 @@ class Recorder:
             names.append("gripper/state")
         if (graph_node.run / "run.json").exists():
             names.append("adversary/joint_deltas")
+        else:
+            names += ["placement", "interrupt"]
         self._wanted = set(map(graph_node.node.resolve_topic_name, names))
         self._channels: dict[Any, int] = {}
         self._heartbeat = graph_node.node.create_publisher(Empty, HEARTBEAT_TOPIC, 1)

@@ -9,26 +9,34 @@ from pydantic import Field
 
 from arl_common.errors import InputError
 from arl_common.files import write_atomically
-from arl_common.inputs import read_yaml, user_path
+from arl_common.inputs import read_yaml, user_path, yaml_text
+from arl_common.optional import require
+from arl_common.rollout import Policy
+from arl_policy.evaluation.acceptance import refusal
 from arl_policy.runs.arm_limits import MoveLimits, accepted_error, check_resumed
 from arl_policy.runs.folder import Run, new_folder
-from arl_policy.runs.policy_file import POLICY_FILE, load_actor
+from arl_policy.runs.policy_file import POLICY_FILE, load_actor, scene_differences
+from iiwa_bringup.trials.goals import GOALS
 from iiwa_bringup.trials.runner import Progress, schedule
+from iiwa_bringup.trials.tracker import POSE_FILE, PoseOptions
 from rade_sim.backends.registry import BACKENDS, REAL, BackendName
 from rade_sim.planning.free_space import FreeSpace, PlanningError
 from rade_sim.scene.schema import Scene, load_scene
 from rade_sim.task.rules import Rules
 from rade_sim.task.settings import FolderSettings, refuse_metres, stored_kind
 
+WORLD_FRAME = "world"  # a rehearsal's base frame, as rviz has it
 
-class TrialOptions(MoveLimits):
+
+class TrialOptions(PoseOptions, MoveLimits):
     """The launch arguments that say which trials to run."""
 
     policy: str = Field(description="the run folder of a trained policy (required, unless resume is given)")
     backend: BackendName = Field(
         REAL.name, description=f"what moves: {', '.join(BACKENDS)}; all but {REAL.name}, the default, are rehearsals"
     )
-    scene: str | None = Field(None, description="a calibrated scene to use in place of the run's own")
+    scene: str | None = Field(None, description="a scene with the same arm and objects, in place of the run's own")
+    serve: bool = Field(False, description="run no trials, but serve the action disentangle (default false)")
     starts: str | None = Field(
         None, description="sets of the scene's starts, with commas between, or a starts file (default train,test)"
     )
@@ -46,11 +54,44 @@ def _chosen_starts(scene: Scene, given: str | None) -> dict[str, np.ndarray]:
     return {name if name in scene.starts else f"file {Path(name).stem}": scene.find_starts(name) for name in names}
 
 
+def _pose_options(options: TrialOptions, is_hardware: bool) -> PoseOptions:
+    """Return the options of the live pose. In a lab, `world` need not be the robot's base, so it is not assumed."""
+    values = options.model_dump(include=set(PoseOptions.model_fields))
+    given = [name for name in values if name in options.model_fields_set]
+    if given and not (options.is_live or options.serve):
+        raise InputError(f"{given[0]}: has no use without pose_topic, pose_frame or serve")
+    if options.pose_frame:
+        require("tf")
+    if not is_hardware:
+        values["base_frame"] = options.base_frame or WORLD_FRAME
+    elif options.is_live and not options.base_frame:
+        raise InputError("base_frame: is required with a live pose on a real arm; give the name of its base's frame")
+    frames = {name: values[name].removeprefix("/") for name in ("base_frame", "pose_frame") if values[name]}
+    if len(set(frames.values())) < len(frames):
+        raise InputError("pose_frame: is the robot's base frame; give the fixed object's")
+    return PoseOptions(**values | frames)
+
+
+def _require_accepted(rules: Rules, actor: Policy, chosen: dict[str, np.ndarray]) -> None:
+    """Raise an `InputError` if the policy would be refused at every one of the `chosen` starts."""
+    reasons = []
+    for name, starts in chosen.items():
+        for number, start in enumerate(starts):
+            reason = refusal(rules, actor, start, np.zeros(6))
+            if not reason:
+                return
+            reasons.append(f"at {name} {number}, {reason}")
+    raise InputError(f"policy: is refused at every start; {reasons[0]}; train it on this scene, with --init")
+
+
 class NewTrials:
     """Trials that have been checked, but for which nothing has been made yet. `remarks` are for the user."""
 
     def __init__(self, options: TrialOptions) -> None:
         self._options = options
+        self.serve = options.serve
+        if options.serve and "trials" in options.model_fields_set:
+            raise InputError("trials: cannot be given with serve, as each goal is one attempt")
         self._run = Run(options.policy)
         unfinished = self._run.unfinished()
         self.remarks = [unfinished] if unfinished else []
@@ -64,10 +105,15 @@ class NewTrials:
         own |= {"policy": str(self._run.path), "starts": self._names, "trials": options.trials, "seed": options.seed}
         self.settings = FolderSettings(kind="trials", **self._run.settings.task_values() | own)
         rules = Rules(scene, self.settings)
-        load_actor(self._run.policy, rules)  # to refuse a policy that does not fit
+        actor = load_actor(self._run.policy, rules)
+        if differences := scene_differences(self._run.policy, scene):
+            self.remarks.append(differences)
+        self._pose = _pose_options(options, self.settings.capabilities.is_hardware)
         for name, starts in chosen.items():
             rules.check_starts(starts, f"starts.{name}")
             chosen[name] = self._backed_off(rules, name, starts)
+        if not (options.serve or options.is_live):
+            _require_accepted(rules, actor, chosen)
         others = {name: scene.find_starts(name) for name in scene.starts if name not in chosen}
         self.scene = scene.with_starts(chosen | others)
 
@@ -104,14 +150,16 @@ class NewTrials:
         self.scene.save(folder / "scene.yaml")
         shutil.copyfile(self._run.policy, folder / POLICY_FILE)
         write_atomically(folder / "settings.yaml", self.settings.as_yaml())
+        write_atomically(folder / POSE_FILE, yaml_text(self._pose.model_dump(mode="json")))
         return folder.absolute()
 
 
 class ResumedTrials:
-    """The rest of the trials in a folder. They use its copies of the settings, the scene and the policy."""
+    """The rest of the trials in a folder. They use its copies of the settings, the scene, the policy and pose.yaml."""
 
     def __init__(self, folder: Path, backend: str | None, given_limits: dict[str, Any]) -> None:
         self.folder = folder
+        self.serve = False
         file = folder / "settings.yaml"
         stored = read_yaml(file) if file.is_file() else None
         if not isinstance(stored, dict) or stored_kind(stored) != "trials":
@@ -132,6 +180,10 @@ class ResumedTrials:
         load_actor(folder / POLICY_FILE, Rules(self.scene, self.settings))  # to refuse a policy that does not fit
         self._todo = schedule(self.scene, self.settings.starts, self.settings.trials)
         done, _, self.earlier_home = Progress.read(folder)
+        if any(episode.notes.get("start") == GOALS for episode in done):
+            raise InputError(f"resume: {folder} holds a server's goals, not trials; launch a new server")
+        if PoseOptions.read(folder).pose_frame:
+            require("tf")
         if [episode.notes.get("start") for episode in done] != [label for label, _ in self._todo[: len(done)]]:
             raise InputError(f"{file}: does not fit the trials that the folder holds; undo the edit")
         if len(done) == len(self._todo):

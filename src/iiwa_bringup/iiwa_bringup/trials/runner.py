@@ -4,7 +4,7 @@ import dataclasses
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,10 @@ from arl_policy.evaluation.episodes import ABORTED, Episode, episodes_of, result
 from arl_policy.evaluation.trial_table import trial_table
 from arl_policy.runs.storage import FIRST_FORMAT, read_json, reading
 from iiwa_bringup.arm.backend import UNREACHABLE
+from iiwa_bringup.trials.placing import REFUSED, Placing, RefusedError
 from rade_sim.scene.schema import Scene
 from rade_sim.task.messages import Transitions
+from rade_sim.task.pose_error import displacements, error_between
 from rade_sim.task.rules import Rules
 from rade_sim.task.state import WorldState
 
@@ -55,7 +57,7 @@ class Trials:
     """Goes on from what `folder` holds.
 
     `ask` has the monitor carry out a request, and raises `Aborted` if the arm was stopped. `home` tells where the arm
-    began, once that is known.
+    began, once that is known. `placing` says where each trial begins; by default, where the scene has its start.
     """
 
     def __init__(
@@ -64,71 +66,108 @@ class Trials:
         rules: Rules,
         ask: Callable[[EpisodeRequest], Transitions],
         home: Callable[[], list[float]] = lambda: [],
+        placing: Placing | None = None,
     ) -> None:
         self._folder = folder
         self._rules = rules
         self._ask = ask
         self._home = home
+        self._placing = placing or Placing(rules)
+        self.has_moved = False  # whether the arm has been sent anywhere
+        self._unreachable_at = np.zeros((1, 6))  # the fixed object's offset when the arm last failed to reach a start
         self.episodes, self._stops, self._earlier_home = Progress.read(folder)
 
-    def go_to(self, joints: np.ndarray, give_up: bool = False) -> float:
-        """Take the arm to `joints` (7,), and return the least clearance (m) on the way.
+    def go_to(self, joints: np.ndarray) -> None:
+        """Take the arm to `joints` (7,). Raise `RefusedError` if the fixed object has been put there."""
+        self._travel(lambda: self._placing.home(joints))
 
-        After a stop on the way, that begins anew, once the operator has confirmed. But if it is to `give_up`, a
+    def run(self, label: str, start: np.ndarray, explain: Callable[[BaseException], str] = str) -> Episode:
+        """Thread the object, and let the policy try once. `explain` gives the cause of whatever else ends the trial."""
+        try:
+            state, clearance = self._travel(lambda: self._start(label, start), give_up=True)
+        except Aborted as cause:
+            text = f"{REFUSED}: {cause}" if isinstance(cause, RefusedError) else str(cause)
+            self.episodes.append(self._episode(WorldState.at(start[None]), [], {"start": label}, text))
+            self._save(self.episodes)
+            return self.episodes[-1]
+        notes = {"start": label, "travel_clearance": clearance}
+        self._save([*self.episodes, self._episode(state, [], notes, UNFINISHED)])  # it stands if this process is killed
+        return self._attempt(state, notes, explain)
+
+    def _reset(self, state: WorldState) -> Transitions:
+        """Have the arm go to a state, and no further."""
+        self.has_moved = True
+        return self._ask(
+            EpisodeRequest(len(self.episodes), PROTAGONIST, 0, reset=True, starts=state.rows(), reset_only=True)
+        )
+
+    def _travel(self, destination: Callable[[], WorldState], give_up: bool = False) -> tuple[WorldState, float]:
+        """Take the arm to a state. Return that, and the least clearance (m) on the way.
+
+        After a stop on the way, that begins anew, with the fixed object where it then is. But if it is to `give_up`, a
         stop that the same travel would meet again raises `Aborted`.
         """
-        states = WorldState.at(joints[None]).rows()
-        request = EpisodeRequest(len(self.episodes), PROTAGONIST, 0, reset=True, starts=states, reset_only=True)
         while True:
+            state = destination()
             try:
-                return float(self._ask(request).clearances[0])
+                return state, float(self._reset(state).clearances[0])
             except Aborted as cause:
                 if give_up and str(cause).startswith(UNREACHABLE):
+                    self._unreachable_at = state.true_offset
                     raise
                 self._stops.append(str(cause))
                 self._save(self.episodes)
 
-    def run(self, label: str, start: np.ndarray, explain: Callable[[BaseException], str] = str) -> Episode:
-        """Thread the object, and let the policy try once. `explain` gives the cause of whatever else ends the trial."""
-        notes: dict[str, object] = {"start": label}
+    def _start(self, label: str, start: np.ndarray) -> WorldState:
+        """Return a trial's first state. If the last could not reach the same, raise `Aborted` rather than try again."""
+        state = self._placing.start(label, start)
+        last = self.episodes[-1].notes if self.episodes else {}
+        if last.get("start") == label and last.get("cause", "").startswith(UNREACHABLE):
+            moved = np.abs(error_between(self._unreachable_at, state.true_offset))
+            if (moved <= self._rules.margins.error_bounds).all():
+                raise Aborted(last["cause"])
+        return state
+
+    def _attempt(
+        self,
+        state: WorldState,
+        notes: dict[str, Any],
+        explain: Callable[[BaseException], str],
+        after_move: Callable[[int, Transitions], None] = lambda moves, step: None,
+    ) -> Episode:
+        """Let the policy try from a `state` that the arm is in, and store the episode however it ends."""
         steps: list[Transitions] = []
-
-        def episode(cause: str | None = None) -> Episode:
-            if steps:
-                [played] = episodes_of(self._rules, start[None], steps)
-            else:
-                clearance = float(self._rules.geometry.nearest(start[None]).clearances[0])
-                played = Episode(ABORTED, start[None], 0.0, clearance)
-            if cause:
-                return dataclasses.replace(played, outcome=ABORTED, notes=notes | {"cause": cause})
-            return dataclasses.replace(played, notes=notes)
-
+        cause = None
         try:
-            self._check_reachable(label)
-            notes["travel_clearance"] = self.go_to(start, give_up=True)
-        except Aborted as cause:
-            self.episodes.append(episode(str(cause)))
-            self._save(self.episodes)
-            return self.episodes[-1]
-        try:
-            self._save([*self.episodes, episode(UNFINISHED)])  # what stands if this process is killed
-            for step in rollout(self._ask, len(self.episodes), PROTAGONIST, WorldState.at(start[None]).rows()):
+            for step in rollout(self._ask, len(self.episodes), PROTAGONIST, state.rows()):
                 steps.append(step)  # one by one, as a stop may end the rollout
-            self.episodes.append(episode())
-        except Aborted as cause:
-            self.episodes.append(episode(str(cause)))
+                after_move(len(steps), step)
+        except Aborted as stop:
+            cause = str(stop)
         except BaseException as error:
-            self.episodes.append(episode(explain(error)))
+            cause = explain(error)
             raise
         finally:
+            self.episodes.append(self._episode(state, steps, notes, cause))
             self._save(self.episodes)
         return self.episodes[-1]
 
-    def _check_reachable(self, label: str) -> None:
-        """Raise `Aborted` if the last trial could not reach the same start, so that the arm does not try again."""
-        last = self.episodes[-1].notes if self.episodes else {}
-        if last.get("start") == label and last.get("cause", "").startswith(UNREACHABLE):
-            raise Aborted(last["cause"])
+    def _episode(
+        self, state: WorldState, steps: list[Transitions], notes: dict[str, Any], cause: str | None
+    ) -> Episode:
+        """Return the episode of these `steps` from `state`. With a `cause`, it has been aborted."""
+        if steps:
+            [played] = episodes_of(self._rules, state.joints, steps)
+        else:
+            geometry = self._rules.geometry
+            placed = displacements(state.true_offset, geometry.fixed_centre)
+            clearance = float(geometry.nearest(state.joints, placed).clearances[0])
+            [told], [believed] = state.true_offset, state.believed_offset
+            played = Episode(ABORTED, state.joints, 0.0, clearance, fixed_offset=told, placement=believed)
+        played = dataclasses.replace(played, clearance=max(0.0, played.clearance))  # it may begin in light contact
+        if cause:
+            return dataclasses.replace(played, outcome=ABORTED, notes=played.notes | notes | {"cause": cause})
+        return dataclasses.replace(played, notes=played.notes | notes)
 
     def _save(self, episodes: list[Episode]) -> None:
         """Write the results as JSON, as CSV and as a table."""

@@ -53,6 +53,8 @@ def _serve(graph_node: GraphNode) -> None:
         except Aborted as cause:
             replies.fail(cause)
         else:
+            if request.reset_only:  # the reply says where the arms are
+                transitions = transitions._replace(world_states=monitor.states[: len(request.starts)])
             replies.send(transitions)
             display.note(request, transitions)
 

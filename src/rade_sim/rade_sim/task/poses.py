@@ -57,13 +57,7 @@ def pose_of(offset: np.ndarray, centre: np.ndarray, origin: ArrayLike | None = N
     return centre + offset[:3] + rotation.apply(usual_position - centre), (rotation * usual_orientation).as_quat()
 
 
-def change(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """Return the error (..., 6), along the base frame's axes, that takes an object between two offsets (..., 6)."""
-    rotation = Rotation.from_rotvec(after[..., 3:]) * Rotation.from_rotvec(before[..., 3:]).inv()
-    return np.concatenate([after[..., :3] - before[..., :3], rotation.as_rotvec()], axis=-1)
-
-
 def describe_change(error: np.ndarray) -> str:
-    """Return the size of a `change` (6,) in words."""
+    """Return the size of an error (6,) in words."""
     shift, angle = np.linalg.norm(error.reshape(2, 3), axis=1)
     return f"{shift * 1000:.1f} mm and {np.degrees(angle):.1f} degrees"
