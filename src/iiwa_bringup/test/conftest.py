@@ -36,6 +36,7 @@ class Rig(STAND_IN["StandIn"]):
         learning=False,
         ring=None,
         session=SOURCE,
+        kind=Arm,
     ):
         self.starts = scene.find_starts("train")
         super().__init__(scene.robot.model, self.starts[0] if joints is None else joints, delay_cycles)
@@ -54,7 +55,7 @@ class Rig(STAND_IN["StandIn"]):
         self.operator = Operator(attended=True)
         self.ring, planner = STAND_IN["Ring"](scene, ring) if ring else None, OmplPlanner(scene, 600)
         motion = Motion(scene, self, self.guards, self.operator, speed)
-        self.arm = Arm(scene, motion, guide(planner) if guide else planner, Margins(0.003, 5), learning)
+        self.arm = kind(scene, motion, guide(planner) if guide else planner, Margins(0.003, 5), learning)
 
     def spin(self):
         self.step()

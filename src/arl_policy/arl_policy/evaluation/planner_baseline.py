@@ -1,6 +1,7 @@
-"""The planning baseline: a planner that knows the nominal scene, judged in the same worlds as a policy."""
+"""The planning baseline: a planner that knows the believed scene, judged in the same worlds as a policy."""
 
 import contextlib
+import dataclasses
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -12,6 +13,7 @@ from arl_policy.evaluation.episodes import Episode, summarise
 from rade_sim.collision.geometry import CLEARANCE_ACCURACY
 from rade_sim.planning.free_space import FreeSpace, PlanningError, subdivided
 from rade_sim.planning.planners import PlannerProcess
+from rade_sim.task.margins import Margins
 from rade_sim.task.messages import Outcome
 from rade_sim.task.pose_error import displacements
 from rade_sim.task.rules import Rules
@@ -23,7 +25,7 @@ NO_PATH = "no path"
 def plan_episodes(
     rules: Rules, name: str, played: Sequence[Episode], progress: Callable[[float], None] = lambda share: None
 ) -> list[Episode]:
-    """Plan from the start of each played episode, and follow the plan blind under that episode's pose error.
+    """Plan from the start of each played episode, and follow the plan blind under that episode's errors.
 
     A plan is cut into the policy's largest moves, and followed until one ends the episode. No limit counts them.
     """
@@ -35,24 +37,39 @@ def plan_episodes(
             progress(len(episodes) / len(played))
             began = time.perf_counter()
             try:
-                path = subdivided(space.escape(planner, episode.path[0]), rules.max_delta)
+                path = subdivided(
+                    space.escape(planner, episode.path[0], Margins(0).at(episode.placement)), rules.max_delta
+                )
             except PlanningError:
                 path = episode.path[:1]
-            episodes.append(_follow(rules, path, episode.fixed_offset, time.perf_counter() - began))
+            episodes.append(_follow(rules, path, episode, time.perf_counter() - began))
     return episodes
 
 
-def _follow(rules: Rules, path: np.ndarray, offset: np.ndarray, seconds: float) -> Episode:
+def _follow(rules: Rules, path: np.ndarray, played: Episode, seconds: float) -> Episode:
+    """Return the episode of following `path` with both objects where they were in the `played` one."""
+    offset, notes = played.fixed_offset, {"seconds": seconds}
+    unplanned = Episode(NO_PATH, path, 0.0, 0.0, None, offset, notes, played.placement, played.grasp_offset)
     if len(path) == 1:
-        return Episode(NO_PATH, path, 0.0, 0.0, None, offset, {"seconds": seconds})
+        return unplanned
+    grasps = displacements(played.grasp_offset[None], rules.geometry.held_centre)
     placed = displacements(offset[None], rules.fixed_centre[0])
-    contacts, clearances = rules.geometry.swept_check(path[:-1], path[1:], placed, accuracy=CLEARANCE_ACCURACY)
+    contacts, clearances = rules.geometry.swept_check(
+        path[:-1], path[1:], placed, accuracy=CLEARANCE_ACCURACY, grasps=grasps
+    )
     score = rules.score_path(path, contacts, clearances, fixed_centre=rules.fixed_centre + offset[:3], limited=False)
     outcome = Outcome.TIMEOUT if score.outcome == Outcome.RUNNING else score.outcome
     contact = rules.geometry.contact_names(score.contact)
     clearance = 0.0 if contact else float(clearances[: score.moves].min())
     followed = path[: score.moves + 1]
-    return Episode(str(outcome), followed, score.total_reward, clearance, contact, offset, {"seconds": seconds})
+    return dataclasses.replace(
+        unplanned,
+        outcome=str(outcome),
+        path=followed,
+        total_reward=score.total_reward,
+        clearance=clearance,
+        contact=contact,
+    )
 
 
 def comparison(episodes: list[Episode], seconds: float) -> dict[str, Any]:

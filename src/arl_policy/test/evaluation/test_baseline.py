@@ -31,6 +31,17 @@ def test_the_baseline_meets_the_policys_pose_errors_and_mujoco_agrees_with_its_o
     assert result["planner"]["summary"]["mean_seconds"] > 0
 
 
+def test_the_baseline_plans_for_each_placement(arl, default_run, scene):
+    result = json.loads(
+        arl("eval", default_run, "--starts", "train", "--planner", "ompl", "--placements", "--json").stdout
+    )
+    world = MujocoWorld(scene, 0.02)
+    for plan, played in zip(result["planner"]["episodes"], result["episodes"], strict=True):
+        assert (plan["outcome"], plan["placement"]) == ("success", played["placement"])
+        world.displace(plan["placement"])
+        assert min(world.least_gap(a, b, 0.001) for a, b in itertools.pairwise(np.array(plan["path"]))) > 0.001
+
+
 def test_a_planner_that_crashes_is_named_and_its_caller_lives(scene):
     def kill():
         for child in multiprocessing.active_children():

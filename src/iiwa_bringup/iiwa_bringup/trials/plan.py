@@ -25,6 +25,7 @@ from rade_sim.scene.schema import Scene, load_scene
 from rade_sim.task.rules import Rules
 from rade_sim.task.settings import FolderSettings, refuse_metres, stored_kind
 
+USUAL_GRASP_ERROR: float = FolderSettings.model_fields["grasp_error"].default  # mm
 WORLD_FRAME = "world"  # a rehearsal's base frame, as rviz has it
 
 
@@ -36,6 +37,12 @@ class TrialOptions(PoseOptions, MoveLimits):
         REAL.name, description=f"what moves: {', '.join(BACKENDS)}; all but {REAL.name}, the default, are rehearsals"
     )
     scene: str | None = Field(None, description="a scene with the same arm and objects, in place of the run's own")
+    grasp_error: float = Field(
+        USUAL_GRASP_ERROR,
+        ge=0,
+        le=20,
+        description="error of the grasp under which the policy is first simulated (default: the policy's, at least 3 mm)",
+    )
     serve: bool = Field(False, description="run no trials, but serve the action disentangle (default false)")
     starts: str | None = Field(
         None, description="sets of the scene's starts, with commas between, or a starts file (default train,test)"
@@ -102,6 +109,9 @@ class NewTrials:
         own = options.model_dump(include={"backend", *MoveLimits.model_fields})
         if "pose_error" not in options.model_fields_set:
             own["pose_error"] = accepted_error(self._run.settings.pose_error)
+        own["grasp_error"] = options.grasp_error
+        if "grasp_error" not in options.model_fields_set:
+            own["grasp_error"] = max(USUAL_GRASP_ERROR, self._run.settings.grasp_error)
         own |= {"policy": str(self._run.path), "starts": self._names, "trials": options.trials, "seed": options.seed}
         self.settings = FolderSettings(kind="trials", **self._run.settings.task_values() | own)
         rules = Rules(scene, self.settings)

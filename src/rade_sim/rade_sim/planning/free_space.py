@@ -21,6 +21,7 @@ BACK_OFF_TRIES = 24  # for each move
 GOAL_DRAWS = 4000
 GOAL_CLEARANCE = 0.02  # metres
 GOAL_SURPLUS = 0.01  # metres beyond the success distance
+_BARE = Margins(0)  # with the fixed object where the scene has it
 _WORKSPACE_SPACING = 0.02  # radians between looks at the workspace
 
 
@@ -88,10 +89,14 @@ class FreeSpace:
             return "the pose error could put the {1} in the way of the {0}".format(*self.geometry.pair_names(contact))
         return None
 
-    def checked_path(self, planner: Planner, start: np.ndarray, goal: np.ndarray) -> np.ndarray:
-        """Return a path that keeps MARGIN, or half the clearance of its ends if that is less. It is not for an arm."""
-        self._check_ends(start, goal, Margins(0))
-        return self._plan(planner, start, goal, Margins(self._roomy_margin(start, goal, Margins(0))))
+    def checked_path(self, planner: Planner, start: np.ndarray, goal: np.ndarray, place: Margins = _BARE) -> np.ndarray:
+        """Return a path that keeps MARGIN, or half the clearance of its ends if that is less. It is not for an arm.
+
+        Of `place`, only the placement counts.
+        """
+        self._check_ends(start, goal, place)
+        margins = Margins(self._roomy_margin(start, goal, place), placement=place.placement)
+        return self._plan(planner, start, goal, margins)
 
     def travel_path(self, planner: Planner, start: np.ndarray, goal: np.ndarray, margins: Margins) -> np.ndarray:
         """Return a path for an arm, which keeps `margins` as well as the margin of a `checked_path`.
@@ -162,21 +167,22 @@ class FreeSpace:
             raise PlanningError(f"the planner found {found} {ends}{demand}")
         return path
 
-    def free_configuration(self, near: np.ndarray) -> np.ndarray:
+    def free_configuration(self, near: np.ndarray, place: Margins = _BARE) -> np.ndarray:
         """Return a configuration (7,) close to `near` at which the task is done, and well clear of everything."""
         rng = generator(0, "free poses")
         far = self.scene.task.success_distance + GOAL_SURPLUS
         candidates = near + rng.normal(size=(GOAL_DRAWS, 7)) * rng.uniform(0.1, 1.2, (GOAL_DRAWS, 1))
         candidates = candidates[(np.abs(candidates) <= self.limits).all(1)]
-        apart = np.linalg.norm(self.geometry.held_centres(candidates) - self.scene.fixed.centre, axis=1)
+        centre = self.geometry.fixed_centre + place.placement[:3]
+        apart = np.linalg.norm(self.geometry.held_centres(candidates) - centre, axis=1)
         candidates = candidates[(apart >= far) & self.inside(candidates)]
         for candidate in candidates[np.linalg.norm(candidates - near, axis=1).argsort()]:
-            if self.geometry.nearest(candidate[None]).clearances[0] >= GOAL_CLEARANCE:
+            if self.clearances(candidate[None], place)[0] >= GOAL_CLEARANCE:
                 return np.array(candidate)
         raise PlanningError(
             "found no clear pose in task.workspace at which the objects are task.success_distance apart"
         )
 
-    def escape(self, planner: Planner, start: np.ndarray) -> np.ndarray:
+    def escape(self, planner: Planner, start: np.ndarray, place: Margins = _BARE) -> np.ndarray:
         """Return a checked path from a start to a configuration at which the task is done."""
-        return self.checked_path(planner, start, self.free_configuration(start))
+        return self.checked_path(planner, start, self.free_configuration(start, place), place)
