@@ -57,7 +57,9 @@ def _follow(rules: Rules, path: np.ndarray, played: Episode, seconds: float) -> 
     contacts, clearances = rules.geometry.swept_check(
         path[:-1], path[1:], placed, accuracy=CLEARANCE_ACCURACY, grasps=grasps
     )
-    score = rules.score_path(path, contacts, clearances, fixed_centre=rules.fixed_centre + offset[:3], limited=False)
+    score = rules.score_path(
+        path, contacts, clearances, fixed_centre=rules.fixed_centre + offset[:3], grasps=grasps, limited=False
+    )
     outcome = Outcome.TIMEOUT if score.outcome == Outcome.RUNNING else score.outcome
     contact = rules.geometry.contact_names(score.contact)
     clearance = 0.0 if contact else float(clearances[: score.moves].min())

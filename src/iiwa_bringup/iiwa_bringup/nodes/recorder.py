@@ -34,6 +34,7 @@ OWN_TOPICS = (
     "diagnostics",
     "markers",
 )
+DEPLOYMENT_TOPICS = ("placement", "interrupt")
 HEARTBEAT_SECONDS = 0.25
 TAKE_SECONDS = 0.1  # between batches of messages
 FLUSH_SECONDS = 0.2  # between flushes of the bag
@@ -57,7 +58,7 @@ class Recorder:
         if (graph_node.run / "run.json").exists():
             names.append("adversary/joint_deltas")
         else:
-            names += ["placement", "interrupt"]
+            names += DEPLOYMENT_TOPICS
         self._wanted = set(map(graph_node.node.resolve_topic_name, names))
         self._channels: dict[Any, int] = {}
         self._heartbeat = graph_node.node.create_publisher(Empty, HEARTBEAT_TOPIC, 1)

@@ -23,9 +23,8 @@ from rade_sim.backends.registry import BACKENDS, REAL, BackendName
 from rade_sim.planning.free_space import FreeSpace, PlanningError
 from rade_sim.scene.schema import Scene, load_scene
 from rade_sim.task.rules import Rules
-from rade_sim.task.settings import FolderSettings, refuse_metres, stored_kind
+from rade_sim.task.settings import USUAL_GRASP_ERROR, FolderSettings, refuse_metres, stored_kind
 
-USUAL_GRASP_ERROR: float = FolderSettings.model_fields["grasp_error"].default  # mm
 WORLD_FRAME = "world"  # a rehearsal's base frame, as rviz has it
 
 
@@ -41,7 +40,7 @@ class TrialOptions(PoseOptions, MoveLimits):
         USUAL_GRASP_ERROR,
         ge=0,
         le=20,
-        description="error of the grasp under which the policy is first simulated (default: the policy's, at least 3 mm)",
+        description="error of the grasp in the simulated attempts (default: the policy's, at least 3 mm)",
     )
     serve: bool = Field(False, description="run no trials, but serve the action disentangle (default false)")
     starts: str | None = Field(

@@ -32,6 +32,7 @@ def first(tmp_path_factory, scene):
     folder = tmp_path_factory.mktemp("first")
     scene.with_starts({"train": scene.find_starts("train")[:1]}).save(folder / "scene.yaml")
     given = {"episodes": 20, "worlds": 10, "k": 10, "k_adversary": 10, "warmup": 5, "compile": False}
+    given |= {"placements": False, "grasp_error": 0}
     return train(out=folder / "run", scene=str(folder / "scene.yaml"), shield_margin=0, pose_error=0.2, **given)
 
 

@@ -20,7 +20,7 @@ from arl_common.inputs import yaml_text
 from arl_common.ros.graph_node import LATCHED, GraphNode
 from arl_policy.bags.definitions import installed_typestore
 from iiwa_bringup.arm.profile import PROFILE_FILE
-from iiwa_bringup.nodes.recorder import HEARTBEAT_SECONDS, OWN_TOPICS
+from iiwa_bringup.nodes.recorder import DEPLOYMENT_TOPICS, HEARTBEAT_SECONDS, OWN_TOPICS
 
 
 @pytest.mark.parametrize("suffixes", [("msg", "idl"), ("idl",)])
@@ -53,7 +53,7 @@ def test_it_records_the_profiles_types_and_has_a_heartbeat_only_while_it_runs(tm
     with contextlib.closing(GraphNode("graph")) as graph_node:
         graph_node.node.create_subscription(Empty, f"{namespace}/recorder/heartbeat", lambda _: beats.append(1), 1)
         sent = {"torques": Float64MultiArray(data=[1.5] * 7), "session": Gid(data=[4] * 16)}
-        kinds = dict.fromkeys(OWN_TOPICS, Empty) | {"joint_states": JointState}
+        kinds = dict.fromkeys(OWN_TOPICS + DEPLOYMENT_TOPICS, Empty) | {"joint_states": JointState}
         del kinds["arm_status"]
         kinds |= {"arm_status": type(graph_node.arm)} | {topic: type(message) for topic, message in sent.items()}
         offers = {
