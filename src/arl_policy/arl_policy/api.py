@@ -8,6 +8,7 @@ import gymnasium
 import numpy as np
 
 from arl_common.protocol import Observations
+from arl_policy.controller import Controller, Step
 from arl_policy.runs.folder import Run
 from arl_policy.runs.policy_file import load_actor
 from arl_policy.training.gym_task import GymTask
@@ -15,7 +16,7 @@ from arl_policy.training.narration import train_with_bar
 from arl_policy.worlds.gym_environment import flat_observation
 from rade_sim.task.rules import Rules
 
-__all__ = ["Run", "load_policy", "train"]
+__all__ = ["Controller", "Run", "Step", "load_policy", "train"]
 
 
 def train(env: str | None = None, *, out: str | Path | None = None, **settings: str | float | bool | None) -> Run:

@@ -45,6 +45,7 @@ class Recording:
     stops: list[tuple[int, str]] = field(default_factory=list)  # when each was recorded, and its cause
     interrupts: list[tuple[int, str]] = field(default_factory=list)  # likewise
     labels: dict[bytes, str] = field(default_factory=dict)  # the names of the starts that it gives, by their joints
+    named: list[tuple[int, str]] = field(default_factory=list)  # when each start was announced, and its name
 
 
 def read_recording(
@@ -99,6 +100,7 @@ def read_recording(
             [(logged, said.cause) for logged, said in graph[namespaces[0], kind]] for kind in ("ArmStatus", "Interrupt")
         )
         recording.labels = {said.joints.tobytes(): said.start for _, said in graph[namespaces[0], "Placement"]}
+        recording.named = [(logged, said.start) for logged, said in graph[namespaces[0], "Placement"] if said.start]
     return recording
 
 

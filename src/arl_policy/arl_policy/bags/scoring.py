@@ -13,8 +13,9 @@ from arl_policy.bags.clocks import gaps
 from arl_policy.bags.jumps import BRIEF, describe_jumps, find_jumps, outruns_the_clock
 from arl_policy.bags.recording import Recording
 from arl_policy.bags.rests import find_rests, sensor_noise, smoothed
+from arl_policy.bags.touches import learned_in, score_steps, touches_of, went_by_touch
 from arl_policy.bags.turns import Turn, by_messages, by_rests, cut_at_breaks
-from arl_policy.evaluation.episodes import ABORTED, CUT, Episode
+from arl_policy.evaluation.episodes import ABORTED, CUT, Episode, touch_notes
 from arl_policy.evaluation.trial_table import start_labels
 from arl_policy.runs.folder import Run
 from arl_policy.runs.policy_file import load_actor
@@ -109,8 +110,13 @@ def _episode(recording: Recording, rules: Rules, turn: Turn, label: str | None) 
     first = turn.marks[0]
     marks = np.array(turn.marks) - first
     measured = np.ascontiguousarray(recording.joints[first : max(turn.marks[-1], turn.rest, first + 1) + 1])
-    placed = displacements(turn.believed[None], rules.geometry.fixed_centre)
+    felt = went_by_touch(rules, turn)
+    believed = learned_in(rules, turn).means[-1] if felt else turn.believed
+    placed = displacements(believed[None], rules.geometry.fixed_centre)
     swept = rules.geometry.swept_check(measured[:-1], measured[1:], placed, accuracy=CLEARANCE_ACCURACY)
+    if felt:
+        among = rules.geometry.beside_objects
+        swept = swept._replace(contacts=rules.geometry.swept_check(measured[:-1], measured[1:], placed, among=among)[0])
     waypoints = measured[marks]
     touches = [swept.contacts[a:b][swept.contacts[a:b] != CLEAR] for a, b in itertools.pairwise(marks)]
     contacts = np.array([touch[0] if len(touch) else CLEAR for touch in touches], np.int64)
@@ -120,15 +126,22 @@ def _episode(recording: Recording, rules: Rules, turn: Turn, label: str | None) 
     for k, (before, exchange) in enumerate(itertools.pairwise(turn.exchanges[: len(marks)])):
         deltas[k] = exchange.move.targets - before.result.joints
         window = measured[marks[k] : marks[k + 1] + 1]
-        errors.append(np.abs(window - nearest_on_line(window, before.move.targets, exchange.move.targets)).max())
+        began = before.result.joints if felt else before.move.targets  # a touch ends a move short of its target
+        errors.append(np.abs(window - nearest_on_line(window, began, exchange.move.targets)).max())
         refused[k] = exchange.move.refused[0]
-        if exchange.transition:  # an action costs what was asked for, even where a joint's limit cuts it short
+        if (
+            exchange.transition and not felt
+        ):  # an action costs what was asked for, even where a joint's limit cuts it short
             deltas[k] = exchange.transition.actions[:7].astype(float) * rules.max_delta
-    # The reward's clearance is that of the straight line between a move's measured ends, as it is live.
-    clearances = rules.geometry.swept_check(waypoints[:-1], waypoints[1:], placed).clearances
-    verdict, count, total, contact = rules.score_path(
-        waypoints, contacts, clearances, fixed_centre=rules.fixed_centre + turn.told[:3], deltas=deltas, refused=refused
-    )
+    if felt:
+        verdict, count, total, contact = score_steps(rules, turn, waypoints, contacts, deltas, refused)
+    else:
+        # The reward's clearance is that of the straight line between a move's measured ends, as it is live.
+        clearances = rules.geometry.swept_check(waypoints[:-1], waypoints[1:], placed).clearances
+        centre = rules.fixed_centre + turn.told[:3]
+        verdict, count, total, contact = rules.score_path(
+            waypoints, contacts, clearances, fixed_centre=centre, deltas=deltas, refused=refused
+        )
 
     if verdict != RUNNING:
         outcome = str(verdict)
@@ -150,7 +163,7 @@ def _episode(recording: Recording, rules: Rules, turn: Turn, label: str | None) 
         notes["travel_clearance"] = max(0.0, float(travelled))
     least = swept.clearances[: max(marks[count], turn.rest - first, 1)].min(initial=np.inf)
     made = count - 1 if outcome == "blocked" else count
-    return Episode(
+    episode = Episode(
         outcome=outcome,
         path=waypoints[: made + 1],
         total_reward=total,
@@ -160,6 +173,16 @@ def _episode(recording: Recording, rules: Rules, turn: Turn, label: str | None) 
         fixed_offset=turn.told,
         placement=turn.believed,
     )
+    if not felt:
+        return episode
+    learned, touched = learned_in(rules, turn), touches_of(turn)
+    return replace(
+        episode,
+        clearance=0.0 if touched else max(episode.clearance, 0.0),
+        notes=episode.notes | touch_notes(touched, learned.means[-1], learned.spreads[-1]),
+        placement=turn.told,
+        guesses=learned.guesses[: made + 1],
+    )
 
 
 def _disagreements(turn: Turn, waypoints: np.ndarray, outcome: str, total: float) -> Iterator[str]:
@@ -168,7 +191,8 @@ def _disagreements(turn: Turn, waypoints: np.ndarray, outcome: str, total: float
         if error.max() > ANGLE_TOLERANCE:
             yield f"after move {number}, A{error.argmax() + 1} is {error.max():.4f} rad from the angle in its result"
             break
-    transitions = [exchange.transition for exchange in turn.exchanges[1:]]
+    touched = touches_of(turn)  # such a move shares its transition with its retreat
+    transitions = [exchange.transition for k, exchange in enumerate(turn.exchanges) if k and k not in touched]
     if transitions and all(transitions) and outcome != CUT:
         last = transitions[-1].outcomes[0]
         if last != RUNNING:
@@ -186,6 +210,8 @@ def _disagreements(turn: Turn, waypoints: np.ndarray, outcome: str, total: float
 
 def compare_policy(scored: Scored, run: Run) -> dict[str, Any]:
     """Ask a run's policy for each recorded move, from the same joints. Say where it would have moved otherwise."""
+    if scored.rules.settings.feels:
+        raise InputError("--policy: the moves of this bag went by touch, so they were not a policy's alone")
     trained = run.settings.model_dump(include={"step", "observation"})
     rules = Rules(scored.rules.scene, scored.rules.settings.model_copy(update=trained))
     places = [(k, move) for k, episode in enumerate(scored.episodes) for move in range(len(episode.path) - 1)]

@@ -86,6 +86,8 @@ def by_messages(recording: Recording, longest: float) -> Iterator[Turn]:
         state = WorldState.from_rows(getattr(begin.move, "world_states", begin.move.targets)[None])  # format 1 has none
         turn.told, turn.believed = state.true_offset[0], state.believed_offset[0]
         turn.label = recording.labels.get(begin.move.targets.tobytes())
+        if recording.info and recording.info.settings.feels:  # a start then moves with the guesses after it is named
+            turn.label = next((name for logged, name in reversed(recording.named) if logged <= begin.logged), None)
         for exchange in moves:
             if exchange.result and exchange.result.fault:
                 turn.cause = exchange.result.fault

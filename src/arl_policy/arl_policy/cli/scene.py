@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         own = actions.add_parser(
             name, help=text, description=text, argument_default=argparse.SUPPRESS, allow_abbrev=False
         )
-        if name != "new":
+        if name not in ("new", "learned"):
             own.add_argument("scene", metavar="SCENE", help="a scene file, or a packaged scene's name")
         return own
 
@@ -55,6 +55,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = action("calibrate", "fit the fixed object's pose and the grasp to poses of the real arm").add_argument
     add("poses", metavar="POSES", help="a file that teach --touch or --again has written")
     add("--out", metavar="FILE", help="the scene to write (default: SCENE-calibrated.yaml)")
+
+    add = action("learned", "write the scene with the fixed object where touch has found it").add_argument
+    add("source", metavar="TRIALS|BAG", help="a folder of trials or goals that went by touch, or its bag")
+    add("--out", metavar="FILE", help="the scene to write (default: NAME-calibrated.yaml, by the scene's name)")
 
 
 def main(given: dict[str, Any]) -> int | None:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from rade_sim.scene.schema import Scene
 
 IN_A_GIF = 4
+CONDITIONS = ("pose_error", "shield", "touch", "doubt")
 
 
 class Offer(NamedTuple):
@@ -35,6 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--failures", action="store_true", help="only the episodes that do not succeed")
     add("--pose-error", metavar="MM", help="for a run: displace the fixed object, as arl eval does")
     add("--shield", action="store_true", help="for a run: shield the policy, as arl eval does")
+    add("--touch", action="store_true", help="for a run: go by touch, as arl eval does, and show the guesses")
+    add("--doubt", metavar="MM", help="with --touch, how far the fixed object is looked for")
     add_reading_arguments(parser)
     add("--gif", metavar="FILE", type=Path, help="write an animation, in place of serving the page")
     add("--episodes", metavar="N", type=int, help=f"only the first N (default: all, or {IN_A_GIF} in a GIF)")
@@ -52,7 +55,7 @@ def _of_run(given: dict[str, Any]) -> tuple["Scene", list[Offer]]:
 
     run = Run(given["source"])
     scene = load_scene(given["scene"]) if "scene" in given else run.scene
-    conditions = {name: given[name] for name in ("pose_error", "shield") if name in given}
+    conditions = {name: given[name] for name in CONDITIONS if name in given}
     name = given.get("starts", scene.unseen)
     with progress_bar("Playing", brief=True) as show:
         episodes = evaluate(run, scene.find_starts(name), scene=scene, progress=show, **conditions)
@@ -77,8 +80,8 @@ def _of_bag(given: dict[str, Any]) -> tuple["Scene", list[Offer]]:
     from arl_policy.evaluation.trial_table import AT_A_START
     from arl_policy.viewing.animations import bag_animation
 
-    if {"pose_error", "shield"} & set(given):
-        raise InputError("--pose-error and --shield are for runs; a bag shows what happened")
+    if set(CONDITIONS) & set(given):
+        raise InputError("--pose-error, --shield, --touch and --doubt are for runs; a bag shows what happened")
     scored = read_and_score(given["source"], *map(given.get, READING))
     scene = scored.rules.scene
     joints = scored.recording.joints

@@ -5,6 +5,7 @@ import numpy as np
 from arl_common.errors import InputError
 from arl_common.rollout import Policy
 from arl_policy.evaluation.acceptance import refusal
+from rade_sim.task.belief import PoseBelief
 from rade_sim.task.resting import eased
 from rade_sim.task.rules import Rules
 
@@ -19,10 +20,13 @@ def is_free(rules: Rules, joints: np.ndarray, told: np.ndarray) -> bool:
     return distance(rules, joints, told) >= rules.scene.task.success_distance
 
 
-def admit(rules: Rules, actor: Policy, joints: np.ndarray, told: np.ndarray) -> np.ndarray:
+def admit(
+    rules: Rules, actor: Policy, joints: np.ndarray, told: np.ndarray, belief: PoseBelief | None = None
+) -> np.ndarray:
     """Return the offset (6,) at which an attempt from `joints` (7,) is to believe the fixed object.
 
     That is `told` (6,), unless the objects are in light contact. Raise an `InputError` if no attempt may begin.
+    With touch, they may overlap at the told pose by any amount, and `belief` is what has been learned so far.
     """
     geometry = rules.geometry
     within = np.abs(joints) <= rules.scene.robot.arm.path_limits  # false for a NaN too
@@ -30,7 +34,7 @@ def admit(rules: Rules, actor: Policy, joints: np.ndarray, told: np.ndarray) -> 
         raise InputError(f"A{within.argmin() + 1} is within 1.5 degrees of its limit, or beyond")
     if not geometry.in_workspace(geometry.held_centres(joints[None]))[0]:
         raise InputError("the held centre is outside task.workspace")
-    believed = eased(geometry, joints, told)
-    if reason := refusal(rules, actor, joints, believed):
+    believed = told if rules.settings.feels else eased(geometry, joints, told)
+    if reason := refusal(rules, actor, joints, believed, belief):
         raise InputError(reason)
     return believed

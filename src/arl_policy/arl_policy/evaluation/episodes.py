@@ -32,6 +32,7 @@ SIDE_BY_SIDE, SIDE_BY_SIDE_WITH_TOUCH = 1000, 10  # episodes on the kinematic si
 WORST_SHOWN = 5
 TEST_EPISODES = 100  # as the thesis has it
 ABORTED, CUT = "aborted", "cut"  # outcomes that no move has: the arm was stopped, or a bag lacks the rest
+RESULTS_FILE = "trials.json"  # in a folder of trials
 _OFFSETS = ("fixed_offset", "placement", "grasp_offset")
 
 
@@ -48,6 +49,8 @@ class Episode:
     notes: dict[str, Any] = field(default_factory=dict)  # what trials, bags and planners add to its JSON
     placement: np.ndarray = field(default_factory=lambda: np.zeros(6))  # the fixed object's believed offset
     grasp_offset: np.ndarray = field(default_factory=lambda: np.zeros(6))
+    # With touch, some guesses (moves + 1, k, 6) of the fixed object's offset at each waypoint. They are not stored.
+    guesses: np.ndarray | None = None
 
     def as_json(self) -> dict[str, Any]:
         """Return the episode as `arl eval --json` prints it."""
@@ -160,15 +163,16 @@ def _with_touches(episode: Episode, moves: Transitions) -> Episode:
     """Add to an episode's path the joints at which touches brought the arm to rest, and note what was learned."""
     rows = np.flatnonzero(~np.isnan(moves.touches[:, 0]))
     path = np.insert(episode.path, rows + 1, moves.touches[rows], axis=0)
-    notes = touch_notes((rows + 1 + np.arange(len(rows))).tolist(), moves.world_states[-1], moves.spreads[-1])
+    mean = WorldState.from_rows(moves.world_states).believed_offset[-1]
+    notes = touch_notes((rows + 1 + np.arange(len(rows))).tolist(), mean, moves.spreads[-1])
+    guesses = moves.guesses[np.sort(np.concatenate([[0], rows, np.arange(len(episode.path) - 1)]))]
     clearance = 0.0 if len(rows) else max(episode.clearance, 0.0)
-    return replace(episode, path=path, clearance=clearance, notes=notes)
+    return replace(episode, path=path, clearance=clearance, notes=notes, guesses=guesses.reshape(len(path), -1, 6))
 
 
-def touch_notes(touches: list[int], state: np.ndarray, spread: np.ndarray) -> dict[str, Any]:
-    """Return an episode's notes, given its `touches` as indices of its path, and its last `state` and `spread`."""
-    offset = WorldState.from_rows(state[None]).believed_offset[0]
-    return {"touches": touches, "belief": {"offset": offset.tolist(), "spread": spread.tolist()}}
+def touch_notes(touches: list[int], mean: np.ndarray, spread: np.ndarray) -> dict[str, Any]:
+    """Return an episode's notes, given its `touches` as indices of its path, and its last belief (6,)."""
+    return {"touches": touches, "belief": {"offset": mean.tolist(), "spread": spread.tolist()}}
 
 
 def wilson_interval(successes: int, count: int) -> tuple[float, float]:

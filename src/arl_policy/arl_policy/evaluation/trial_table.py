@@ -30,7 +30,7 @@ def by_set(episodes: Sequence[Episode]) -> dict[str, list[Episode]]:
     return sets
 
 
-def _row(label: str, episodes: list[Episode]) -> list[str]:
+def _row(label: str, episodes: list[Episode], felt: bool) -> list[str]:
     outcomes = collections.Counter(episode.outcome for episode in episodes)
     solved = outcomes.pop("success", 0)
     low, high = wilson_interval(solved, len(episodes))
@@ -44,20 +44,22 @@ def _row(label: str, episodes: list[Episode]) -> list[str]:
         f"{statistics.fmean(episode.total_reward for episode in episodes):.3f}",
         f"{min(episode.clearance for episode in episodes) * 1000:.1f}",
         f"{min(travels) * 1000:.1f}" if travels else "n/a",
+        *([f"{statistics.fmean(len(episode.notes.get('touches', ())) for episode in episodes):.1f}"] if felt else []),
     ]
 
 
 def trial_table(episodes: Sequence[Episode]) -> Table:
     """Return a row for each start, and one for each set of starts."""
     cells = []
+    felt = any("touches" in episode.notes for episode in episodes)
     for name, members in by_set(episodes).items():
         starts = collections.defaultdict(list)
         for episode in members:
             starts[episode.notes["start"]].append(episode)
-        cells += [*(_row(label, trials) for label, trials in starts.items()), _row(f"{name}, all", members)]
+        cells += [*(_row(label, trials, felt) for label, trials in starts.items()), _row(f"{name}, all", members, felt)]
     header = ["Start", "Freed", "Success (95% interval)", "Aborted", "Other failures", "Mean return", "Clearance (mm)"]
     title = (
         "Trials by start. An aborted trial counts as a failure. "
         "Clearances are the least, in the trials and in the travel to their start."
     )
-    return Table(title, [*header, "Travel (mm)"], cells)
+    return Table(title, [*header, "Travel (mm)", *(["Mean touches"] if felt else [])], cells)

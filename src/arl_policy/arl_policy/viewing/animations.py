@@ -34,6 +34,8 @@ class Animation(NamedTuple):
     joints: np.ndarray  # (frames, 7)
     hand_over: int = 0
     displacement: np.ndarray = NOMINAL  # of the fixed object, as `displacements` gives it
+    guesses: np.ndarray | None = None  # with touch, (frames, k, 6) offsets that the fixed object may still have
+    touches: tuple[int, ...] = ()  # the frames at which a touch brought the arm to rest
 
 
 def _title(start: str, episode: Episode) -> str:
@@ -48,7 +50,18 @@ def episode_animation(
     before = subdivided(episode.path[:1] if adversary_path is None else adversary_path, FRAME_RADIANS)
     joints = np.vstack([before[:-1], subdivided(episode.path, FRAME_RADIANS)])
     placed = displacements(episode.fixed_offset[None], np.array(scene.fixed.centre))
-    return Animation(_title(start, episode), episode.outcome, joints, len(before) - 1, placed)
+    steps = [len(subdivided(episode.path[k : k + 2], FRAME_RADIANS)) - 1 for k in range(len(episode.path) - 1)]
+    animation = Animation(_title(start, episode), episode.outcome, joints, len(before) - 1, placed)
+    return _with_guesses(animation, episode, np.cumsum([len(before) - 1, *steps]))
+
+
+def _with_guesses(animation: Animation, episode: Episode, waypoints: np.ndarray) -> Animation:
+    """Add what touch had learned by each frame. `waypoints` are the frames of the episode's path."""
+    if episode.guesses is None:
+        return animation
+    reached = waypoints.searchsorted(np.arange(len(animation.joints)), "right") - 1
+    guesses = episode.guesses[np.clip(reached, 0, len(episode.guesses) - 1)]
+    return animation._replace(guesses=guesses, touches=tuple(waypoints[episode.notes["touches"]].tolist()))
 
 
 def adversary_paths(run: Run, starts: np.ndarray) -> list[np.ndarray]:
@@ -74,5 +87,7 @@ def bag_animation(scene: Scene, measured: np.ndarray, turn: "Turn", episode: Epi
     hand_over = turn.marks[0] - turn.origin
     frames = np.union1d(np.unique(travel // FRAME_RADIANS, return_index=True)[1], [hand_over, len(joints) - 1])
     title = _title(episode.notes["start"], episode)
-    placed = displacements(episode.fixed_offset[None], np.array(scene.fixed.centre))
-    return Animation(title, episode.outcome, joints[frames], int(frames.searchsorted(hand_over)), placed)
+    offset = episode.notes["belief"]["offset"] if "belief" in episode.notes else episode.fixed_offset
+    placed = displacements(np.array([offset]), np.array(scene.fixed.centre))
+    animation = Animation(title, episode.outcome, joints[frames], int(frames.searchsorted(hand_over)), placed)
+    return _with_guesses(animation, episode, frames.searchsorted(np.array(turn.marks) - turn.origin))

@@ -11,7 +11,7 @@ import viser
 from viser.transforms import SO3
 
 from arl_policy.viewing.animations import Animation
-from arl_policy.viewing.render_scene import NEAREST_COLOUR, RenderScene
+from arl_policy.viewing.render_scene import GUESS_COLOUR, NEAREST_COLOUR, RenderScene
 
 FRAME_SECONDS = 0.05
 
@@ -38,6 +38,7 @@ class Page:
                 f"/frame{frame}/{number}", mesh.vertices, mesh.faces, color=colour, side="double", flat_shading=True
             )
         self._closest = [server.scene.add_icosphere(f"/closest{k}", 0.006, NEAREST_COLOUR) for k in range(2)]
+        self.guesses = server.scene.add_point_cloud("/guesses", np.zeros((0, 3)), GUESS_COLOUR, point_size=0.002)
         self._lines: list[viser.LineSegmentsHandle] = []
 
         server.gui.add_text("Source", title, disabled=True, multiline=True)
@@ -46,6 +47,8 @@ class Page:
         self.playing = server.gui.add_checkbox("Play", True)
         self.caption = server.gui.add_text("Closest", "", disabled=True, multiline=True)
         server.gui.add_markdown("The adversary's path is red, the protagonist's blue, and the closest points yellow.")
+        if any(animation.guesses is not None for animation in animations):
+            server.gui.add_markdown("Violet dots show the poses of the fixed object that touch has left open.")
         self.episode.on_update(lambda _: self._choose())
         self.time.on_update(lambda event: self._draw(by_hand=event.client is not None))
         self._choose()
@@ -82,6 +85,7 @@ class Page:
                 handle.position = frame.poses[number, :, 3]
             for ball, point in zip(self._closest, frame.closest, strict=True):
                 ball.position = point
+            self.guesses.points = frame.guesses
             self.caption.value = frame.caption
 
     def serve(self) -> None:

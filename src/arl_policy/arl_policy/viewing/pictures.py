@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 from arl_common.jit import kernel
 from arl_common.process import printable
 from arl_policy.viewing.animations import Animation
-from arl_policy.viewing.render_scene import NEAREST_COLOUR, RenderScene
+from arl_policy.viewing.render_scene import GUESS_COLOUR, NEAREST_COLOUR, RenderScene
 from rade_sim.collision.kernels.kinematics import FLANGE
 
 WIDTH, HEIGHT, OVERSAMPLING = 480, 360, 2
@@ -77,6 +77,9 @@ class Camera:
             draw.line(
                 self._project(path[: max(0, index - first + 1)])[:, :2].ravel().tolist(), colour, 2 * OVERSAMPLING
             )
+        for x, y, depth in self._project(frame.guesses):
+            if 0 <= x < shape[1] and 0 <= y < shape[0] and depth < depths[int(y), int(x)]:
+                draw.circle((x, y), OVERSAMPLING / 2, GUESS_COLOUR)
         for x, y, _ in self._project(frame.closest):
             draw.circle((x, y), 2.5 * OVERSAMPLING, NEAREST_COLOUR, "black")
         font = ImageFont.load_default(12 * OVERSAMPLING)

@@ -12,11 +12,13 @@ from rade_sim.scene import shapes
 from rade_sim.scene.parts import FIXED_OBJECT, HELD_OBJECT, robot_parts, world_parts
 from rade_sim.scene.schema import Scene
 from rade_sim.scene.surfaces import triangles
+from rade_sim.task.pose_error import cloud
 
 Colour = tuple[int, int, int]
 COLOURS: dict[str, Colour] = {FIXED_OBJECT: (50, 170, 80), HELD_OBJECT: (40, 80, 200), "gripper": (60, 60, 66)}
 SILVER, ORANGE, OBSTACLE = (200, 202, 207), (255, 110, 15), (165, 145, 120)
 PROTAGONIST_COLOUR, ADVERSARY_COLOUR, NEAREST_COLOUR = (20, 150, 255), (240, 40, 40), (240, 190, 0)
+GUESS_COLOUR = (170, 70, 230)
 TUBE = 0.062  # the arm is drawn as thick as it is, not as the capsules that enclose its housings
 
 
@@ -34,6 +36,7 @@ class Frame(NamedTuple):
     poses: np.ndarray  # (9, 3, 4): the rotation and the origin of each of the kinematics' frames
     closest: np.ndarray  # (2, 3): the nearest points of the two bodies that are closest
     caption: str
+    guesses: np.ndarray  # (n, 3): dots on the poses of the fixed object that touch has left open
 
 
 def _surface(solid: shapes.Solid) -> trimesh.Trimesh:
@@ -72,4 +75,9 @@ class RenderScene:
         [clearance], [pair], [points] = self._geometry.nearest(animation.joints[index][None], animation.displacement)
         mover = "The adversary moves. " if index < animation.hand_over else ""
         caption = f"{mover}{max(0, clearance) * 1000:.1f} mm from " + " to ".join(self._geometry.pair_names(pair))
-        return Frame(self._geometry.frames(animation.joints[index][None], animation.displacement)[0], points, caption)
+        dots = np.empty((0, 3))
+        if animation.guesses is not None:
+            dots = cloud(self._geometry, animation.guesses[index])
+            caption += f". Touches so far: {sum(touch <= index for touch in animation.touches)}"
+        poses = self._geometry.frames(animation.joints[index][None], animation.displacement)[0]
+        return Frame(poses, points, caption, dots)

@@ -14,13 +14,14 @@ from scipy.spatial.transform import Rotation
 
 from arl_common.errors import InputError
 from arl_common.inputs import read_yaml, yaml_text
+from arl_policy.cli.scenes import learned
 from arl_policy.runs.folder import Run
 from arl_policy.runs.policy_file import load_actor, scene_differences
 from arl_policy.runs.settings import resolve
 from arl_policy.training.tasks import task_of
 from benchmarks.mujoco_world import MujocoWorld
 from rade_sim.collision.geometry import CLEAR, Geometry
-from rade_sim.planning.calibration import Calibration, RecordedConfigurations
+from rade_sim.planning.calibration import Calibration, RecordedConfigurations, calibrated_scene
 from rade_sim.scene.placement import moved
 from rade_sim.scene.schema import PACKAGED, Scene, load_scene
 from rade_sim.task.entanglement import free_shares
@@ -184,7 +185,7 @@ def test_calibrate_writes_the_scene_and_names_the_starts_that_it_drops(tmp_path,
 
 def test_starts_that_move_into_an_obstacle_are_dropped_with_that_reason(scene):
     offsets = np.append([0, 0, -0.16], np.zeros(9))
-    lowered, dropped = Calibration(scene, RecordedConfigurations(starts=scene.starts["train"]), "").scene(offsets)
+    lowered, dropped = calibrated_scene(scene, offsets)
     assert any("touches the obstacle" in reason for reason in dropped.values())
     assert sum(map(len, lowered.starts.values())) + len(dropped) == 108
     world = MujocoWorld(lowered, 0.01)
@@ -194,7 +195,7 @@ def test_starts_that_move_into_an_obstacle_are_dropped_with_that_reason(scene):
 @pytest.mark.parametrize("name", ["s_hook", "clip_on_rail"])
 def test_starts_taught_again_give_the_fixed_objects_pose(name):
     scene, offsets = load_scene(name), np.append(TRUE[:6], np.zeros(6))
-    taught, _ = Calibration(scene, RecordedConfigurations(starts=scene.starts["train"]), "").scene(offsets)
+    taught, _ = calibrated_scene(scene, offsets)
     np.testing.assert_allclose(
         *(Geometry(s).nearest(s.find_starts("train")).clearances for s in (scene, taught)), atol=0.0005
     )
@@ -229,8 +230,7 @@ def test_a_policy_takes_any_scene_with_its_arm_and_objects_and_says_what_differs
 
 
 def test_a_stored_policy_keeps_its_one_place_in_eval_and_as_the_init_of_a_run(arl, tmp_path, trained, scene):
-    recorded = RecordedConfigurations(starts=scene.starts["train"])
-    Calibration(scene, recorded, "").scene(np.eye(12)[0] * 0.03)[0].save(tmp_path / "moved.yaml")
+    calibrated_scene(scene, np.eye(12)[0] * 0.03)[0].save(tmp_path / "moved.yaml")
     done = arl("eval", trained, "--scene", "moved.yaml", "--json")
     assert "has moved by 30.0 mm" in done.stderr and "trained for, which is one place" in done.stderr
     assert json.loads(done.stdout)["summary"]["success"] > 0.9
@@ -275,3 +275,20 @@ def test_teach_refuses_a_start_too_near_a_limit_for_an_arm_to_be_driven_there(tm
     pose[0, 6] = limit - 0.001
     teach.main({"scene": str(path)})
     assert len(load_scene(path).starts["train"]) == 5
+
+
+def test_the_scene_that_trials_have_learned_by_touch_is_written_with_how_sure_it_is(scene, tmp_path, capsys):
+    scene.save(tmp_path / "scene.yaml")
+    given = {"source": tmp_path, "out": tmp_path / "found.yaml"}
+    (tmp_path / "trials.json").write_text(json.dumps({"format": 1, "episodes": [{"outcome": "success"}]}))
+    with pytest.raises(InputError, match="holds no attempt that went by touch"):
+        learned.main(given)
+    beliefs = [{"offset": [shift, 0, 0.01, 0, 0, 0], "spread": [0.002, 0.004, 0.001, 0, 0, 0]} for shift in (0, 0.02)]
+    episodes = [*({"belief": belief} for belief in beliefs), {"outcome": "aborted"}]
+    (tmp_path / "trials.json").write_text(json.dumps({"format": 1, "episodes": episodes}))
+    learned.main(given)
+    assert "20.0 ± 2.0, 0.0 ± 4.0, 10.0 ± 1.0 mm" in capsys.readouterr().out
+    found = load_scene(tmp_path / "found.yaml")
+    assert found.fixed.centre == pytest.approx([0.52, 0, 0.276])
+    before, after = (Geometry(own).between_objects(own.find_starts("train")).clearances for own in (scene, found))
+    assert after == pytest.approx(before, abs=2e-4)

@@ -98,19 +98,22 @@ class Geometry:
         *,
         grasps: np.ndarray = NOMINAL,
         among: np.ndarray | None = None,
+        tolerance: float = 0.0,
     ) -> SweptCheck:
         """Check the straight lines in joint space from `starts` to `ends`, against everything or the `fixed_only`.
 
         A move reported CLEAR keeps its margin all the way; one that keeps its margin plus TOUCH is always
         reported CLEAR. Its reported clearance is the least at the configurations examined, which
         include both ends. That is at most `accuracy` above the true least one.
-        If `among` is given, only the pairs with those indices are checked.
+        If `among` is given, only the pairs with those indices are checked. With a `tolerance`, a move that passes
+        up to that much within its margin may be missed; that is far quicker where two bodies slide past each other.
         """
         _check_joints(starts, ends)
         result = SweptCheck(np.empty(len(starts), np.int64), np.empty(len(starts)))
         among = self._fixed_pairs if fixed_only else among
         pairs = self._pairs if among is None else self._pairs[among]
-        check_moves(*self.model, pairs, starts, ends, displacements, grasps, margins, accuracy, *self._scratch, *result)
+        moves = (starts, ends, displacements, grasps, margins)
+        check_moves(*self.model, pairs, *moves, accuracy, tolerance, *self._scratch, *result)
         if among is not None:
             touching = result.contacts != CLEAR
             result.contacts[touching] = among[result.contacts[touching]]

@@ -18,8 +18,9 @@ from arl_common.ros.graph_node import LATCHED
 from rade_sim.collision.geometry import CLEAR, NOMINAL
 from rade_sim.scene.shapes import UNROTATED, Shape
 from rade_sim.scene.surfaces import surface_file
+from rade_sim.task.feeler import is_same_pose
 from rade_sim.task.messages import Outcome, Transitions
-from rade_sim.task.pose_error import displacements
+from rade_sim.task.pose_error import cloud, displacements
 from rade_sim.task.rules import Rules
 from rade_sim.task.state import WorldState
 
@@ -30,6 +31,7 @@ TEXT_POSITION, TEXT_HEIGHT = (0.3, 0.0, 1.2), 0.04  # metres; above the arm and 
 Colour = tuple[float, float, float]
 PATH_COLOURS: dict[int, Colour] = {PROTAGONIST: (0.4, 0.85, 1.0), ADVERSARY: (1.0, 0.2, 0.2)}
 FIXED, OBSTACLE, NEAREST, TEXT = (0.2, 0.7, 0.3), (0.55, 0.5, 0.45), (1.0, 0.9, 0.1), (1.0, 1.0, 1.0)
+GUESSES, GUESS_SIZE = (0.75, 0.4, 1.0), 0.003  # the dots of the poses that touch has left open, and their size (m)
 
 
 def _marker(name: str, kind: int, scale: Sequence[float], colour: Colour, **fields: Any) -> Marker:
@@ -80,6 +82,8 @@ class Display:
         positions = [marker.pose.position for marker in self._fixed]
         self._fixed_positions = np.array([(at.x, at.y, at.z) for at in positions])  # as the scene has them
         self._offset = np.zeros(6)  # of the fixed object, as it is believed to be
+        self._told = np.zeros(6)  # with touch, the offset about which the guesses are
+        self._guesses: Marker | None = None  # with touch
         self._displacement = NOMINAL  # at which its markers are
         node.create_subscription(Placement, "placement", self._on_placement, LATCHED)
         self._paths: dict[int, list[np.ndarray]] = {role: [] for role in PATH_COLOURS}
@@ -91,6 +95,8 @@ class Display:
 
     def note(self, request: EpisodeRequest, transitions: Transitions) -> None:
         """Remember the first world's part of a step, if it is a move of an episode."""
+        if request.reset_only and self._rules.settings.feels and len(transitions.world_states):
+            self._offset = WorldState.from_rows(transitions.world_states[:1]).believed_offset[0]
         if request.exploring or request.reset_only:
             return
         if request.role == RIVALS:
@@ -100,13 +106,28 @@ class Display:
         elif request.move == 1:
             self._paths[request.role] = self._paths[ADVERSARY][-1:]
         if transitions.worlds[0] == 0:
+            if len(transitions.touches):
+                self._note_touch(request, transitions)
             self._paths[request.role].append(transitions.joints[0])
             self._last = (request, transitions)
             self._offset = WorldState.from_rows(transitions.world_states[:1]).believed_offset[0]
             self._noted = time.monotonic()
 
+    def _note_touch(self, request: EpisodeRequest, transitions: Transitions) -> None:
+        if np.isfinite(transitions.touches[0]).all():
+            self._paths[request.role].append(transitions.touches[0])
+        self._told = WorldState.from_rows(transitions.world_states[:1]).true_offset[0]
+        dots = _points(cloud(self._rules.geometry, transitions.guesses[0].reshape(-1, 6), 50))
+        self._guesses = _marker("guesses", Marker.SPHERE_LIST, [GUESS_SIZE] * 3, GUESSES, points=dots)
+
     def _on_placement(self, message: Placement) -> None:
-        self._offset = np.array(message.offset)
+        """Follow the told pose, unless touch has learned more of the same one."""
+        offset = np.array(message.offset)
+        if self._guesses and self._guesses.action == Marker.ADD and is_same_pose(self._told, offset):
+            return
+        self._offset = offset
+        if self._guesses:
+            self._guesses = _marker("guesses", Marker.SPHERE_LIST, [GUESS_SIZE] * 3, GUESSES, action=Marker.DELETE)
 
     def _place_fixed(self) -> None:
         """Move the fixed object's markers to where it is believed to be."""
@@ -126,7 +147,7 @@ class Display:
         if self._markers.get_subscription_count():  # also before any move: the operator confirms it by the scenery
             self._place_fixed()
             episode = self._episode(*self._last) if self._last else ()
-            self._markers.publish(MarkerArray(markers=[*self._scenery, *episode]))
+            self._markers.publish(MarkerArray(markers=[*self._scenery, *episode, *filter(None, [self._guesses])]))
         if self._last and self._diagnostics.get_subscription_count():
             message = DiagnosticArray(status=[self._status(*self._last)])
             message.header.stamp = self._node.get_clock().now().to_msg()
@@ -136,10 +157,15 @@ class Display:
         text = f"episode {request.episode}, {ROLES[request.role]}, move {request.move}: {Outcome(last.outcomes[0])}"
         if last.contacts[0] != CLEAR:
             text += " ({} on {})".format(*self._rules.geometry.pair_names(last.contacts[0]))
+        elif len(last.touches) and np.isfinite(last.touches[0]).all():
+            text += " (touched, and went back)"
         return text
 
     def _status(self, request: EpisodeRequest, last: Transitions) -> DiagnosticStatus:
         values = {"clearance (m)": last.clearances[0], "distance (m)": last.distances[0]}
+        if len(last.spreads):
+            shift, turn = np.linalg.norm(last.spreads[0].reshape(2, 3), axis=1)
+            values |= {"spread of the position (m)": shift, "spread of the rotation (rad)": turn}
         return DiagnosticStatus(
             level=DiagnosticStatus.OK if last.contacts[0] == CLEAR else DiagnosticStatus.WARN,
             name="monitor",

@@ -1,5 +1,6 @@
 """Fitting the fixed object's pose and the grasp to configurations of the real arm."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +9,14 @@ from scipy.spatial.transform import Rotation
 
 from arl_common.errors import InputError
 from arl_common.inputs import Checked
+from arl_common.process import printable
 from rade_sim.collision import ik
 from rade_sim.collision.geometry import Geometry
 from rade_sim.collision.kernels.kinematics import FLANGE
 from rade_sim.scene.placement import moved
 from rade_sim.scene.schema import Configuration, Scene, check_limits
-from rade_sim.task.pose_error import displacements
+from rade_sim.scene.writing import write_new_scene
+from rade_sim.task.pose_error import bounds, displacements
 from rade_sim.task.rules import Rules
 from rade_sim.task.settings import TaskSettings
 
@@ -57,12 +60,6 @@ class Calibration:
         for name, values in recorded:
             check_limits(values, scene.robot.arm, f"{source}: {name}")
 
-    def _transforms(self, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the matrices (4, 4) by which `offsets` (12,) move the fixed object and the grasp."""
-        [fixed] = displacements(offsets[None, :6], np.array(self._scene.fixed.centre))
-        [grasp] = displacements(offsets[None, 6:], np.array(self._scene.held.centre))
-        return ik.homogeneous(fixed), ik.homogeneous(grasp)
-
     def _flanges(self, joints: np.ndarray) -> np.ndarray:
         return ik.homogeneous(self._geometry.frames(joints)[:, FLANGE])
 
@@ -71,7 +68,7 @@ class Calibration:
 
         Objects that overlap have no closest points, so they are first drawn apart in whichever way is shortest.
         """
-        fixed, grasp = self._transforms(offsets)
+        fixed, grasp = _transforms(self._scene, offsets)
         flanges = self._flanges(self._touches)
         found: list[tuple[np.ndarray, ...]] = []
         for configuration, flange in zip(self._touches, flanges, strict=True):
@@ -101,7 +98,7 @@ class Calibration:
 
     def _misses(self, offsets: np.ndarray, contacts: tuple[np.ndarray, ...]) -> tuple[np.ndarray, np.ndarray]:
         """Return each touch's gap, and each taught start's shift and rotation (n, 6) from where the scene has it."""
-        fixed, grasp = self._transforms(offsets)
+        fixed, grasp = _transforms(self._scene, offsets)
         held, other, normals = contacts
         touching = np.linalg.inv(fixed) @ self._flanges(self._touches) @ grasp
         taught = np.linalg.inv(fixed) @ self._flanges(self._taught) @ grasp
@@ -130,27 +127,59 @@ class Calibration:
         deviations = np.sqrt(np.diag(np.linalg.inv(solution.jac.T @ solution.jac)))
         return Fit(offsets, deviations, self._metres(np.zeros(12)), self._metres(offsets))
 
-    def scene(self, offsets: np.ndarray) -> tuple[Scene, dict[str, str]]:
-        """Return the scene with its objects moved, and each start moved so that they are to each other as they were.
 
-        A start at which no trial can then begin is dropped. Also return the names of those, each with its reason.
-        """
-        fixed, grasp = self._transforms(offsets)
-        old = self._scene
-        values = {"fixed": moved(old.fixed, fixed), "held": moved(old.held, grasp), "starts": {}}
-        rules = Rules(Scene.parse(dict(old) | values, old.name), TaskSettings.of_an_arm())
-        starts, dropped = {}, {}
-        for name in old.starts:
-            joints = old.find_starts(name)
-            flanges = fixed @ self._flanges(joints) @ np.linalg.inv(grasp)
-            joints, usable = ik.solve(self._geometry, flanges, joints, rules.limits - 1e-4)
-            joints = joints.round(4)
-            for k, configuration in enumerate(joints):
-                if not usable[k]:
-                    dropped[f"starts.{name}[{k}]"] = "the arm cannot reach it where the object now is"
-                elif problem := rules.start_problem(configuration[None]):
-                    dropped[f"starts.{name}[{k}]"] = problem[1]
-                    usable[k] = False
-            if usable.any():
-                starts[name] = joints[usable]
-        return rules.scene.with_starts(starts), dropped
+def _transforms(scene: Scene, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the matrices (4, 4) by which `offsets` (12,) move the fixed object and the grasp."""
+    [fixed] = displacements(offsets[None, :6], np.array(scene.fixed.centre))
+    [grasp] = displacements(offsets[None, 6:], np.array(scene.held.centre))
+    return ik.homogeneous(fixed), ik.homogeneous(grasp)
+
+
+def calibrated_scene(old: Scene, offsets: np.ndarray) -> tuple[Scene, dict[str, str]]:
+    """Return the scene with its objects moved by `offsets` (12,), and each start so that they are as they were.
+
+    A start at which no trial can then begin is dropped. Also return the names of those, each with its reason.
+    """
+    fixed, grasp = _transforms(old, offsets)
+    geometry = Geometry(old)
+    values = {"fixed": moved(old.fixed, fixed), "held": moved(old.held, grasp), "starts": {}}
+    rules = Rules(Scene.parse(dict(old) | values, old.name), TaskSettings.of_an_arm())
+    starts, dropped = {}, {}
+    for name in old.starts:
+        joints = old.find_starts(name)
+        flanges = fixed @ ik.homogeneous(geometry.frames(joints)[:, FLANGE]) @ np.linalg.inv(grasp)
+        joints, usable = ik.solve(geometry, flanges, joints, rules.limits - 1e-4)
+        joints = joints.round(4)
+        for k, configuration in enumerate(joints):
+            if not usable[k]:
+                dropped[f"starts.{name}[{k}]"] = "the arm cannot reach it where the object now is"
+            elif problem := rules.start_problem(configuration[None]):
+                dropped[f"starts.{name}[{k}]"] = problem[1]
+                usable[k] = False
+        if usable.any():
+            starts[name] = joints[usable]
+    return rules.scene.with_starts(starts), dropped
+
+
+def dropped_lines(dropped: dict[str, str]) -> list[str]:
+    """Return a sentence for each start that `calibrated_scene` has dropped."""
+    return [printable(f"Dropped {start} of the old scene: {reason}.") for start, reason in dropped.items()]
+
+
+def write_learned_scene(path: Path, scene: Scene, offset: np.ndarray, spread: np.ndarray) -> list[str]:
+    """Write a new scene with the fixed object at the `offset` (6,) that touch has found, to within `spread` (6,).
+
+    Return the lines at its head, which say how sure that is.
+    """
+    learned, dropped = calibrated_scene(scene, np.append(offset, np.zeros(6)))
+    scales = np.repeat([1000, 180 / np.pi], 3)
+    cells = [f"{value:.1f} ± {error:.1f}" for value, error in zip(offset * scales, spread * scales, strict=True)]
+    needed = np.ceil((2 * spread / bounds(1)).max())
+    lines = [
+        "Calibrated by touch. The fixed object's change, with its standard deviations:",
+        f"shift along x, y and z: {', '.join(cells[:3])} mm; turn about them: {', '.join(cells[3:])} degrees.",
+        f"Twice those deviations are within a doubt, or a pose error, of {needed:.0f} mm.",
+        *dropped_lines(dropped),
+    ]
+    write_new_scene(path, learned, *lines)
+    return lines

@@ -5,15 +5,18 @@ guesses are resampled, and then scattered by Metropolis steps that answer to all
 not collapse onto a few (resample-move with adaptive tempering). Joints are (7,), in radians.
 """
 
+import copy
 import itertools
 from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 
+from arl_common.seeding import generator
 from rade_sim.collision.contact import force_of, held_travel, unit
-from rade_sim.collision.geometry import CLEAR, Geometry
+from rade_sim.collision.geometry import CLEAR, TOUCH, Geometry
 from rade_sim.task import pose_error
-from rade_sim.task.evidence import BLOCKED_COST, ClearLine, Evidence, FeltTouch, Poses
+from rade_sim.task.evidence import ClearLine, Evidence, FeltTouch, Poses
 from rade_sim.task.messages import MoveResults
 
 GUESSES, MESH_GUESSES = 500, 200
@@ -40,9 +43,9 @@ class PoseBelief:
         told: np.ndarray,
         bounds: np.ndarray,
         grasp_bounds: np.ndarray,
-        rng: np.random.Generator,
+        rng: np.random.Generator | None = None,
     ) -> None:
-        self._geometry, self._rng = geometry, rng
+        self._geometry, self._rng = geometry, rng or generator(0, "guesses")
         self.told = told.copy()
         self._bounds = np.concatenate([bounds, grasp_bounds])
         self._told_pose = pose_error.displacements(told[None], geometry.fixed_centre)
@@ -119,10 +122,15 @@ class PoseBelief:
             touch = FeltTouch(felt, unit(force_of(geometry, felt, torques)), measured=True)
         return self._take_in([touch, *_lines(way)])
 
-    def stands_clear(self, joints: np.ndarray) -> bool:
-        """Take in that the arm rests at `joints`, and tell whether any pose within the bounds lets it."""
-        self.cleared(joints)
-        return bool(self._costs_of(_lines([joints]), self._errors).min() < BLOCKED_COST)
+    def apart_at(self, joints: np.ndarray) -> np.ndarray:
+        """Return the guesses (n, 12) with which nothing touches at `joints`: the offset, then the grasp's error."""
+        poses = self._poses(self._errors)
+        gaps = self._geometry.nearest(poses.repeated(joints), poses.placed, grasps=poses.grasps).clearances
+        return np.hstack([self._offsets(self._errors), self._errors[:, 6:]])[gaps > TOUCH]
+
+    def copy(self) -> Self:
+        """Return a belief that knows the same, and goes its own way."""
+        return copy.deepcopy(self, {id(self._geometry): self._geometry})
 
     def state(self) -> dict[str, np.ndarray]:
         """Return what has been learned, as arrays for `restore`."""
@@ -145,7 +153,7 @@ class PoseBelief:
         self._errors = np.reshape(state["errors"], (-1, 12)).copy()
         self._costs = self._costs_of(self._evidence, self._errors)
 
-    def _remembered(self, kind: type) -> list[tuple]:
+    def _remembered(self, kind: type) -> list[tuple[Any, float]]:
         return [pair for pair in zip(self._evidence, self._worth, strict=True) if isinstance(pair[0], kind)]
 
     def _offsets(self, errors: np.ndarray) -> np.ndarray:
@@ -188,8 +196,7 @@ class PoseBelief:
         worth = (each > 1).mean(1)
         if not each.any():
             return True
-        telling = [item for item, costs in zip(new, each, strict=True) if costs.any() or len(new) > 1]
-        self._temper(self._evidence, telling, each.sum(0))
+        self._temper(self._evidence, new, each.sum(0))
         if self._costs.min() > allowed:
             self._scatter_anew()
             everything = [*new, *self._evidence]
@@ -204,11 +211,11 @@ class PoseBelief:
         """Keep the latest touches, and the lines that told the most. Those come first, as they rule out the most."""
         self._evidence, self._worth = [*new, *self._evidence], [*worth, *self._worth]
         lines = sorted(self._remembered(ClearLine), key=lambda pair: -pair[1])
-        kept = self._remembered(FeltTouch)[:MOST_TOUCHES] + lines[:MOST_LINES]
-        dropped = len(kept) < len(self._evidence)
+        touches = self._remembered(FeltTouch)
+        kept = touches[:MOST_TOUCHES] + lines[:MOST_LINES]
+        dropped = [item for item, _ in touches[MOST_TOUCHES:] + lines[MOST_LINES:]]
         self._evidence, self._worth = [item for item, _ in kept], [value for _, value in kept]
-        if dropped:
-            self._costs = self._costs_of(self._evidence, self._errors)
+        self._costs = self._costs - self._costs_of(dropped, self._errors)
 
     def _temper(self, old: list[Evidence], new: list[Evidence], added: np.ndarray, effort: int = 1) -> None:
         """Bring in the `new` evidence, which adds the costs `added` (n,) to those of the `old`."""

@@ -12,6 +12,7 @@ from rade_sim.collision.geometry import CLEAR, Geometry
 
 BLOCKED_COST = 7.0  # of a guess that is in the way of a line on which nothing was felt
 UNFELT = 0.001  # metres of overlap that a line may have had, where gaps can be negative
+ROUGHLY = 0.002  # metres: the tolerance of swept checks that only weigh guesses
 TOUCH_GAPS = (-0.002, 0.0)  # metres: the gaps at which a touch is felt
 GAP_ERROR = 0.0007  # metres: the standard deviation beyond those
 FRICTION_ANGLE, ANGLE_ERROR = np.radians(20), np.radians(15)  # the same, of the force from the contact's normal
@@ -43,7 +44,9 @@ class ClearLine(NamedTuple):
         """Return the cost (n,) of each guess."""
         margin = np.array([0.0 if geometry.has_meshes else -UNFELT])
         starts, ends = poses.repeated(self.start), poses.repeated(self.end)
-        swept = geometry.swept_check(starts, ends, poses.placed, margin, fixed_only=True, grasps=poses.grasps)
+        swept = geometry.swept_check(
+            starts, ends, poses.placed, margin, fixed_only=True, grasps=poses.grasps, tolerance=ROUGHLY
+        )
         return BLOCKED_COST * (swept.contacts != CLEAR)
 
 

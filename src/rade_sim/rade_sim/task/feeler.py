@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arl_common.seeding import generator
 from rade_sim.collision.contact import held_travel, nearest_contact, point_jacobian, unit
-from rade_sim.collision.geometry import CLEAR, TOUCH, SweptCheck
+from rade_sim.collision.geometry import CLEAR, SweptCheck
 from rade_sim.collision.ik import homogeneous, least_deltas
 from rade_sim.collision.kernels.kinematics import FLANGE
 from rade_sim.task.belief import PoseBelief
 from rade_sim.task.chooser import Chooser
-from rade_sim.task.evidence import Poses
+from rade_sim.task.evidence import ROUGHLY, Poses
 from rade_sim.task.pose_error import bounds, error_between
 from rade_sim.task.rules import Rules
+from rade_sim.task.shield import at_most
 
 Ask = Callable[[np.ndarray, int], np.ndarray]  # from observations and the attempt, to a policy's deltas (n, 7)
 
@@ -26,6 +26,7 @@ SAME_POSE = bounds(1.0)  # a told pose that has changed by less is taken for the
 JUDGES, MESH_JUDGES = 64, 32  # how many guesses a move is checked against
 LENGTHS = (1.0, 0.7, 0.5, 0.25)  # of the moves in each round of candidates, as shares of what the policy asks for
 SAMPLED, FOR_GUESSES = 7, 6  # candidates in a round: drawn at the mean, and those for single guesses
+TOUCHING_GAP = 0.0015  # metres within which a guess counts as touched, as a touch places it no better
 GAIN = 0.3  # the chance of a touch that the whole of the wanted move is worth
 GOOD_ENOUGH = -0.3  # the score from which no further round is tried
 SIDESTEP = 0.01  # metres away from the fixed object, which later rounds add to some candidates
@@ -41,6 +42,11 @@ class Move(NamedTuple):
     may_touch: bool  # whether it comes within reach of any pose within the doubt
 
 
+def is_same_pose(before: np.ndarray, after: np.ndarray) -> bool:
+    """Tell whether two told offsets (6,) differ by no more than SAME_POSE."""
+    return bool((np.abs(error_between(before[None], after[None])) <= SAME_POSE).all())
+
+
 class _Judges:
     """Some guesses, and what they say of moves from `joints`."""
 
@@ -49,18 +55,24 @@ class _Judges:
         self._starts = poses.repeated(joints)
         others = self._check(joints, self._geometry.beside_objects)
         self._possible = others.contacts == CLEAR
-        self._margins = np.clip(others.clearances - TOUCH - 1e-9, 0, rules.margins.nominal)
-        self._apart = self._check(joints, self._geometry.of_objects).contacts == CLEAR
+        self._margins = at_most(rules.margins.nominal, others.clearances)
+        objects = self._check(joints, self._geometry.of_objects)
+        self._apart = objects.contacts == CLEAR
+        self._touching_gaps = at_most(TOUCHING_GAP, objects.clearances / 2)
 
-    def _check(self, target: np.ndarray, among: np.ndarray, margins: np.ndarray | None = None) -> SweptCheck:
+    def _check(
+        self, target: np.ndarray, among: np.ndarray, margins: np.ndarray | None = None, tolerance: float = 0.0
+    ) -> SweptCheck:
         placed, grasps = self._poses
         margins = np.zeros(1) if margins is None else margins
         ends = self._poses.repeated(target)
-        return self._geometry.swept_check(self._starts, ends, placed, margins, grasps=grasps, among=among)
+        return self._geometry.swept_check(
+            self._starts, ends, placed, margins, grasps=grasps, among=among, tolerance=tolerance
+        )
 
     def touch_chance(self, target: np.ndarray) -> float:
         """Return the share of the guesses for which the two objects touch on the way."""
-        touching = self._check(target, self._geometry.of_objects).contacts != CLEAR
+        touching = self._check(target, self._geometry.of_objects, self._touching_gaps, ROUGHLY).contacts != CLEAR
         return float(touching[self._apart].mean()) if self._apart.any() else 0.0
 
     def allow(self, target: np.ndarray) -> bool:
@@ -75,12 +87,12 @@ class Feeler:
     def __init__(self, rules: Rules, chooser: Chooser, told: np.ndarray) -> None:
         self._rules, self._chooser = rules, chooser
         self._geometry = rules.geometry
-        self.belief = PoseBelief(rules.geometry, told, *rules.doubt, generator(0, "guesses"))
+        self.belief = PoseBelief(rules.geometry, told, *rules.doubt)
         self._count = MESH_JUDGES if rules.geometry.has_meshes else JUDGES
 
     def is_about(self, told: np.ndarray) -> bool:
         """Tell whether the object is still told to be where it was, so that what has been learned holds."""
-        return bool((np.abs(error_between(self.belief.told[None], told[None])) <= SAME_POSE).all())
+        return is_same_pose(self.belief.told, told)
 
     def choose(self, joints: np.ndarray, ask: Ask) -> Move:
         """Choose among the moves that the policy proposes, for the guesses' mean and for single guesses.

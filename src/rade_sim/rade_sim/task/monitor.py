@@ -74,7 +74,6 @@ class Monitor:
         self._move_counts[worlds] = 0
         if rules.settings.feels:
             self._believe(worlds)
-            _, self._distances[worlds] = self._judge(worlds, states.joints, measured.contacts)
         return measured.clearances
 
     def _reset(self, worlds: np.ndarray, states: WorldState) -> MoveResults:
@@ -127,10 +126,12 @@ class Monitor:
         made = self._note(worlds, (targets - starts) / rules.max_delta, measured, refused)
         self._move_counts[worlds] += 1 + touched
         numbers = np.minimum(self._move_counts.take(worlds), rules.horizon)
-        rules.mark_timeouts(made.outcomes, numbers, near)
+        spreads = np.array([feeler.belief.spread for feeler in feelers])
+        means = WorldState.from_rows(made.world_states).believed_offset
+        in_doubt = not self._can_displace and rules.may_not_be_free(measured.joints, means, spreads)
+        rules.mark_by_touch(made.outcomes, numbers, near, in_doubt)
         gone = (before, made.distances)
         made.rewards[:] = rules.rewards(made.outcomes, numbers, targets - starts, gone, made.clearances)
-        spreads = np.array([feeler.belief.spread for feeler in feelers])
         guesses = np.array([feeler.belief.sample(GUESSES_SENT).ravel() for feeler in feelers], np.float32)
         return made._replace(touches=touches, spreads=spreads, guesses=guesses)
 
@@ -159,13 +160,9 @@ class Monitor:
     def _believe(self, worlds: np.ndarray) -> None:
         """Take the fixed object to be at the mean of the guesses."""
         rules = self.rules
-        beliefs = [self.feelers[world].belief for world in worlds]
-        means = np.array([belief.mean for belief in beliefs])
+        means = np.array([self.feelers[world].belief.mean for world in worlds])
         self.states[worlds] = WorldState.from_rows(self.states[worlds])._replace(believed_offset=means).rows()
         self._believed[worlds] = displacements(means, rules.geometry.fixed_centre)
-        if not self._can_displace:
-            spreads = np.array([belief.spread for belief in beliefs])
-            self._fixed_centres[worlds] = rules.nearest_centres(self.joints[worlds], means, spreads)
 
     def step_adversary(self, worlds: np.ndarray, propose: Propose) -> Transitions:
         """Make one move in each of `worlds`, unless it would collide, leave the workspace or finish the task."""

@@ -5,7 +5,9 @@ An error is an offset from the believed pose, along the axes of the base frame.
 
 import numpy as np
 
+from arl_common.seeding import generator
 from rade_sim.collision.geometry import NOMINAL, TOUCH, Geometry
+from rade_sim.scene.surfaces import points_on
 from rade_sim.task.entanglement import stay_entangled
 from rade_sim.task.settings import USUAL_ROTATION
 
@@ -126,3 +128,11 @@ def draw_errors(
         if not len(waiting):
             break
     return errors, grasp_errors
+
+
+def cloud(geometry: Geometry, offsets: np.ndarray, count: int = 100) -> np.ndarray:
+    """Return `count` points on the fixed object at each of the `offsets` (n, 6), as (n * count, 3), for drawing."""
+    solids = [shape.solid for shape in geometry.scene.fixed.shapes]
+    points = points_on(solids, len(offsets) * count, generator(0, "cloud")).reshape(len(offsets), count, 3)
+    placed = displacements(offsets.astype(float), geometry.fixed_centre)
+    return (points @ placed[:, :, :3].transpose(0, 2, 1) + placed[:, None, :, 3]).reshape(-1, 3)

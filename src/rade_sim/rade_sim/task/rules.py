@@ -78,24 +78,24 @@ class Rules:
         self.fixed_centre = np.array([scene.fixed.centre])  # (1, 3), where the scene has it
 
     @property
+    def grasp_doubt(self) -> float:
+        """The grasp error (mm) that touch allows for. An arm's is never none, whatever the policy was trained for."""
+        least = 0.0 if self.settings.capabilities.can_displace else USUAL_GRASP_ERROR
+        return max(self.settings.grasp_error, least)
+
+    @property
     def doubt(self) -> tuple[np.ndarray, np.ndarray]:
-        """The largest errors (6,) of the fixed object's pose and of the grasp among which touch looks.
+        """The largest errors (6,) of the fixed object's pose and of the grasp among which touch looks."""
+        return bounds(self.settings.doubt_mm, self.settings.pose_error_turn), bounds(self.grasp_doubt, GRASP_ROTATION)
 
-        An arm's grasp is never exact, whatever the policy was trained for.
+    def may_not_be_free(self, joints: np.ndarray, means: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+        """Tell at which `joints` (n, 7) the guesses, by their mean and spread (n, 6), leave success in doubt.
+
+        Where nothing knows the true pose, an attempt by touch goes on until they do not.
         """
-        settings = self.settings
-        grasp = (
-            settings.grasp_error if settings.capabilities.can_displace else max(settings.grasp_error, USUAL_GRASP_ERROR)
-        )
-        return bounds(settings.doubt_mm, settings.pose_error_turn), bounds(grasp, GRASP_ROTATION)
-
-    def nearest_centres(self, joints: np.ndarray, believed: np.ndarray, spreads: np.ndarray) -> np.ndarray:
-        """Return how near the fixed centre (n, 3) may be to the held one, given the guesses' mean and spread (n, 6).
-
-        Where nothing knows the true pose, success with touch is judged by this.
-        """
-        centres, reach = self.fixed_centre + believed[:, :3], 2 * spreads[:, :3] + self.doubt[1][:3]
-        return np.clip(self.geometry.held_centres(joints), centres - reach, centres + reach)
+        centres, reach = self.fixed_centre + means[:, :3], 2 * spreads[:, :3] + self.doubt[1][:3]
+        beyond = np.maximum(np.abs(self.geometry.held_centres(joints) - centres) - reach, 0)
+        return np.linalg.norm(beyond, axis=1) < self.scene.task.success_distance
 
     def fixed_centres(self, states: WorldState) -> np.ndarray:
         """Return where the fixed object's centre (n, 3) truly is, in the base frame."""
@@ -115,12 +115,19 @@ class Rules:
         _judge(centres, fixed_centres, contacts, self.geometry.workspace, goal, outcomes, distances)
         return outcomes, distances
 
-    def mark_timeouts(self, outcomes: np.ndarray, numbers: np.ndarray, near: np.ndarray | bool = False) -> None:
-        """Change the `outcomes` of moves that were the last allowed. Their `numbers` count from 1.
+    def mark_timeouts(self, outcomes: np.ndarray, numbers: np.ndarray) -> None:
+        """Change the `outcomes` of moves that were the last allowed. Their `numbers` count from 1."""
+        outcomes[(numbers >= self.horizon) & (outcomes == RUNNING)] = TIMEOUT
 
-        With touch, an arm that is still `near` the fixed object keeps one move in hand for a retreat.
+    def mark_by_touch(
+        self, outcomes: np.ndarray, numbers: np.ndarray, near: np.ndarray | bool, in_doubt: np.ndarray | bool
+    ) -> None:
+        """Take back the successes that are `in_doubt`, and mark the time-outs.
+
+        An arm that is still `near` the fixed object keeps one move in hand for a retreat.
         """
-        outcomes[(numbers >= self.horizon - np.asarray(near, int)) & (outcomes == RUNNING)] = TIMEOUT
+        outcomes[(outcomes == SUCCESS) & in_doubt] = RUNNING
+        self.mark_timeouts(outcomes, numbers + near)
 
     def score_path(
         self,
@@ -133,22 +140,26 @@ class Rules:
         refused: np.ndarray | None = None,
         limited: bool = True,
         grasps: np.ndarray = NOMINAL,
+        numbers: np.ndarray | None = None,
+        near: np.ndarray | bool = False,
+        in_doubt: np.ndarray | bool = False,
     ) -> PathScore:
         """Judge and reward the n moves of `path` (n + 1, 7) as the monitor would have, given their swept checks.
 
         `fixed_centre` (1, 3) and `grasps` (1, 3, 4) are the true ones. `deltas` are what the policy asked for, and
         `refused` marks the moves that were not made. Unless `limited`, the horizon does not end the episode, and each
-        move counts as a first.
+        move counts as a first. `numbers`, `near` and `in_doubt` are as for `mark_by_touch`.
         """
         centre = self.fixed_centre if fixed_centre is None else fixed_centre
         outcomes, distances = self.judge(path, np.append(CLEAR, contacts).astype(np.int64), centre, grasps)
         outcomes = outcomes[1:]
         if refused is not None:
             outcomes[refused] = BLOCKED
-        numbers = np.ones(len(outcomes), np.int64)
         if limited:
-            numbers = np.minimum(numbers.cumsum(), self.horizon)
-            self.mark_timeouts(outcomes, numbers)
+            numbers = np.minimum(np.arange(len(outcomes)) + 1 if numbers is None else numbers, self.horizon)
+            self.mark_by_touch(outcomes, numbers, near, in_doubt)
+        else:
+            numbers = np.ones(len(outcomes), np.int64)
         deltas = np.diff(path, axis=0) if deltas is None else deltas
         rewards = self.rewards(outcomes, numbers, deltas, (distances[:-1], distances[1:]), clearances)
         ends = np.flatnonzero(outcomes != RUNNING)

@@ -14,7 +14,7 @@ _RELEVANT = 0.003  # metres beyond that, within which a gap is a constraint
 _DIFFERENCE = 1e-5  # radians, of the finite differences
 
 
-def _at_most(margin: float, present: np.ndarray) -> np.ndarray:
+def at_most(margin: float, present: np.ndarray) -> np.ndarray:
     """Return margins (m) that a move can keep if it sets out with the `present` gaps."""
     return np.clip(present - TOUCH - 1e-9, 0.0, margin)
 
@@ -39,7 +39,7 @@ class Shield:
         self._geometry, self._joints = geometry, joints
         self._error = margins.pose_error
         self._believed = _for_each(pose_error.displacements(believed, geometry.fixed_centre), len(joints))
-        self._nominal_margins = _at_most(margins.nominal, geometry.nearest(joints, self._believed).clearances)
+        self._nominal_margins = at_most(margins.nominal, geometry.nearest(joints, self._believed).clearances)
         if not margins.pose_error:
             return
         self._reach = margins.error_reach(geometry)
@@ -53,7 +53,7 @@ class Shield:
         errors[near] *= shares[:, None]
         placed = _for_each(pose_error.in_error(geometry, believed, errors), len(errors))
         kept = np.full(len(errors), DISPLACED_MARGIN)
-        kept[near] = _at_most(DISPLACED_MARGIN, geometry.fixed_gaps(standing[near], placed[near]))
+        kept[near] = at_most(DISPLACED_MARGIN, geometry.fixed_gaps(standing[near], placed[near]))
         self._placed = placed.reshape(-1, count, 3, 4)  # the extreme poses that remain possible
         self._displaced_margins = kept.reshape(-1, count)  # the margin (m) to keep from each
 

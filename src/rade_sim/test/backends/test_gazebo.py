@@ -121,3 +121,15 @@ def test_a_ring_made_of_triangles_is_clear_on_its_peg_and_collides_when_pulled_a
             assert reset(simulator, start).contacts[0] == CLEAR
             contact = move(simulator, start + np.array([0, -0.3, 0, 0, 0, 0, 0])).contacts[0]
         assert Geometry(scene).contact_names(contact) == ("held object", "fixed object")
+
+
+def test_a_probe_ends_at_gazebo_s_own_contact_and_the_retreat_leaves_it(scene, gazebo):
+    geometry, start, world = Geometry(scene), scene.find_starts("train")[0], np.arange(1)
+    reset(gazebo, start)
+    result = gazebo.probe(world, start[None] + [0, -0.3, 0, 0, 0, 0, 0], np.zeros(1, bool))
+    assert geometry.contact_names(result.contacts[0]) == ("held object", "fixed object")
+    assert abs(geometry.between_objects(result.felt).clearances[0]) < 0.001
+    assert geometry.between_objects(result.joints).clearances[0] > -0.002
+    back = gazebo.retreat(world, start[None])
+    assert back.contacts[0] == CLEAR
+    np.testing.assert_allclose(back.joints[0], start, atol=1e-3)

@@ -4,15 +4,16 @@ import contextlib
 
 import numpy as np
 import pytest
+from arl_interfaces.msg import Placement
 from visualization_msgs.msg import Marker, MarkerArray
 
 from arl_common.protocol import PROTAGONIST, EpisodeRequest
-from arl_common.ros.graph_node import GraphNode
+from arl_common.ros.graph_node import LATCHED, GraphNode
 from rade_sim.backends.kinematic import KinematicSimulator
 from rade_sim.nodes import display
 from rade_sim.task.monitor import Monitor
 from rade_sim.task.rules import Rules
-from rade_sim.task.settings import TaskSettings
+from rade_sim.task.settings import AttemptSettings, TaskSettings
 from rade_sim.task.state import WorldState
 
 
@@ -31,6 +32,19 @@ class Viewer:
         monitor.begin(world, WorldState.at(start))
         transitions = monitor.step_protagonist(world, lambda worlds, attempt: np.full((1, 7), 0.001))
         self._display.note(EpisodeRequest(0, PROTAGONIST, 1, True, start), transitions)
+
+    def feel(self):
+        world, start = np.array([0]), self._scene.find_starts("train")[:1]
+        monitor = Monitor(
+            Rules(self._scene, AttemptSettings(touch=True, doubt=25)), KinematicSimulator(self._scene, 1), 1
+        )
+        monitor.begin(world, WorldState.at(start))
+        transitions = monitor.step_by_touch(world, lambda seen, attempt: np.full((len(seen), 7), 0.001))
+        self._display.note(EpisodeRequest(0, PROTAGONIST, 1, True, start), transitions)
+
+    def place(self, offset):
+        self._placements = self._graph_node.node.create_publisher(Placement, "placement", LATCHED)
+        self._placements.publish(Placement(offset=offset))
 
     def wait(self, condition):
         self._graph_node.wait(lambda: condition(self._heard), 120, "the markers have not been as awaited")
@@ -63,3 +77,11 @@ def test_the_closest_points_are_taken_away_when_no_move_follows(viewer, monkeypa
     assert viewer.markers("status")["closest points"].action == Marker.ADD
     monkeypatch.setattr(display, "FRESH_SECONDS", 0)
     viewer.wait(lambda heard: heard["closest points"].action == Marker.DELETE)
+
+
+def test_the_guesses_show_about_the_ring_until_it_is_told_to_be_elsewhere(viewer):
+    viewer.feel()
+    across = np.array([point.x for point in viewer.markers("guesses")["guesses"].points]) - 0.5
+    assert 0.01 < across.std() < 0.03
+    viewer.place([0.05, 0.0, 0.0, 0.0, 0.0, 0.0])
+    viewer.wait(lambda heard: heard["guesses"].action == Marker.DELETE)

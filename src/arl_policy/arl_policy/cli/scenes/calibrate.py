@@ -9,9 +9,9 @@ from arl_common.errors import InputError
 from arl_common.inputs import read_yaml, user_path
 from arl_common.process import printable
 from arl_common.tables import Table
-from arl_policy.cli.scenes.editing import write_new_scene
-from rade_sim.planning.calibration import PRIOR, Calibration, RecordedConfigurations
+from rade_sim.planning.calibration import PRIOR, Calibration, RecordedConfigurations, calibrated_scene, dropped_lines
 from rade_sim.scene.schema import load_scene
+from rade_sim.scene.writing import write_new_scene
 
 WORST = {"touches": 0.0015, "starts": 0.008}  # metres by which a taught configuration may miss after the fit
 
@@ -40,8 +40,8 @@ def main(given: dict[str, Any]) -> None:
     if abs(fit.after[worst]) > WORST[name]:
         raise InputError(f"{source}: {name}[{k}] misses by {abs(fit.after[worst]) * 1000:.1f} mm; no scene was written")
     out = user_path(given.get("out") or f"{user_path(given['scene']).stem}-calibrated.yaml")
-    calibrated, dropped = calibration.scene(fit.offsets)
-    notes = [printable(f"Dropped {start} of the old scene: {reason}.") for start, reason in dropped.items()]
+    calibrated, dropped = calibrated_scene(scene, fit.offsets)
+    notes = dropped_lines(dropped)
     write_new_scene(out, calibrated, f"Calibrated, with a residual of {after:.2f} mm RMS.", *notes)
     print(printable(f"Wrote {out}, with the starts moved along. The obstacles are where they were."))
     if notes:

@@ -7,10 +7,10 @@ import numpy as np
 
 from arl_common.inputs import user_path
 from arl_common.process import printable
-from arl_policy.cli.scenes.editing import write_new_scene
 from rade_sim.scene.schema import Scene, load_scene
 from rade_sim.scene.shapes import Mesh
 from rade_sim.scene.surfaces import corners
+from rade_sim.scene.writing import write_new_scene
 
 IN_THE_FINGERS = (0.0, 0.0, 0.17)
 TABLE_TOP, TABLE_MARGIN = (0.55, 0.0, 0.15), 0.1

@@ -62,13 +62,15 @@ def _check_move(
     grasp: np.ndarray,
     margin: float,
     accuracy: float,
+    tolerance: float,
     frames: np.ndarray,
     due: np.ndarray,
     motion: np.ndarray,
 ) -> tuple[int, float]:
     """Return a pair that comes within `margin` on one move (or CLEAR), and the least gap seen, in metres.
 
-    Time runs from 0 at `start` to 1 at `end`. `due` holds for each pair the time until which it cannot touch.
+    Time runs from 0 at `start` to 1 at `end`. `due` holds for each pair the time until which it cannot touch, or
+    not by more than `tolerance`.
     """
     moving = False
     for joint in range(7):
@@ -111,7 +113,7 @@ def _check_move(
                 least = min(least, distance)
                 if distance < margin + TOUCH:
                     return pair, least
-                room = distance - max(margin, least - accuracy)
+                room = distance - max(margin - tolerance, least - accuracy)
                 due[pair] = t + 2 * room / (speed + math.sqrt(speed * speed + 2 * acceleration * room))
                 if distance - remaining_travel < margin + TOUCH:  # a clear move never ends in contact
                     due[pair] = min(due[pair], 1.0)
@@ -147,6 +149,7 @@ def check_moves(
     grasps: np.ndarray,
     margins: np.ndarray,
     accuracy: float,
+    tolerance: float,
     frames: np.ndarray,
     due: np.ndarray,
     motion: np.ndarray,
@@ -159,5 +162,5 @@ def check_moves(
         start, end, grasp = starts[move], ends[move], grasps[move % len(grasps)]
         margin = margins[move % len(margins)]
         contacts[move], clearances[move] = _check_move(
-            offsets, bodies, points, bvh, pairs, start, end, grasp, margin, accuracy, frames, due, motion
+            offsets, bodies, points, bvh, pairs, start, end, grasp, margin, accuracy, tolerance, frames, due, motion
         )
