@@ -97,7 +97,7 @@ class PoseBelief:
 
         If every guess was in the way, the object has been moved, and all that was known before is dropped.
         """
-        lines = _lines(waypoints)
+        lines: list[Evidence] = [line for line in _lines(waypoints) if self.may_touch(*line)]
         if not self._take_in(lines):
             self._evidence, self._worth = [], []
             self._scatter_anew()
@@ -189,10 +189,12 @@ class PoseBelief:
 
     def _take_in(self, new: list[Evidence]) -> bool:
         """Update the guesses. If none fits, look among all poses again; if none fits then, change nothing."""
+        if not new:
+            return True
         before = (self._errors, self._costs)
         allowed = np.median(self._costs) + UNEXPLAINED_COST
         poses = self._poses(self._errors)
-        each = np.array([item.costs(self._geometry, poses) for item in new]).reshape(len(new), len(self._errors))
+        each = np.array([item.costs(self._geometry, poses) for item in new])
         worth = (each > 1).mean(1)
         if not each.any():
             return True
@@ -261,7 +263,7 @@ class PoseBelief:
         errors[taken], self._costs[taken], added[taken] = tried[taken], old_costs[taken], new_costs[taken]
 
 
-def _lines(waypoints: Sequence[np.ndarray] | np.ndarray) -> list[Evidence]:
+def _lines(waypoints: Sequence[np.ndarray] | np.ndarray) -> list[ClearLine]:
     """Return the lines between `waypoints`. A single one is a line that goes nowhere."""
     ends = [waypoints[0]] * 2 if len(waypoints) == 1 else waypoints
     return [ClearLine(np.array(start), np.array(end)) for start, end in itertools.pairwise(ends)]

@@ -22,7 +22,7 @@ from rade_sim.task.shield import at_most
 Ask = Callable[[np.ndarray, int], np.ndarray]  # from observations and the attempt, to a policy's deltas (n, 7)
 
 UNEXPLAINED = "a touch was felt that no pose of the fixed object within the doubt explains"
-SAME_POSE = bounds(1.0)  # a told pose that has changed by less is taken for the same
+SAME_POSE = bounds(2.0, 0.5)  # a told pose that has changed by less is the same, but for a tracker's noise
 JUDGES, MESH_JUDGES = 64, 32  # how many guesses a move is checked against
 LENGTHS = (1.0, 0.7, 0.5, 0.25)  # of the moves in each round of candidates, as shares of what the policy asks for
 SAMPLED, FOR_GUESSES = 7, 6  # candidates in a round: drawn at the mean, and those for single guesses
