@@ -42,7 +42,8 @@ def pose_message(scene: Scene, offset: Sequence[float] | np.ndarray, frame: str 
 class Caller:
     """A server's client, its tracker on the topic `pose`, and another program that drives its arm."""
 
-    def __init__(self, namespace: str, scene: Scene) -> None:
+    def __init__(self, namespace: str, scene: Scene, served: bool = True) -> None:
+        """Wait for the arm, and for the actions if they are `served`."""
         self._graph_node, self._scene = GraphNode(f"caller_{secrets.token_hex(4)}"), scene
         node = self.node = self._graph_node.node
         self.state = ""  # the arm's
@@ -60,7 +61,9 @@ class Caller:
         )
         self._freeing = ActionClient(node, Disentangle, f"{namespace}/disentangle")
         self._threading = ActionClient(node, Entangle, f"{namespace}/entangle")
-        self.wait(lambda: self._freeing.server_is_ready() and self._threading.server_is_ready() and self.path)
+        self.wait(lambda: self.path)
+        if served:
+            self.wait(lambda: self._freeing.server_is_ready() and self._threading.server_is_ready())
 
     def _on_joints(self, state: JointState) -> None:
         self.path.append(np.array([state.position[state.name.index(name)] for name in JOINT_NAMES]))
@@ -136,7 +139,7 @@ def main() -> None:
     rows: list[list[object]] = []
     for backend in ("kinematic", "gazebo"):
         namespace = f"/benchmark_{secrets.token_hex(4)}"
-        given = {"policy": POLICY, "backend": backend, "namespace": namespace, "out": scratch(), "speed": 0.5}
+        given = {"policy": POLICY, "backend": backend, "namespace": namespace, "out": scratch(), "speed": 1}
         given |= {"serve": True, "attended": False, "real_time": True, "pose_topic": "pose"}
         command = [RUN, "deploy", *(f"{name}:={value}" for name, value in given.items())]
         offsets = np.random.default_rng(0).uniform(-1, 1, (GOALS, 6)) * [0.06, 0.06, 0, 0, 0, 0.3]

@@ -11,11 +11,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ament_index_python import get_package_prefix
+from scipy.spatial.transform import Rotation
+from visualization_msgs.msg import MarkerArray
 
 from arl_common.optional import lacks
 from benchmarks.goals import Caller, pose_message
 from benchmarks.mujoco_world import MujocoWorld
+from iiwa_bringup.arm.guards import INTERRUPTED
 from rade_sim.backends.registry import BACKENDS
+from rade_sim.collision.geometry import Geometry
 
 PROGRAMS = Path(get_package_prefix("iiwa_bringup"), "lib/iiwa_bringup")
 MANUAL = Path(__file__).parents[3] / "docs" / "calling.md"
@@ -34,18 +38,21 @@ def serve(started, default_run, tmp_path):
             pytest.skip(line)
         namespace = f"/test_{secrets.token_hex(4)}"
         usual = {"serve": "true", "attended": "false", "record": "true", "planner": "ompl", "speed": 0.5}
-        if "pose_frame" not in given:
-            usual["pose_topic"] = "pose"
+        usual["pose_topic"] = "pose"
         usual |= {"policy": default_run, "backend": backend, "namespace": namespace, "out": tmp_path / "out"}
-        return started(command, **usual | given), namespace
+        return started(command, **{name: value for name, value in (usual | given).items() if value}), namespace
 
     return start
 
 
 def end_and_score(graph, arl, folder):
-    """Return the bag's episodes, which must be those that the server has stored."""
     graph.find_nodes()
     graph.process.send_signal(signal.SIGINT)
+    return score(graph, arl, folder)
+
+
+def score(graph, arl, folder):
+    """Return the bag's episodes, which must be those that the graph has stored."""
     graph.finish()
     assert "Traceback" not in graph.text()
     live = json.loads((folder / "trials.json").read_text())["episodes"]
@@ -138,8 +145,16 @@ def test_goals_are_confirmed_refused_canceled_and_shared_with_another_program(
         say("stop")
         caller.wait(lambda: caller.state == "waiting")
         assert caller.entangle().outcome == "refused"
-    episodes = end_and_score(graph, arl, tmp_path / "out")
-    assert [episode["outcome"] for episode in episodes] == ["aborted", "aborted", "success"]
+        say("confirm")
+        caller.wait(lambda: caller.state == "ready")
+        caller.drive(threaded)
+        ended = caller.send().get_result_async()
+        caller.wait(lambda: np.abs(caller.path[-1] - threaded).max() > 0.005)
+        graph.process.send_signal(signal.SIGINT)
+        caller.wait(ended.done)
+        assert (ended.result().result.outcome, ended.result().result.cause) == ("aborted", INTERRUPTED)
+    episodes = score(graph, arl, tmp_path / "out")
+    assert [episode["outcome"] for episode in episodes] == ["aborted", "aborted", "success", "aborted"]
 
 
 def test_a_frame_and_a_cameras_pose_come_through_tf(serve, scene):
@@ -158,7 +173,7 @@ def test_a_frame_and_a_cameras_pose_come_through_tf(serve, scene):
         rotation.z, rotation.w = np.sin(turn / 2), np.cos(turn / 2)
         return message
 
-    _, namespace = serve(pose_frame=ring, base_frame=base, record="false")
+    _, namespace = serve(pose_topic=None, pose_frame=ring, base_frame=base, record="false")
     with contextlib.closing(Caller(namespace, scene)) as caller:
         assert f"unknown frame '{ring}'" in caller.entangle().cause
         # The camera looks back at the base, and sees the ring at (0.47, 0.05, 0.266), turned by 0.25 rad.
@@ -190,3 +205,41 @@ def test_a_frame_and_a_cameras_pose_come_through_tf(serve, scene):
         assert caller.entangle(pose).outcome == "success"
         position = caller.disentangle(pose).pose.pose.position
         assert [position.x, position.y, position.z] == pytest.approx([0.45, 0.1, 0.266])
+
+
+def test_gazebo_frees_a_hook_that_rests_on_the_ring(serve, arl, tmp_path, scene):
+    graph, namespace = serve("gazebo", pose_topic=None)
+    with contextlib.closing(Caller(namespace, scene)) as caller:
+        for start, depth in (("train 0", 0.0), ("train 1", 0.0015), ("train 2", 0.005)):
+            assert caller.entangle(start=start).outcome == "success"
+            joints = scene.find_starts("train")[int(start[-1])]
+            [gap], _, [(on_hook, on_ring)] = Geometry(scene).between_objects(joints[None])
+            result = caller.disentangle(pose_message(scene, np.pad((on_hook - on_ring) * (1 + depth / gap), (0, 3))))
+            assert result.outcome == ("success" if depth < 0.002 else "refused"), result.cause
+        assert "overlaps the fixed object by more than the 2 mm" in result.cause
+    assert [episode["outcome"] for episode in end_and_score(graph, arl, tmp_path / "out")] == ["success"] * 2
+
+
+def test_trials_wait_for_the_pose_and_follow_the_ring_as_rviz_does(serve, arl, tmp_path, scene):
+    graph, namespace = serve(serve=None, starts="train", trials=1, interval=2)
+    with contextlib.closing(Caller(namespace, scene, served=False)) as caller:
+        shown = []
+        caller.node.create_subscription(
+            MarkerArray, f"{namespace}/markers", lambda array: shown.append(array.markers[0]), 1
+        )
+        caller.wait(lambda: graph.says(f"Waiting for the fixed object's pose; the topic {namespace}/pose: no pose has"))
+        assert np.ptp(caller.path, axis=0).max() == 0
+        caller.track(np.zeros(6))
+        caller.wait(lambda: "Trial 2 of 4" in graph.text())
+        caller.track(SHIFTED)
+        caller.wait(lambda: graph.process.poll() is not None)
+    episodes = score(graph, arl, tmp_path / "out")
+    assert [(episode["start"], episode["outcome"]) for episode in episodes] == [
+        (f"train {k}", "success") for k in range(4)
+    ]
+    assert "fixed_offset" not in episodes[1]
+    assert episodes[3]["fixed_offset"] == pytest.approx(SHIFTED)
+    pose = shown[-1].pose
+    turn = Rotation.from_quat([getattr(pose.orientation, axis) for axis in "xyzw"])
+    centre = turn.apply(scene.fixed.centre) + [getattr(pose.position, axis) for axis in "xyz"]
+    assert [*(centre - scene.fixed.centre), *turn.as_rotvec()] == pytest.approx(SHIFTED)

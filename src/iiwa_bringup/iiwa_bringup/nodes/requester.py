@@ -96,7 +96,7 @@ class Requester:
             raise KeyboardInterrupt
         if request.move == 1:
             self._stops = self._graph_node.arm.stops
-        if cause := self._reason():
+        if cause := self.reason():
             self.interrupt(cause)  # so that the bag shows why no move follows
             raise Aborted(cause)
         self._asking = True
@@ -120,7 +120,7 @@ class Requester:
             return "the arm node has died"
         return str(error) or INTERRUPTED
 
-    def _reason(self) -> str | None:
+    def reason(self) -> str | None:
         """Return why the arm is not to go on, if it is not."""
         tracker = self.source.tracker
         if tracker and self._watched is not None:
@@ -135,7 +135,7 @@ class Requester:
         return None
 
     def _supervise(self) -> None:
-        if self._asking and (cause := self._reason()):
+        if self._asking and (cause := self.reason()):
             self.interrupt(cause)
 
     def _show_tracked(self) -> None:

@@ -23,10 +23,12 @@ from iiwa_bringup.nodes.pose_source import is_given
 from iiwa_bringup.nodes.requester import TICK_SECONDS, Requester
 from iiwa_bringup.trials.goals import Goals, Status
 from iiwa_bringup.trials.placing import REFUSED, RefusedError
+from rade_sim.task.state import WorldState
 
 SUCCESS, CANCELED = "success", "canceled"
 POSE_SECONDS = 2.0  # that a goal waits for the live pose to be steady
 REPLY_SECONDS = 0.3  # for a last result to leave, when the node ends
+QUEUED_EVENTS = 50  # the most that are handled at once, after the node has been busy
 IN_CONTROL = (IDLE, MOVING, PAUSED)  # the arm's states during a goal
 CAUSES = {
     "blocked": "the shield found no move that keeps its margins",
@@ -51,7 +53,7 @@ class Server:
         self._graph_node = graph_node
         requester = self._requester = Requester(graph_node, for_goals=True)
         rules, sets = requester.rules, requester.settings.starts
-        self._goals = Goals(graph_node.run, rules, requester.ask, requester.actor, sets, requester.announce)
+        self._goals = Goals(graph_node.run, rules, requester.ask, requester.actor, sets, self._announce)
         self._goal: _Goal | None = None
         self._busy = False  # from a goal's acceptance to its result
         self._count = 0
@@ -145,8 +147,10 @@ class Server:
 
     def _release_arm(self) -> None:
         """Tell an arm that is in control that no goal needs it, until it says that it is not."""
-        told_at = -math.inf
+        told_at, deadline = -math.inf, time.monotonic() + self._graph_node.deadline
         while self._graph_node.arm.state in IN_CONTROL and not self._requester.stop():
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"the arm node has been silent for {self._graph_node.deadline:g} s")
             if time.monotonic() > told_at + TICK_SECONDS:
                 told_at = time.monotonic()
                 self._requester.interrupt("the goal is over")
@@ -170,6 +174,14 @@ class Server:
                 if time.monotonic() > deadline or handle.is_cancel_requested:
                     raise RefusedError(str(problem)) from None
             self._graph_node.spin(TICK_SECONDS)
+
+    def _announce(self, label: str, state: WorldState) -> None:
+        """Announce a start, unless the goal was canceled or the object moved while the policy was being simulated."""
+        for _ in range(QUEUED_EVENTS):
+            self._graph_node.spin(0)
+        if cause := self._requester.reason():
+            raise RefusedError(cause)
+        self._requester.announce(label, state)
 
     def _disentangle(self, handle: Any, result: Any) -> None:
         offset = self._latch(handle)

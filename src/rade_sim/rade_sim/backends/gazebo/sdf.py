@@ -19,6 +19,7 @@ from rade_sim.scene.shapes import Box, Solid, Wire
 from rade_sim.scene.surfaces import surface_file
 
 STEP_SECONDS = 0.004
+SPEED_HEADROOM = 1.1  # times its limit: a joint that reaches its speed limit in Gazebo no longer brakes when told to
 ROBOT, FIXED_MODEL = "iiwa", "fixed"
 _COLOURS = {FIXED_OBJECT: "0.2 0.7 0.3 1", "floor": "0.8 0.8 0.8 1"}
 _HIDDEN = """<gz-gui><property key="state" type="string">floating</property>
@@ -72,6 +73,8 @@ def robot_sdf(scene: Scene, urdf: str, contacts_topic: str) -> Element:
     [model] = root.findall("model")
     for uri in model.iter("uri"):  # rviz needs a path's spaces and the like encoded, and Gazebo needs them plain
         uri.text = unquote(uri.text or "")
+    for limit in model.iterfind("joint/axis/limit/velocity"):
+        limit.text = f"{float(limit.text or 0) * SPEED_HEADROOM:.12g}"
     SubElement(model, "self_collide").text = "true"
     for link in model.findall("link"):
         # The conversion renames shapes, and a sensor with a stale name is silent. So the names here are our own.
