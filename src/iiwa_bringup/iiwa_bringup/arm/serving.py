@@ -161,6 +161,7 @@ class ServingArm(Arm):
             raise Interrupted("the operator has paused the arm")
         if guards.profile.gripper and guards.gripper != HOLDING:
             raise Interrupted(f"the gripper's state is {guards.gripper}, not {HOLDING}")
+        assert self._bias is not None  # the preflight has measured it
         may_touch = self._may_touch()
         load = np.abs(guards.torques - self._bias).max()
         allowed = guards.profile.limits.torque * (LIGHT_TORQUE if may_touch else 1)

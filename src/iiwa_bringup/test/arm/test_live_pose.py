@@ -6,17 +6,21 @@ import numpy as np
 import pytest
 
 from arl_common.errors import Aborted, InputError
+from arl_policy.runs.folder import Run
 from arl_policy.runs.policy_file import load_actor
+from arl_policy.training.trainer import Trainer
 from benchmarks.mujoco_world import MujocoWorld
 from iiwa_bringup.arm.backend import Arm
 from iiwa_bringup.arm.motion import Interrupted
 from iiwa_bringup.arm.policy_planner import PolicyPlanner
 from iiwa_bringup.arm.serving import ServingArm
+from iiwa_bringup.graph import training_graph
 from iiwa_bringup.trials.goals import Goals
 from iiwa_bringup.trials.placing import Placing, RefusedError
 from iiwa_bringup.trials.plan import plan_trials
 from iiwa_bringup.trials.runner import Trials
 from rade_sim.collision.geometry import Geometry
+from rade_sim.scene.schema import Scene
 from rade_sim.task.monitor import Monitor
 from rade_sim.task.rules import Rules
 from rade_sim.task.turns import Turns
@@ -222,3 +226,22 @@ def test_the_guards_stop_a_goal_and_the_next_waits_for_the_operator(cell, scene)
 def test_arguments_that_cannot_be_meant_are_refused(default_run, given, words):
     with pytest.raises(InputError, match=words):
         plan_trials({"policy": str(default_run)} | given)
+
+
+def test_another_scene_is_described_and_taken_only_if_the_policy_succeeds_in_it(default_run, scene, tmp_path):
+    values = scene.packed()
+    values["obstacles"].append({"box": {"centre": [-0.6, 0.6, 0.1], "size": [0.1] * 3}})
+    Scene.unpack(values, "").save(tmp_path / "furnished.yaml")
+    values["task"]["max_moves"] = 2
+    Scene.unpack(values, "").save(tmp_path / "hurried.yaml")
+    given = {"policy": str(default_run), "starts": "train"}
+    assert "the obstacles differ" in plan_trials(given | {"scene": str(tmp_path / "furnished.yaml")}).remarks[0]
+    with pytest.raises(InputError, match=r"refused at every start; at train 0, .* only 0 of .* ran out of moves"):
+        plan_trials(given | {"scene": str(tmp_path / "hurried.yaml")})
+
+    short = {"episodes": 20, "worlds": 10, "k": 10, "k_adversary": 10, "warmup": 5, "compile": False}
+    Trainer(first := Run.prepare(short | {"out": tmp_path / "first"})).train()
+    tuning = {"backend": "real", "init": first.path, "scene": tmp_path / "furnished.yaml", "out": tmp_path / "tuned"}
+    with pytest.raises(InputError, match=r"init: at train 0, the policy frees the object in only"):
+        training_graph({name: str(value) for name, value in tuning.items()})
+    assert not (tmp_path / "tuned").exists()
