@@ -1,8 +1,8 @@
 """A simulated Sunrise cabinet: the robot's side of KUKA's Fast Robot Interface (FRI) 1, on loopback only.
 
 The wire format is checked against KUKA's client library. The behaviour follows what drivers expect of a cabinet, and
-has not been compared with a real one. As a script, it takes a file to log to, a pose and the driver's name. Each line
-of its input is a JSON object of attributes to set.
+has not been compared with a real one. As a script, it takes a file to log to, a pose, the driver's name and
+perhaps the ring's offset. Each line of its input is a JSON object of attributes to set.
 """
 
 import collections
@@ -10,6 +10,7 @@ import contextlib
 import ipaddress
 import json
 import os
+import runpy
 import select
 import socket
 import sys
@@ -22,6 +23,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 PERIOD, PORT = 0.01, 30200
 MONITORING_ID, COMMAND_ID = 2380098, 0x34001
 IDLE, MONITORING_WAIT, MONITORING_READY, COMMANDING_WAIT, COMMANDING_ACTIVE = range(5)
+POSITION_CONTROL, JOINT_IMPEDANCE_CONTROL = 0, 2
 LIMITS = np.radians([170, 120, 170, 120, 170, 120, 175])
 SPEEDS = np.radians([85, 85, 100, 75, 130, 135, 135])  # the iiwa 14's
 SETTLING = 10  # answers in a row for which each state before COMMANDING_ACTIVE lasts
@@ -77,7 +79,7 @@ Monitoring, Command = message_classes("Monitoring", "Command")
 
 
 class Cabinet:
-    """An iiwa 14 in position control, under an application that asks for joint positions every 10 ms."""
+    """An iiwa 14 under an application that asks for joint positions every 10 ms. It is stiff until `go_soft`."""
 
     def __init__(self, pose, client=("127.0.0.1", PORT), own=("127.0.0.1", 0)):
         for address, _ in (client, own):
@@ -89,6 +91,7 @@ class Cabinet:
         self.rng, self.state, self.sequence, self.reflected = np.random.default_rng(0), IDLE, 0, 0
         self.joints = self.target = self.anchor = np.array(pose)
         self.in_flight = collections.deque([self.target] * 3, maxlen=3)  # the arm is two periods behind its commands
+        self.compliant = None  # a `CompliantArm`, in joint impedance control
         self.answered = self.missed = 0
         self.breach = None  # why the cabinet ended the session, if it did
 
@@ -104,8 +107,17 @@ class Cabinet:
         self.stiffness = 0.0  # Nm/rad of a spring, on each joint, that is at rest where the arm was when it was set
         self.deflection = 0.0  # radians by which each joint is pushed from its command
 
+    def go_soft(self, offset, stiffness=200):
+        """Change to joint impedance control, beside the reference scene's ring, which is at `offset` from its place."""
+        from rade_sim.scene.schema import load_scene
+
+        kind = runpy.run_path(str(Path(__file__).with_name("compliant_arm.py")))["CompliantArm"]
+        self.compliant = kind(load_scene(), self.target, offset, stiffness)
+
     @property
     def external_torque(self):
+        if self.compliant:
+            return self.compliant.torques
         return np.add(self.torque, self.stiffness * (self.anchor - self.joints))
 
     def step(self):
@@ -122,7 +134,11 @@ class Cabinet:
         self.missed = self.missed + 1 if answer is None else 0
 
         self.in_flight.append(self.target)
-        if not self.stuck:
+        if self.compliant:
+            self.compliant.push = self.torque
+            self.compliant.follow(self.in_flight[0])
+            self.joints = self.compliant.joints
+        elif not self.stuck:
             self.joints = self.in_flight[0] + self.deflection
         if not self.stiffness:
             self.anchor = self.joints
@@ -146,9 +162,13 @@ class Cabinet:
             return self.state
         if self.state == MONITORING_READY and (self.breach or not self.enabled):
             return self.state
-        if self.state == COMMANDING_WAIT and (len(answer) != 7 or np.abs(answer - self.joints).max() > MIRRORED):
+        if self.state == COMMANDING_WAIT and not self._is_mirrored(answer):
             return self.state
         return self.state + 1
+
+    def _is_mirrored(self, answer):
+        """A compliant arm sags, so a client may repeat either its measured or its commanded pose."""
+        return len(answer) == 7 and np.abs(answer - [self.joints, self.target]).max(axis=1).min() <= MIRRORED
 
     def _objection(self, answer):
         if not self.enabled:
@@ -173,9 +193,10 @@ class Cabinet:
         }
         stamp = dict(zip(("sec", "nanosec"), divmod(time.time_ns(), 10**9), strict=True))
         commanding = self.state >= COMMANDING_WAIT
+        mode = JOINT_IMPEDANCE_CONTROL if self.compliant else POSITION_CONTROL
         return Monitoring(
             header={"id": MONITORING_ID, "sequence": self.sequence, "reflected": self.reflected},
-            robot={"joints": 7, "safety": 0, "drives": [2 if commanding else 0] * 7, "operation": 0, "control": 0},
+            robot={"joints": 7, "safety": 0, "drives": [2 if commanding else 0] * 7, "operation": 0, "control": mode},
             sensors={name: {"value": values} for name, values in sensors.items()} | {"stamp": stamp},
             connection={"state": self.state, "quality": 3, "period": round(PERIOD * 1000), "every": 1},
             motion={"position": {"value": self.target}, "mode": 1, "overlay": 1, "tracking": 1} if commanding else None,
@@ -215,8 +236,11 @@ class KukaApplication:
             self.active = False
 
 
-def serve(log, pose, driver):
-    """Run in real time. Log each period's time, state, angles and largest true external torque, and print breaches."""
+def serve(log, pose, driver, ring="null"):
+    """Run in real time. Log each period's time, state, angles and largest true external torque, and print breaches.
+
+    With the `ring`'s offset, the arm is in joint impedance control, and the contacts' force is logged in that place.
+    """
     with contextlib.suppress(PermissionError):  # a real cabinet is never held up by the computer's load
         os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(90))
     if driver == "kuka_drivers":
@@ -225,6 +249,8 @@ def serve(log, pose, driver):
     else:
         cabinet = Cabinet(json.loads(pose))
         step = cabinet.step
+    if json.loads(ring):
+        cabinet.go_soft(json.loads(ring))
     due, told = time.monotonic(), None
     orders = sys.stdin.buffer.raw  # unbuffered, so that select sees every line
     with Path(log).open("w", buffering=1) as file:
@@ -237,7 +263,8 @@ def serve(log, pose, driver):
                     assert hasattr(cabinet, name)
                     setattr(cabinet, name, value)
             step()
-            print(time.time(), cabinet.state, *cabinet.joints, np.abs(cabinet.external_torque).max(), file=file)
+            load = cabinet.compliant.force if cabinet.compliant else np.abs(cabinet.external_torque).max()
+            print(time.time(), cabinet.state, *cabinet.joints, load, file=file)
             if cabinet.breach not in (told, None):
                 print(cabinet.breach, flush=True)
             told = cabinet.breach

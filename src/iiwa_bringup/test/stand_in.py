@@ -19,6 +19,7 @@ SPEEDS = {
     "iiwa7": np.radians([98, 98, 100, 130, 140, 180, 180]),
     "iiwa14": np.radians([85, 85, 100, 75, 130, 135, 135]),
 }
+TORQUE_BIAS = np.array([0.6, 1.5, -0.4, -1.0, 0.2, 0.3, -0.1])  # Nm
 
 
 class StandIn:
@@ -29,13 +30,26 @@ class StandIn:
         self.speeds, self.time, self.delay_cycles = SPEEDS[model], 1000.0, delay_cycles
         self.smoothing = 0.0  # the time constant (s) of a filter on the commands, such as lbr_fri_ros2_stack has
         self.pieces = []
+        self.compliant = None  # a `CompliantArm`, in joint impedance control
         self.place(joints)
 
     def place(self, joints):
         self.commands, self.smoothed, self.spline = [joints] * 2, [joints] * 2, None
 
+    def go_soft(self, scene, offset, torque_filter=0.1, noise=0.1, **stiffnesses):
+        """Change to joint impedance control, with lbr's filters, beside a fixed object that is truly at `offset`."""
+        kind = runpy.run_path(str(Path(__file__).with_name("compliant_arm.py")))["CompliantArm"]
+        self.compliant = kind(scene, self.joints, offset, **stiffnesses)
+        self.smoothing, self.delay_cycles = 0.04, 2
+        self.filter_gain, self.noise = 1 - np.exp(-PERIOD / torque_filter), noise
+        self.noises, self.filtered = np.random.default_rng(0), self.compliant.torques + TORQUE_BIAS
+
     @property
     def joints(self):
+        return self.compliant.joints if self.compliant else self.delayed_command
+
+    @property
+    def delayed_command(self):
         return self.smoothed[max(0, len(self.smoothed) - 1 - self.delay_cycles)]
 
     def send(self, piece, names=NAMES):
@@ -49,6 +63,9 @@ class StandIn:
         if times[0] > self.time:  # as the real one does by default, it sets out from the measured joints
             times, positions = np.append(self.time, times), np.vstack([self.joints, positions])
             velocities = np.vstack([np.zeros(7), velocities])
+        if self.compliant and not self.spline:  # a new client cannot know the command, and begins where the arm sags to
+            assert np.abs(positions[0] - self.joints).max() < 0.0005
+            self.commands += [positions[0]] * 2
         self.pieces.append((self.time, piece))
         self.spline, self.end = CubicHermiteSpline(times, positions, velocities), times[-1]
 
@@ -62,6 +79,10 @@ class StandIn:
             assert (np.abs(command - 2 * last + before) / PERIOD**2 <= 1.01 * ACCELERATION).all()
         self.commands.append(command)
         self.smoothed.append(command + (self.smoothed[-1] - command) * self.smoothing / (self.smoothing + PERIOD))
+        if self.compliant:
+            self.compliant.follow(self.delayed_command)
+            sensed = self.compliant.torques + TORQUE_BIAS + self.noise * self.noises.standard_normal(7)
+            self.filtered = self.filtered + self.filter_gain * (sensed - self.filtered)
 
 
 class Ring:
