@@ -1,13 +1,15 @@
 """The limits of whatever moves a real arm. Trials and training share them, and only an argument can loosen one."""
 
 import logging
-from typing import Any
+from typing import Any, Self
 
 from pydantic import Field
 
 from arl_common.errors import InputError
 from arl_common.inputs import Checked
-from rade_sim.task.settings import USUAL_POSE_ERROR
+from rade_sim.task.settings import USUAL_DOUBT, USUAL_POSE_ERROR, FolderSettings
+
+USUAL_FORCE_LIMIT: float = FolderSettings.model_fields["force_limit"].default  # newtons
 
 
 class MoveLimits(Checked):
@@ -24,6 +26,41 @@ class MoveLimits(Checked):
     )
 
 
+class TouchLimits(MoveLimits):
+    """The limits of any move, and whether and how hard a trained policy's arm may touch the fixed object."""
+
+    touch: bool = Field(False, description="find the fixed object by touch, in joint impedance control (default false)")
+    doubt: float = Field(
+        USUAL_DOUBT,
+        ge=1,
+        le=100,
+        description=f"with touch, how far the fixed object may be off on each axis (default {USUAL_DOUBT:g} mm)",
+    )
+    force_limit: float = Field(
+        USUAL_FORCE_LIMIT,
+        gt=0,
+        le=100,
+        description=f"with touch, the force that a touch must stay under (default {USUAL_FORCE_LIMIT:g} N)",
+    )
+
+    @classmethod
+    def stored_in(cls, settings: FolderSettings, source: object) -> Self:
+        """Return the limits that the `settings` of a folder hold."""
+        limits = settings.model_dump(include=set(TouchLimits.model_fields))
+        limits |= {"pose_error": settings.pose_error or accepted_error(0), "doubt": settings.doubt_mm or USUAL_DOUBT}
+        return cls.parse(limits, source)
+
+    def as_settings(self) -> dict[str, Any]:
+        """Return the values that the settings of a folder take. Raise an `InputError` for one that does not apply."""
+        values = self.model_dump(include=set(TouchLimits.model_fields))
+        if not self.touch:
+            for name in ("doubt", "force_limit"):
+                if name in self.model_fields_set:
+                    raise InputError(f"{name}: applies only with touch:=true")
+                del values[name]
+        return values
+
+
 class TrainingLimits(MoveLimits):
     """The limits of any move, and those of the adversary: its largest delta (rad), its margin (mm), and no archive."""
 
@@ -33,8 +70,8 @@ class TrainingLimits(MoveLimits):
 
 
 # For each limit, which of two values is the stricter.
-_STRICTER = {"speed": min, "adversary_step": min, "archive": min}
-_STRICTER |= dict.fromkeys(("shield", "shield_margin", "pose_error", "adversary_margin"), max)
+_STRICTER = dict.fromkeys(("speed", "adversary_step", "archive", "touch", "force_limit"), min)
+_STRICTER |= dict.fromkeys(("shield", "shield_margin", "pose_error", "adversary_margin", "doubt"), max)
 
 
 def accepted_error(trained: float) -> float:

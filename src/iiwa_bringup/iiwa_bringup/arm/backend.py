@@ -12,7 +12,7 @@ import numpy as np
 
 from arl_common.errors import Aborted
 from arl_common.liveness import IDLE
-from iiwa_bringup.arm.motion import ARRIVED, DISPLACED, Interrupted, Motion
+from iiwa_bringup.arm.motion import ARRIVED, Interrupted, Motion
 from iiwa_bringup.arm.operator import MOVING, NOT_READY, PAUSED, READY
 from iiwa_bringup.arm.preflight import Preflight
 from rade_sim.backends.base import Backend
@@ -23,8 +23,8 @@ from rade_sim.task.margins import Margins
 from rade_sim.task.messages import MoveResults
 from rade_sim.task.pose_error import error_between
 from rade_sim.task.state import WorldState
+from rade_sim.task.threading_in import UNREACHABLE
 
-UNREACHABLE = "the start cannot be reached"  # begins the cause of a stop that the same travel would meet again
 SETTLE_SECONDS = 0.2  # a driver filters the torque, so a contact at the end of a move shows this much later
 NEARBY = 0.05  # metres from the arm, within which a fixed object that moves calls for a new confirmation
 
@@ -303,7 +303,7 @@ class Arm(Backend):
         """
         if not (self._retreat and self._guards.is_pressing):
             return False
-        return bool(np.abs(self._guards.joints - self._retreat[0]).max() <= DISPLACED)
+        return self._motion.rests_where_sent()
 
     def _planned_path(self, start: np.ndarray, goal: np.ndarray) -> np.ndarray:
         """Return a path that keeps the margins. It is planned once, and serves for the way back too."""

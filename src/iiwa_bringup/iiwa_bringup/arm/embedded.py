@@ -5,14 +5,21 @@ from scipy.interpolate import CubicHermiteSpline
 
 from iiwa_bringup.arm.motion import Piece
 from rade_sim.backends.base import Simulator
+from rade_sim.collision.geometry import NOMINAL, Geometry
+from rade_sim.task.pose_error import displacements
 from rade_sim.task.state import WorldState
 
 
 class EmbeddedArm:
     """Has a simulator follow pieces by cubic interpolation, as joint_trajectory_controller does."""
 
-    def __init__(self, simulator: Simulator, home: np.ndarray, time: float) -> None:
-        """Begin at rest at the joints `home` (7,), with the clock at `time` seconds."""
+    def __init__(self, simulator: Simulator, home: np.ndarray, time: float, sensed: Geometry | None = None) -> None:
+        """Begin at rest at the joints `home` (7,), with the clock at `time` seconds.
+
+        With `sensed`, that geometry serves as the contact sensor which a simulator without physics lacks.
+        """
+        self._sensed = sensed
+        self._placed = NOMINAL
         self.joints = self._command = home
         self.time = self._begin = self._end = time
         self.period = simulator.control_period
@@ -44,6 +51,8 @@ class EmbeddedArm:
     def place_object(self, offset: np.ndarray) -> None:
         """Put the fixed object at `offset` (6,) from where the scene has it."""
         self._simulator.reset(np.arange(1), WorldState.at(self.joints[None])._replace(true_offset=offset[None]))
+        if self._sensed:
+            self._placed = displacements(offset[None], self._sensed.fixed_centre)
 
     def advance(self) -> tuple[str, str] | None:
         """Let one period pass, and return the two bodies that touched, if any did."""
@@ -55,5 +64,9 @@ class EmbeddedArm:
             goals[in_piece] = self._spline(times[in_piece] - self._begin)
         self.time = float(times[-1])
         touched = self._simulator.track(goals)
-        self.joints = self._simulator.joints[0].copy()
+        before, self.joints = self.joints, self._simulator.joints[0].copy()
+        if self._sensed:
+            return self._sensed.contact_names(
+                self._sensed.swept_check(before[None], self.joints[None], self._placed).contacts[0]
+            )
         return touched

@@ -6,9 +6,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from iiwa_bringup.arm.profile import Profile
+from iiwa_bringup.arm.touch_sensor import HELD_ON_FIXED, TouchSensor
 from sake_gripper_driver.interface import HOLDING
 
 COMMANDING_ACTIVE = 4  # the one FRI session state in which the arm follows commands
+JOINT_IMPEDANCE = 2  # the one FRI control mode in which the arm may touch
+CONTROL_MODES = {0: "stiff position control", 1: "Cartesian impedance control", 3: "no control"}  # the others
 MAX_CONTACT_TORQUE = 6  # times the torque limit: the hardest contact from which the arm backs away by itself
 
 # Seconds.
@@ -79,6 +82,7 @@ class Guards:
         self._changed_stamp = -np.inf  # of the last one that differed from the one before
         self.jitters = False  # whether the angles of the arm at rest were seen to differ from message to message
         self.suspect_frozen = False  # whether they have not changed since the arm failed to follow
+        self.driver_was_lost = False  # whether it has been silent, frozen or out of session, since this was reset
         self._foreign_joints: list[str] = []  # the names in the last joint state of another device
 
         self.torques = np.zeros(7)  # external, as last measured, Nm
@@ -86,6 +90,7 @@ class Guards:
         self._contact_allowance = np.zeros(7)  # Nm that do not count, as the arm has yet to back away from a contact
         self.felt_contact = False  # whether the external torque has been over its limit since this was reset
         self.touched: tuple[str, str] | None = None  # the bodies that a simulator's contact sensor has reported
+        self.touch_sensor: TouchSensor | None = None  # of an arm that works by touch; a touch then sets `touched` too
 
         self.gripper = ""  # its last state
         self.must_hold = False  # whether any state but HOLDING is a fault
@@ -129,7 +134,7 @@ class Guards:
             return
         self.torques = torques
         self._note_message(TORQUE)
-        load = np.zeros(7) if self.bias is None else np.abs(torques - self.bias)
+        load = np.abs(self._guarded_load())
         self._contact_allowance = np.minimum(self._contact_allowance, load)  # it only ever shrinks
         limit = self.profile.limits.torque
         if (load - self._contact_allowance).max() > limit:
@@ -137,6 +142,43 @@ class Guards:
             self._note_fault(
                 f"the external torque on {worst_joint(load)} is {load.max():.1f} Nm, over the limit of {limit:g}"
             )
+
+    def _guarded_load(self) -> np.ndarray:
+        """Return the torques (7,) in Nm to which the torque limit applies. A touch is held to the force limit."""
+        sensor = self.touch_sensor
+        if self.bias is None:
+            if sensor:
+                sensor.forget()
+            return np.zeros(7)
+        if not sensor:
+            return self.torques - self.bias
+        unexplained = sensor.receive(self.stamp, self.joints, self.torques - self.bias)
+        if excess := sensor.excess():
+            self.felt_contact = True
+            self._note_fault(excess)
+        if sensor.is_triggered:
+            self.touched = self.touched or HELD_ON_FIXED
+        return unexplained
+
+    def receive_contact(self, parts: tuple[str, str]) -> None:
+        """Take in the names of two parts that a simulator's contact sensor has found to touch."""
+        if self.touch_sensor and set(parts) == set(HELD_ON_FIXED):
+            if not self.touch_sensor.receive_contact(self.stamp, self.joints):
+                return
+            parts = HELD_ON_FIXED
+        is_only_a_touch = self.touch_sensor and self.touched == HELD_ON_FIXED  # which must not hide a collision
+        if not self.touched or is_only_a_touch:
+            self.touched = parts
+
+    def receive_control_mode(self, mode: int | None) -> None:
+        """Take in FRI's control mode, or None if the driver's message has none. Only work by touch depends on it."""
+        if not self.touch_sensor or mode == JOINT_IMPEDANCE:
+            return
+        if mode is None:
+            found = f"its message has no field {self.profile.touch.mode_field}"
+        else:
+            found = f"it reports {CONTROL_MODES.get(mode, f'the mode {mode}')}; start the session in that mode"
+        self._note_fault(f"touch needs the driver to report joint impedance control, but {found}")
 
     def receive_heartbeat(self) -> None:
         """Take in the recorder's heartbeat."""
@@ -146,6 +188,7 @@ class Guards:
         """Take in the FRI session's state."""
         self._note_message(SESSION)
         if state != COMMANDING_ACTIVE:
+            self.driver_was_lost = True
             self._note_fault(f"the FRI session is in state {state}, not commanding ({COMMANDING_ACTIVE})")
 
     def receive_gripper(self, state: str) -> None:
@@ -161,15 +204,21 @@ class Guards:
         That is never more than MAX_CONTACT_TORQUE times the limit.
         """
         self._contact_allowance = np.full(7, MAX_CONTACT_TORQUE * self.profile.limits.torque)
+        if self.touch_sensor:
+            self.touch_sensor.allow(MAX_CONTACT_TORQUE * self.touch_sensor.limit)
 
     @property
     def is_pressing(self) -> bool:
-        """Whether the torque of the contact that is allowed for has stayed over half the limit."""
+        """Whether the torque of the contact that is allowed for has stayed over half the limit, or a touch stands."""
+        if self.touch_sensor and self.touch_sensor.is_pressing:
+            return True
         return bool(self._contact_allowance.max() > self.profile.limits.torque / 2)
 
     def end_contact_allowance(self) -> None:
         """Count the torque limit from the bias again."""
         self._contact_allowance = np.zeros(7)
+        if self.touch_sensor:
+            self.touch_sensor.allow(0)
 
     def is_receiving(self, source: str) -> bool:
         """Tell whether a source of the profile has sent a message, and has not fallen silent since."""
@@ -206,12 +255,14 @@ class Guards:
         silent = self._silent_sources()
         for source in self._silence_limits.keys() - self._never_received:
             self._silences[source] += waited
+        is_frozen = self.jitters and self.unchanged_seconds >= FROZEN_SECONDS
+        self.driver_was_lost |= is_frozen or JOINTS in silent
         if fault:
             return fault
         if silent:
             source = silent[0]
             return self._with_advice(source, f"{source} has been silent for {self._silence_limits[source]:g} s")
-        if self.jitters and self.unchanged_seconds >= FROZEN_SECONDS:
+        if is_frozen:
             return self._with_advice(JOINTS, FROZEN)
         return None
 

@@ -77,7 +77,7 @@ class _Milestone(NamedTuple):
     joints: np.ndarray
 
 
-class _Line:
+class Line:
     """A move, and what the measured joints must do on it."""
 
     def __init__(self, start: np.ndarray, end: np.ndarray) -> None:
@@ -85,12 +85,15 @@ class _Line:
         self.rest_points = [start]  # where on the line the arm may stand still
         self.milestones: collections.deque[_Milestone] = collections.deque()
 
-    def violation(self, guards: Guards) -> str | None:
-        """Return how the arm fails to follow, if it does. It may be late, as long as it stays on the line."""
+    def violation(self, guards: Guards, aside: float, short: float) -> str | None:
+        """Return how the arm fails to follow, if it does. It may be late, as long as it stays on the line.
+
+        A joint may be `aside` radians off the line, and `short` of where it has long been due.
+        """
         joints, limits = guards.joints, guards.profile.limits
         on_line = nearest_on_line(joints, self.start, self.end)
         error = np.abs(joints - on_line)
-        if error.max() > limits.tracking:
+        if error.max() > aside:
             return f"tracking error: {worst_joint(error)} strayed {error.max():.4f} rad from the swept line"
 
         if guards.unchanged_seconds >= FROZEN_SECONDS and not self._at_rest_point(joints):
@@ -101,7 +104,7 @@ class _Line:
         while self.milestones and self.milestones[0].time + max_delay < guards.stamp:
             remaining = self.milestones.popleft().joints - on_line
             still_ahead = remaining @ (self.end - self.start) > 0
-            if still_ahead and np.abs(remaining).max() > DISPLACED:
+            if still_ahead and np.abs(remaining).max() > short:
                 guards.suspect_frozen = True
                 return f"tracking error: the arm is more than {max_delay:g} s behind its trajectory"
         return None
@@ -128,6 +131,15 @@ class Motion:
         self.believed_pose = NOMINAL  # the fixed object's displacement (1, 3, 4), against which lines are checked
         self.interruption: str | None = None  # set it, and the arm brakes on its line and raises `Interrupted`
         self.leaving_contact = False  # whether the objects may touch, as they have not parted since the start
+
+    @property
+    def rest_tolerance(self) -> float:
+        """How far (rad) a joint may rest from its command."""
+        return DISPLACED
+
+    def rests_where_sent(self) -> bool:
+        """Tell whether nothing has moved the arm since it came to rest."""
+        return bool(self._error().max() <= self.rest_tolerance)
 
     def set_out_from(self, joints: np.ndarray) -> None:
         """Begin at measured joints. An arm that is where it was sent goes on from that command, so that none jumps."""
@@ -161,7 +173,7 @@ class Motion:
         """Do as `watch`, and also raise `Aborted` if the arm is not at the commanded joints, or is interrupted."""
         self.watch()
         error = self._error()
-        if error.max() > DISPLACED:
+        if error.max() > self.rest_tolerance:
             raise Aborted(f"tracking error: {worst_joint(error)} is {error.max():.4f} rad from where it should rest")
         self.heed_interruption()
 
@@ -176,7 +188,7 @@ class Motion:
         if np.abs(target - self.commanded).max() < NEGLIGIBLE:
             return
 
-        line = _Line(self.commanded, target)
+        line = Line(self.commanded, target)
         # A pause or a late piece leaves the arm at rest on the line. The next pass sets out from there.
         while (self.commanded != target).any() and not guards.touched:
             self.heed_interruption()
@@ -184,14 +196,14 @@ class Motion:
                 self.operator.show(PAUSED)
                 self.watch_at_rest()
             self.operator.show(MOVING)
-            self._stream(Trajectory(self._arm, self.commanded, target, self.speed, BRAKING), line)
+            self._stream(self._trajectory_along(line), line)
             self._await_arrival(line)
 
     def hold(self) -> None:
         """Send the earliest stop that can still arrive in time. The topic cannot cancel, so this is one more piece."""
         now = self.guards.now
         if self.guards.stamp >= self._rest_time:
-            if self._error().max() > DISPLACED:
+            if self._error().max() > self.rest_tolerance:
                 return  # nothing of ours moves it, and if something else has, an old command would pull it back
             self._begin_trajectory(Trajectory(self._arm, self.commanded, self.commanded, self.speed), now)
         earliest = max(0.0, now + LATENCY - self._begin)
@@ -212,17 +224,29 @@ class Motion:
         if not (np.abs(target) <= self._arm.path_limits).all():  # written so that NaN is refused too
             angles = target.round(3).tolist()
             raise Aborted(f"refused a move to {angles}, which is too near the joint limits, or beyond")
-        contact = self._geometry.swept_check(self.commanded[None], target[None], self.believed_pose).contacts[0]
+        contact = self._contact_on(target)
         if contact != CLEAR:
             first, second = self._geometry.pair_names(contact)
             raise Aborted(f"refused a move in which the {first} would touch the {second}")
+
+    def _contact_on(self, target: np.ndarray) -> int:
+        """Return a pair that must not touch, but would on the line to `target`; or CLEAR."""
+        return int(self._geometry.swept_check(self.commanded[None], target[None], self.believed_pose).contacts[0])
+
+    def _trajectory_along(self, line: Line) -> Trajectory:
+        """Return the motion over what is left of a line."""
+        return Trajectory(self._arm, self.commanded, line.end, self.speed, BRAKING)
+
+    def _line_tolerance(self) -> float:
+        """Return how far (rad) a joint may stray from the line."""
+        return self.guards.profile.limits.tracking
 
     def _begin_trajectory(self, trajectory: Trajectory, begin: float) -> None:
         self._trajectory = trajectory
         self._begin = begin
         self._brake_at = 0.0  # seconds into the trajectory at which the last piece begins to brake; 0 before the first
 
-    def _stream(self, trajectory: Trajectory, line: _Line) -> None:
+    def _stream(self, trajectory: Trajectory, line: Line) -> None:
         """Return when the arm should rest: at the end, or on the way after a pause, a contact or a late piece."""
         guards = self.guards
         self._begin_trajectory(trajectory, guards.now + LATENCY)
@@ -252,26 +276,30 @@ class Motion:
         """Tell whether some of the trajectory is unsent, and what has been sent is running short."""
         return self._brake_at < min(self._trajectory.duration, elapsed + HORIZON - LATENCY)
 
-    def _await_arrival(self, line: _Line) -> None:
+    def _await_arrival(self, line: Line) -> None:
         """Wait until the measured joints are at the commanded ones, or something has touched."""
-        guards = self.guards
-        max_delay = guards.profile.limits.lag
-        while self._error().max() > ARRIVED and not guards.touched:
-            if guards.stamp > self._rest_time + max_delay:
-                guards.suspect_frozen = True
-                error = self._error()
-                raise Aborted(
-                    f"tracking error: {worst_joint(error)} is still {error.max():.4f} rad from its target"
-                    f" after {max_delay:g} s"
-                )
+        while self._error().max() > ARRIVED and not self.guards.touched:
+            self._check_not_late()
             self._watch_on_line(line)
 
-    def _watch_on_line(self, line: _Line) -> None:
+    def _check_not_late(self) -> None:
+        """Raise `Aborted` if an arm that has yet to arrive is overdue."""
+        guards = self.guards
+        max_delay = guards.profile.limits.lag
+        if guards.stamp > self._rest_time + max_delay:
+            guards.suspect_frozen = True
+            error = self._error()
+            raise Aborted(
+                f"tracking error: {worst_joint(error)} is still {error.max():.4f} rad from its target"
+                f" after {max_delay:g} s"
+            )
+
+    def _watch_on_line(self, line: Line) -> None:
         """Do as `watch`, and also raise `Aborted` if the arm fails to follow the line."""
         self.watch()
         if self.guards.touched:
             return  # a contact may push it off the line, and is reported as a contact
-        if violation := line.violation(self.guards):
+        if violation := line.violation(self.guards, self._line_tolerance(), self.rest_tolerance):
             raise Aborted(violation)
 
     def _send(self, brake_at: float, rest_until: float = -np.inf) -> None:
@@ -293,4 +321,7 @@ class Motion:
         velocities[-1] = 0
         self._brake_at = brake_at
         self._rest_time = self._begin + rest_time
-        self.controller.send(Piece(self._begin + first_time, times - first_time, positions, velocities))
+        self._deliver(Piece(self._begin + first_time, times - first_time, positions, velocities))
+
+    def _deliver(self, piece: Piece) -> None:
+        self.controller.send(piece)

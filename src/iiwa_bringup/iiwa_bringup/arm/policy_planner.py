@@ -50,7 +50,8 @@ class PolicyPlanner:
         if outcomes[0] != RUNNING:  # most often, it is free already
             return start[None]
         shielded = {"shield": True, "shield_margin": margins.nominal * 1000, "pose_error": margins.pose_error}
-        rules = Rules(scene, self._rules.settings.model_copy(update=shielded))
+        blind = {"touch": False, "doubt": None}
+        rules = Rules(scene, self._rules.settings.model_copy(update=shielded | blind))
         turns = Turns(Monitor(rules, KINEMATIC.open(scene, 1), 1), [self._actor], 0)
         for attempt in range(ATTEMPTS):
             steps = list(rollout(turns, attempt, PROTAGONIST, state.rows()))

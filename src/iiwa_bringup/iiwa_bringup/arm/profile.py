@@ -21,6 +21,7 @@ DRIVERS = {path.stem: path for path in sorted((Path(__file__).parents[1] / "data
 DEFAULT_DRIVER = "lbr_fri_ros2_stack"
 PROFILE_FILE = "robot.yaml"
 AGREEMENT = 0.0005  # metres by which a measured length may differ from the scene's
+LEAST_FORCE_RATIO = 2  # of the force limit to the threshold of a touch
 
 Name = Annotated[str, Field(pattern=r"^(/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*|/)$")]
 
@@ -91,6 +92,22 @@ class Limits(Checked):
     jitter: bool = True  # whether the angles must jitter at rest, as measured ones do and echoed or frozen ones do not
 
 
+class Compliance(Checked):
+    """How the arm, its driver and the parts answer a touch. The speed of a move that may touch follows from these.
+
+    No driver reports them. Each is an upper bound, so one that is too large only makes the arm slower.
+    """
+
+    stiffness: float = Field(200.0, ge=50, le=5000)  # Nm/rad of the stiffest joint in impedance control
+    contact_stiffness: float = Field(10_000.0, ge=100, le=1e7)  # N/m of the two objects and the grip together
+    mass: float = Field(10.0, ge=1, le=100)  # kg that the arm seems to have at the held object
+    torque_filter: float = Field(0.1, ge=0, le=1)  # seconds; the time constant of the driver's filter
+    driver_delay: float = Field(0.07, ge=0.01, le=1)  # seconds of the driver's command filter and of FRI's cycles
+    arm_delay: float = Field(0.2, ge=0.02, le=1)  # seconds by which damping keeps the slowest joint behind its command
+    threshold: float = Field(4.0, ge=0.5, le=50)  # N on the held object that count as a touch
+    mode_field: str = Field("control_mode", pattern=r"^\w+$")  # beside the session's state, in the same message
+
+
 class Profile(Checked):
     """The defaults are those of our own controller on a back end that rehearses, where nothing runs in real time."""
 
@@ -105,6 +122,7 @@ class Profile(Checked):
     gripper: GripperPort | None = None
     measured: Measured | None = None
     limits: Limits = Field(default_factory=lambda: Limits(silence=30.0, tracking=0.02, jitter=False))
+    touch: Compliance = Compliance()
 
     @field_validator("joints")
     @classmethod
@@ -112,6 +130,24 @@ class Profile(Checked):
         if len(joints) != 7 or len(set(joints)) != 7:
             raise ValueError("needs seven different names, from the base to the flange")
         return joints
+
+    def control_mode(self, message: Any) -> Any:
+        """Return FRI's control mode from a message of the `session`, or None if it has no such field."""
+        assert self.session
+        parents = self.session.field.split(".")[:-1]
+        return self.session.model_copy(update={"field": ".".join([*parents, self.touch.mode_field])}).read(message)
+
+    def check_touch(self, force_limit: float, is_hardware: bool) -> None:
+        """Raise an `InputError` unless this arm can work by touch under a limit of `force_limit` newtons."""
+        if is_hardware and not self.torque:
+            raise InputError("touch: needs the external torques, but the profile has torque: null")
+        if is_hardware and not self.session:
+            raise InputError("touch: needs the driver to report its control mode, but the profile has session: null")
+        if force_limit < LEAST_FORCE_RATIO * self.touch.threshold:
+            raise InputError(
+                f"force_limit: is {force_limit:g} N, but must be at least {LEAST_FORCE_RATIO} times the profile's"
+                f" touch.threshold of {self.touch.threshold:g} N, so that the arm can stop in time"
+            )
 
     def topic(self, name: str) -> str:
         """Return the name by which the graph reaches one of the driver's topics."""

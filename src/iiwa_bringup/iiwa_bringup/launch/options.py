@@ -16,7 +16,7 @@ from iiwa_bringup.launch.processes import require_driver
 from rade_sim.backends.registry import BACKENDS
 from rade_sim.planning.planners import choose_planner
 from rade_sim.scene.schema import Scene
-from rade_sim.task.settings import TaskSettings
+from rade_sim.task.settings import FolderSettings, TaskSettings
 
 
 class SharedOptions(Checked):
@@ -74,11 +74,12 @@ class GraphOptions(SharedOptions):
             require("gripper")
         if self.records(settings):
             require("bags")
-        if not backend.is_hardware:
-            if self.robot:  # a rehearsal only checks it
-                load_profile(self.robot, scene)
-            return Profile(model=scene.robot.model)
-        profile = load_profile(self.robot, scene)
+        is_described = backend.is_hardware or bool(self.robot)
+        profile = load_profile(self.robot, scene) if is_described else Profile(model=scene.robot.model)
+        if isinstance(settings, FolderSettings) and settings.touch:
+            profile.check_touch(settings.force_limit, is_described)
+        if not backend.is_hardware:  # a rehearsal only checks the profile, and goes as slowly as that arm would
+            return Profile(model=scene.robot.model, touch=profile.touch)
         require_driver(profile)
         claim(claims, profile.topic(profile.controller), "robot: another launch is using this arm")
         return profile

@@ -1,8 +1,10 @@
 """The arm node: moves in, `trajectory_msgs/JointTrajectory` out, `sensor_msgs/JointState` back, and the operator."""
 
 import contextlib
+import functools
 import json
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,8 @@ from iiwa_bringup.arm.operator_commands import open_server
 from iiwa_bringup.arm.policy_planner import PolicyPlanner
 from iiwa_bringup.arm.profile import PROFILE_FILE, Profile
 from iiwa_bringup.arm.serving import ServingArm
+from iiwa_bringup.arm.touch_backend import ServingTouchArm, TouchArm
+from iiwa_bringup.arm.touch_motion import TouchMotion
 from iiwa_bringup.nodes.controllers import EmbeddedController, RosController
 from rade_sim.backends.registry import BACKENDS
 from rade_sim.nodes.world import read_world
@@ -67,12 +71,21 @@ class ArmNode:
         if backend.simulator:
             simulator = BACKENDS[backend.name].open(rules.scene, 1, shown=given["gui"])
             resources.callback(simulator.close)
-            embedded = EmbeddedArm(simulator, np.array(given["home"]), time.time())
+            sensed = rules.geometry if settings.touch and not backend.has_physics else None
+            embedded = EmbeddedArm(simulator, np.array(given["home"]), time.time(), sensed)
             self._controller = EmbeddedController(graph_node, self._guards, embedded, given["real_time"])
         else:
             self._controller = RosController(graph_node, self._guards, backend.has_physics, rules.scene.fixed.centre)
         self._operator = Operator(given["attended"], self._show_state, self._controller.stop_gripper)
-        motion = self._motion = Motion(rules.scene, self._controller, self._guards, self._operator, settings.speed)
+        motion: Motion
+        kind: Callable[..., Arm]
+        if settings.touch:
+            motion = TouchMotion(rules, self._controller, self._guards, self._operator, settings.force_limit)
+            kind = functools.partial(ServingTouchArm if given.get("serve") else TouchArm, seed=settings.seed)
+        else:
+            motion = Motion(rules.scene, self._controller, self._guards, self._operator, settings.speed)
+            kind = ServingArm if given.get("serve") else Arm
+        self._motion = motion
         process = PlannerProcess(given["planner"], rules.scene, idle=motion.watch_at_rest)
         resources.callback(process.close)
         planner: Planner = process
@@ -83,7 +96,8 @@ class ArmNode:
         remarks = [] if settings.shield else ["with the shield off"]
         if learning:
             remarks.append(f"the adversary keeping {settings.adversary_margin:g} mm")
-        kind = ServingArm if given.get("serve") else Arm
+        if settings.touch:
+            remarks.append(f"touching with up to {settings.force_limit:g} N within a doubt of {settings.doubt_mm:g} mm")
         self._arm = kind(rules.scene, motion, planner, rules.margins, learning, remarks, graph_node.run / BIAS_FILE)
         self._arm.home = np.array(given.get("earlier_home", ()))
 

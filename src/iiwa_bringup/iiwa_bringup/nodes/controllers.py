@@ -79,6 +79,8 @@ class _Connected:
             state = session.read(message)
             if state is not None:
                 self._guards.receive_session(state)
+                if self._guards.touch_sensor:
+                    self._guards.receive_control_mode(self._guards.profile.control_mode(message))
         if torque and torque.topic == topic:
             torques = torque.read(message)
             if torques is not None:
@@ -168,10 +170,8 @@ class RosController(_Connected):
         return text
 
     def _on_contacts(self, message: Any) -> None:
-        if message.contacts:
-            contact = message.contacts[0]
-            parts = part_of(contact.collision1.name), part_of(contact.collision2.name)
-            self._guards.touched = self._guards.touched or parts
+        for contact in message.contacts:
+            self._guards.receive_contact((part_of(contact.collision1.name), part_of(contact.collision2.name)))
 
     def _show(self) -> None:
         if self._shown.get_subscription_count() and np.isfinite(self._guards.stamp):
@@ -275,7 +275,7 @@ class EmbeddedController(_Connected):
         self._skipped = IDLE_PERIOD - arm.period if is_idle else 0.0
         self._due = time.monotonic() if hurry else max(self._due + arm.period + self._skipped, time.monotonic())
         if touched := arm.advance():
-            self._guards.touched = touched
+            self._guards.receive_contact(touched)
         state = joint_state(arm.time, arm.joints)
         self._states.publish(state)
         self._on_joint_state(state)

@@ -24,7 +24,8 @@ GOALS = "goals"  # stands for the name of their start
 class Status(NamedTuple):
     """How an attempt stands. Lengths are in metres."""
 
-    moves: int
+    moves: int  # retreats included
+    touches: int
     distance: float  # between the objects' centres
     clearance: float  # the least in the last move, or at the start
 
@@ -58,7 +59,7 @@ class Goals(Trials):
         Raise `RefusedError` if it may not try. `explain` gives the cause of whatever else ends the attempt.
         """
         joints, clearance = self._take_over(told)
-        report(Status(0, distance(self._rules, joints, told), clearance))
+        report(Status(0, 0, distance(self._rules, joints, told), clearance))
         if is_free(self._rules, joints, told):
             return None
         try:
@@ -67,8 +68,12 @@ class Goals(Trials):
             raise RefusedError(str(reason)) from None
         self._announce(GOALS, state)
 
-        def after_move(moves: int, step: Transitions) -> None:
-            report(Status(moves, float(step.distances[0]), max(0.0, float(step.clearances[0]))))
+        touches = 0
+
+        def after_move(steps: int, step: Transitions) -> None:
+            nonlocal touches
+            touches += int(np.isfinite(step.touches).any())
+            report(Status(steps + touches, touches, float(step.distances[0]), max(0.0, float(step.clearances[0]))))
 
         return self._attempt(state, {"start": GOALS}, explain, after_move)
 

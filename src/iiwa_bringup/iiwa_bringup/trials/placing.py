@@ -38,7 +38,7 @@ class Placing:
         latch: Callable[[], np.ndarray] = lambda: np.zeros(6),
         announce: Callable[[str, WorldState], None] = lambda label, state: None,
     ) -> None:
-        self._rules, self._actor, self._latch, self._announce = rules, actor, latch, announce
+        self._rules, self._actor, self._latch, self.announce = rules, actor, latch, announce
         self._space = FreeSpace(rules.scene)
         self._refusal = functools.lru_cache(1)(self._simulate)  # a start has several trials
 
@@ -49,7 +49,7 @@ class Placing:
         if reason := self._refusal(tuple(joints), tuple(offset)):
             raise RefusedError(reason)
         state = state_at(joints, offset)
-        self._announce(label, state)
+        self.announce(label, state)
         return state
 
     def home(self, joints: np.ndarray) -> WorldState:

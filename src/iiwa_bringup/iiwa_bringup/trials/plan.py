@@ -13,7 +13,7 @@ from arl_common.inputs import read_yaml, user_path, yaml_text
 from arl_common.optional import require
 from arl_common.rollout import Policy
 from arl_policy.evaluation.acceptance import refusal
-from arl_policy.runs.arm_limits import MoveLimits, accepted_error, check_resumed
+from arl_policy.runs.arm_limits import MoveLimits, TouchLimits, accepted_error, check_resumed
 from arl_policy.runs.folder import Run, new_folder
 from arl_policy.runs.policy_file import POLICY_FILE, load_actor, scene_differences
 from iiwa_bringup.trials.goals import GOALS
@@ -28,7 +28,7 @@ from rade_sim.task.settings import USUAL_GRASP_ERROR, FolderSettings, refuse_met
 WORLD_FRAME = "world"  # a rehearsal's base frame, as rviz has it
 
 
-class TrialOptions(PoseOptions, MoveLimits):
+class TrialOptions(PoseOptions, TouchLimits):
     """The launch arguments that say which trials to run."""
 
     policy: str = Field(description="the run folder of a trained policy (required, unless resume is given)")
@@ -105,7 +105,7 @@ class NewTrials:
         scene = load_scene(options.scene) if options.scene else self._run.scene
         chosen = _chosen_starts(scene, options.starts)
         self._names = list(chosen)
-        own = options.model_dump(include={"backend", *MoveLimits.model_fields})
+        own = options.as_settings() | {"backend": options.backend}
         if "pose_error" not in options.model_fields_set:
             own["pose_error"] = accepted_error(self._run.settings.pose_error)
         own["grasp_error"] = options.grasp_error
@@ -180,8 +180,7 @@ class ResumedTrials:
         self.settings = FolderSettings.read(stored, file)
         if backend and backend != self.settings.backend:
             raise InputError(f"backend: these trials ran on {self.settings.backend}, so they cannot go on on {backend}")
-        limits = self.settings.model_dump(include=set(MoveLimits.model_fields))
-        stored_limits = MoveLimits.parse(limits | {"pose_error": self.settings.pose_error or accepted_error(0)}, file)
+        stored_limits = TouchLimits.stored_in(self.settings, file)
         # A rehearsal needs no limit to be given again, but none may be changed.
         again = given_limits if self.settings.capabilities.is_hardware else dict(stored_limits) | given_limits
         check_resumed(stored_limits, again)
@@ -213,7 +212,7 @@ def plan_trials(given: dict[str, Any]) -> NewTrials | ResumedTrials:
     refuse_metres(given)
     if "resume" not in given:
         return NewTrials(TrialOptions.parse(given, ""))
-    limits = {name: value for name, value in given.items() if name in MoveLimits.model_fields}
+    limits = {name: value for name, value in given.items() if name in TouchLimits.model_fields}
     if others := [name for name in given if name not in ("resume", "backend", *limits)]:
         TrialOptions.parse({"policy": ""} | given, "")  # a misspelt name gets its own message
         raise InputError(f"{others[0]}: cannot be given with resume, as the trials go on as they were set up")

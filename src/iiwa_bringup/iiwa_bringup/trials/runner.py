@@ -16,13 +16,13 @@ from arl_common.tables import csv_text
 from arl_policy.evaluation.episodes import ABORTED, Episode, episodes_of, results
 from arl_policy.evaluation.trial_table import trial_table
 from arl_policy.runs.storage import FIRST_FORMAT, read_json, reading
-from iiwa_bringup.arm.backend import UNREACHABLE
 from iiwa_bringup.trials.placing import REFUSED, Placing, RefusedError
 from rade_sim.scene.schema import Scene
 from rade_sim.task.messages import Transitions
 from rade_sim.task.pose_error import displacements, error_between
 from rade_sim.task.rules import Rules
 from rade_sim.task.state import WorldState
+from rade_sim.task.threading_in import UNREACHABLE
 
 RESULTS_FILE = "trials.json"
 UNFINISHED = "the trials node has died"
@@ -84,13 +84,17 @@ class Trials:
     def run(self, label: str, start: np.ndarray, explain: Callable[[BaseException], str] = str) -> Episode:
         """Thread the object, and let the policy try once. `explain` gives the cause of whatever else ends the trial."""
         try:
-            state, clearance = self._travel(lambda: self._start(label, start), give_up=True)
+            state, arrival = self._travel(lambda: self._start(label, start), give_up=True)
         except Aborted as cause:
             text = f"{REFUSED}: {cause}" if isinstance(cause, RefusedError) else str(cause)
             self.episodes.append(self._episode(WorldState.at(start[None]), [], {"start": label}, text))
             self._save(self.episodes)
             return self.episodes[-1]
-        notes = {"start": label, "travel_clearance": clearance}
+        notes: dict[str, Any] = {"start": label, "travel_clearance": float(arrival.clearances[0])}
+        if self._rules.settings.feels:  # the start has moved with the belief
+            state = state._replace(joints=arrival.joints)
+            self._placing.announce(label, state)
+            notes["travel_touches"] = len(arrival.touches)
         self._save([*self.episodes, self._episode(state, [], notes, UNFINISHED)])  # it stands if this process is killed
         return self._attempt(state, notes, explain)
 
@@ -101,8 +105,8 @@ class Trials:
             EpisodeRequest(len(self.episodes), PROTAGONIST, 0, reset=True, starts=state.rows(), reset_only=True)
         )
 
-    def _travel(self, destination: Callable[[], WorldState], give_up: bool = False) -> tuple[WorldState, float]:
-        """Take the arm to a state. Return that, and the least clearance (m) on the way.
+    def _travel(self, destination: Callable[[], WorldState], give_up: bool = False) -> tuple[WorldState, Transitions]:
+        """Take the arm to a state. Return that, and the monitor's reply.
 
         After a stop on the way, that begins anew, with the fixed object where it then is. But if it is to `give_up`, a
         stop that the same travel would meet again raises `Aborted`.
@@ -110,7 +114,7 @@ class Trials:
         while True:
             state = destination()
             try:
-                return state, float(self._reset(state).clearances[0])
+                return state, self._reset(state)
             except Aborted as cause:
                 if give_up and str(cause).startswith(UNREACHABLE):
                     self._unreachable_at = state.true_offset

@@ -8,6 +8,7 @@ from arl_common.rollout import Policy
 from arl_common.ros.graph_node import IDLE_PATIENCE, GraphNode, Inbox, Outbox, caller, run_node
 from rade_sim.nodes.display import Display
 from rade_sim.nodes.world import read_world
+from rade_sim.task.belief_file import BeliefFile
 from rade_sim.task.messages import JointDeltas, MoveResults, Moves, Transitions, field_widths
 from rade_sim.task.monitor import Monitor
 from rade_sim.task.turns import Turns
@@ -37,6 +38,7 @@ def _serve(graph_node: GraphNode) -> None:
         results.receive()
 
     monitor = Monitor(rules, caller(moves, results), settings.worlds, None if can_teleport else halt)
+    memory = BeliefFile(graph_node.run, monitor)
     turns = Turns(monitor, policies, settings.seed)
     # The monitor gives up on the trainer before the other nodes give up on the monitor, so the right one is named.
     # In a deployment, a goal or a pose may be awaited for any time.
@@ -51,10 +53,11 @@ def _serve(graph_node: GraphNode) -> None:
         try:
             transitions = turns(request)
         except Aborted as cause:
+            memory.save()
             replies.fail(cause)
         else:
-            if request.reset_only:  # the reply says where the arms are
-                transitions = transitions._replace(world_states=monitor.states[: len(request.starts)])
+            if not transitions.running.any():
+                memory.save()
             replies.send(transitions)
             display.note(request, transitions)
 

@@ -13,6 +13,7 @@ from rade_sim.task.pose_error import displacements
 from rade_sim.task.rules import Rules
 from rade_sim.task.shield import Shield
 from rade_sim.task.state import STATE_SIZE, WorldState
+from rade_sim.task.threading_in import UNREACHABLE, Threader, UnexplainedTouchError
 
 
 class Monitor:
@@ -48,6 +49,7 @@ class Monitor:
         self._distances = np.zeros(worlds)
         self._move_counts = np.zeros(worlds, np.int64)
         self.feelers: dict[int, Feeler] = {}  # with touch, by world
+        self.threader = Threader(rules, backend, halt) if halt and settings.feels else None  # of an arm
 
     def begin(self, worlds: np.ndarray, states: WorldState, rng: np.random.Generator | None = None) -> np.ndarray:
         """Begin a turn at `states`, and return the least clearance (m) on the way there.
@@ -83,10 +85,21 @@ class Monitor:
         for world, told in zip(worlds, states.believed_offset, strict=True):
             if self._can_displace or world not in self.feelers or not self.feelers[world].is_about(told):
                 self.feelers[world] = Feeler(self.rules, self._chooser, told)
+        if self.threader and self._halt:
+            try:
+                return self.threader.thread(self.feelers[0].belief, states, self.joints[0])
+            except UnexplainedTouchError:
+                del self.feelers[0]
+                self._halt(f"{UNREACHABLE}: {UNEXPLAINED}")
         measured = self._backend(Moves.reset(worlds, states))
         for world, joints in zip(worlds, measured.joints, strict=True):
             self.feelers[world].belief.cleared(joints)
         return measured
+
+    def recall(self, learned: dict[str, np.ndarray]) -> None:
+        """Have an arm go on from the `state` of an earlier belief, for as long as the told pose is the same."""
+        self.feelers[0] = Feeler(self.rules, self._chooser, learned["told"])
+        self.feelers[0].belief.restore(learned)
 
     def step_protagonist(self, worlds: np.ndarray, propose: Propose) -> Transitions:
         """Make one move in each of `worlds`, unless the shield refuses it."""

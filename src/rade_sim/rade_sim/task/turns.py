@@ -22,9 +22,15 @@ class Turns(TurnRunner[Transitions]):
     def __call__(self, request: EpisodeRequest) -> Transitions:
         """Make the requested move, or only the reset."""
         if request.reset_only:
-            worlds = np.arange(len(request.starts))
-            return Transitions.of_reset(self.monitor.begin(worlds, WorldState.from_rows(request.starts)))
+            return self._reset_only(request.starts)
         return super().__call__(request)
+
+    def _reset_only(self, starts: np.ndarray) -> Transitions:
+        """Reset the worlds. The reply says where the arms are, and where one that works by touch did so on its way."""
+        monitor, worlds = self.monitor, np.arange(len(starts))
+        reply = Transitions.of_reset(monitor.begin(worlds, WorldState.from_rows(starts)))
+        touches = np.reshape(monitor.threader.touches if monitor.threader else [], (-1, 7))
+        return reply._replace(world_states=monitor.states[worlds], touches=touches)
 
     def _begin_turn(self, request: EpisodeRequest, worlds: np.ndarray) -> None:
         """Reset the worlds, to where they are if to nowhere else. Conditions are drawn for the protagonist alone."""

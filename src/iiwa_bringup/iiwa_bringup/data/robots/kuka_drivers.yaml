@@ -19,3 +19,4 @@ session:  # the first whose type is installed; the array came after 2.0.0. It is
     period: 0.11
 torque: {topic: external_torque_broadcaster/joint_states, type: sensor_msgs/msg/JointState, field: effort}
 gripper: {port: /dev/ttyUSB0}
+touch: {stiffness: 100, torque_filter: 0, driver_delay: 0.03, arm_delay: 0.3}  # its joint_stiffness; it filters nothing

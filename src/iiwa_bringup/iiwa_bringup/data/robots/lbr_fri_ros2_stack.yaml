@@ -7,3 +7,4 @@ launch: null  # it must be restarted whenever an FRI session ends, so it runs in
 session: {topic: lbr_state, type: lbr_fri_idl/msg/LBRState, field: session_state}
 torque: {topic: lbr_state, type: lbr_fri_idl/msg/LBRState, field: external_torque}
 gripper: {port: /dev/ttyUSB0}
+touch: {stiffness: 200, torque_filter: 0.1, driver_delay: 0.07, arm_delay: 0.2}  # LBRServer's; the filters of version 2.3

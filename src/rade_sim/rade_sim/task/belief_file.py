@@ -1,0 +1,49 @@
+"""What an arm has learned by touch, kept in the folder of its trials so that a later launch goes on from it."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from pydantic import BaseModel, Field, FiniteFloat
+
+from arl_common.errors import InputError
+from arl_common.files import write_atomically
+from rade_sim.task.monitor import Monitor
+
+BELIEF_FILE = "belief.json"
+
+
+class _Stored(BaseModel):
+    """The `state` of a `PoseBelief`."""
+
+    told: Annotated[list[FiniteFloat], Field(min_length=6, max_length=6)]
+    errors: Annotated[list[list[FiniteFloat]], Field(min_length=2)]
+    lines: list[list[FiniteFloat]]
+    touches: list[list[FiniteFloat]]
+
+
+class BeliefFile:
+    """Gives a `monitor` the belief that its `folder` holds. Without touch on an arm, it does nothing."""
+
+    def __init__(self, folder: Path, monitor: Monitor) -> None:
+        self._path, self._monitor = folder / BELIEF_FILE, monitor
+        if not (monitor.threader and self._path.exists()):
+            return
+        try:
+            stored = _Stored.model_validate_json(self._path.read_bytes())
+            monitor.recall({name: np.array(values) for name, values in stored})
+        except ValueError:
+            raise InputError(
+                f"{self._path}: is damaged; delete it to go on without what was learned by touch"
+            ) from None
+
+    def save(self) -> None:
+        """Store the belief, or remove the stored one if the monitor has dropped it."""
+        if not self._monitor.threader:
+            return
+        if feeler := self._monitor.feelers.get(0):
+            state = {name: values.tolist() for name, values in feeler.belief.state().items()}
+            write_atomically(self._path, json.dumps(state))
+        else:
+            self._path.unlink(missing_ok=True)
