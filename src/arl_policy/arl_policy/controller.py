@@ -27,6 +27,7 @@ from rade_sim.task.rules import Rules
 from rade_sim.task.settings import AttemptSettings, refuse_metres
 
 ELSEWHERE = 0.05  # radians by which a joint may be off the last move's line before the arm counts as moved by others
+_TOUCHED_ELSEWHERE = f"a touch was felt with a joint over {ELSEWHERE:g} radians from the move's line"
 Pose = tuple[ArrayLike, ArrayLike]  # a position (x, y, z) in metres, and a quaternion (x, y, z, w)
 
 
@@ -102,10 +103,12 @@ class Controller:
         if (touched or torques is not None) and not self._rules.settings.feels:
             raise InputError("touched and torques: apply only to a controller that was made with touch=True")
         measured = None if torques is None else _numbers(torques, 7, "torques", "Nm")
+        if touched and self._last is None:
+            raise InputError("touched: applies only to the end of a move, but no attempt is under way")
 
         last, self._last = self._last, None
         if last is None or not _is_on_the_way(joints, last[0], last[1].target):
-            step = self._begin(joints, told)
+            step = self._answer(joints, "blocked", cause=_TOUCHED_ELSEWHERE) if touched else self._begin(joints, told)
         elif cause := self._has_moved(told):
             self._told, step = told, self._answer(joints, "blocked", cause=cause)
         else:
@@ -174,6 +177,7 @@ class Controller:
         if rules.settings.feels:
             if self._feeler is None or not self._feeler.is_about(told):
                 self._feeler = Feeler(rules, self._chooser, told)
+            self._feeler.begin()
             self._feeler.belief.cleared(joints)
         if is_free(rules, joints, told) and self._outcome(joints) != RUNNING:
             return self._answer(joints, "done")

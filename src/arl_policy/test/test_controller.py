@@ -179,6 +179,14 @@ def test_a_touch_is_answered_by_a_retreat_unless_no_guess_explains_it(run, scene
     assert "no pose of the fixed object within the doubt" in step.cause
 
 
+def test_a_touch_off_the_line_begins_no_new_attempt(run, scene, start):
+    controller = Controller(run, touch=True)
+    controller.step(start)
+    step = controller.step(scene.find_starts("train")[2], touched=True)
+    assert (step.status, step.target) == ("blocked", None)
+    assert "from the move's line" in step.cause
+
+
 @pytest.mark.parametrize(
     ("made", "given", "message"),
     [
@@ -190,6 +198,7 @@ def test_a_touch_is_answered_by_a_retreat_unless_no_guess_explains_it(run, scene
         ({}, {"pose": ([500, 0, 266], [0, 0, 0, 1])}, "must be in metres"),
         ({}, {"pose": ([0.5, 0, 0.3], [0, 0, 0, 0])}, "quaternion has the length 0"),
         ({}, {"touched": True}, "touch=True"),
+        ({"touch": True}, {"touched": True}, "no attempt is under way"),
         ({"touch": True}, {"torques": [1, 2]}, "torques: should be 7 numbers"),
         ({"shield_margin": 0.003}, {}, "is in millimetres"),
         ({"pose_error": 0}, {}, "pose_error: should be greater"),

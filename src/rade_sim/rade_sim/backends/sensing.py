@@ -81,7 +81,7 @@ class TouchSensor:
 
     def _last_normals(self, joints: np.ndarray) -> np.ndarray:
         """Return for each of `joints` (n, 7), which follow each other, the normal where the objects were last apart."""
-        if not self._geometry.has_meshes:
+        if not self._geometry.meshed_objects:
             return self._normal
         found = nearest_contact(self._geometry, joints, self._placed, self._grasp)
         last_apart = np.maximum.accumulate(np.where(found.gaps >= TOUCH / 10, np.arange(1, len(joints) + 1), 0))

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rade_sim.collision.geometry import TOUCH, Geometry
+from rade_sim.collision.geometry import TOUCH, Geometry, Nearest
 from rade_sim.collision.ik import jacobians
 from rade_sim.collision.kernels.kinematics import FLANGE
 
-DEEPEST = 0.004  # metres of overlap that can be measured between meshes
+DRAWN_BACK = (0.001, 0.002, 0.004)  # metres by which overlapping meshes are parted; the least that does it counts
 _MOMENT_DOUBT = 0.3  # the share of the held object's radius within which a force mostly passes its centre
 _TORQUE_DOUBT = 0.03  # metres: the error of a torque, over the force of a touch
 
@@ -28,7 +28,10 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 def nearest_contact(geometry: Geometry, joints: np.ndarray, placed: np.ndarray, grasps: np.ndarray) -> Contact:
     """Measure the objects at `joints` (n, 7). Where meshes overlap, neither the gap nor the normal means anything."""
-    nearest = geometry.between_objects(joints, placed, grasps=grasps)
+    return _contact(geometry.between_objects(joints, placed, grasps=grasps))
+
+
+def _contact(nearest: Nearest) -> Contact:
     on_held, on_fixed = nearest.points.transpose(1, 0, 2)
     return Contact(nearest.clearances, unit(on_held - on_fixed) * np.sign(nearest.clearances)[:, None], on_held)
 
@@ -39,21 +42,25 @@ def pressing(
     """Measure the objects at `joints` (n, 7), with the depth of a light overlap.
 
     Meshes have no depth. So they are measured with the held object drawn back along the unit vectors `away`, (n, 3) or
-    (3,). If that does not part them, their gap is -DEEPEST.
+    (3,). If that does not part them, they are taken to overlap by the last of DRAWN_BACK.
     """
-    found = nearest_contact(geometry, joints, placed, grasps)
-    if not geometry.has_meshes:
+    nearest = geometry.between_objects(joints, placed, grasps=grasps)
+    found = _contact(nearest)
+    rows = np.flatnonzero((found.gaps < TOUCH / 10) & geometry.pair_has_mesh[nearest.pairs])
+    if not len(rows):
         return found
-    rows = np.flatnonzero(found.gaps < TOUCH / 10)
-    placed, grasps = (np.broadcast_to(transforms, (len(joints), 3, 4))[rows] for transforms in (placed, grasps))
-    away = np.broadcast_to(away, (len(joints), 3))[rows]
-    placed[:, :, 3] -= DEEPEST * away
-    drawn = nearest_contact(geometry, joints[rows], placed, grasps)
-    parted = drawn.gaps > 0
-    depths = np.maximum(DEEPEST * (drawn.normals * away).sum(1) - drawn.gaps, 0)
-    found.gaps[rows] = np.where(parted, -depths, -DEEPEST)
-    found.normals[rows] = np.where(parted[:, None], drawn.normals, away)
-    found.points[rows[parted]] = drawn.points[parted]
+    placed, grasps = (np.broadcast_to(transforms, (len(joints), 3, 4)) for transforms in (placed, grasps))
+    away = np.broadcast_to(away, (len(joints), 3))
+    found.gaps[rows], found.normals[rows] = -DRAWN_BACK[-1], away[rows]
+    for distance in DRAWN_BACK:
+        moved = placed[rows]
+        moved[:, :, 3] -= distance * away[rows]
+        drawn = nearest_contact(geometry, joints[rows], moved, grasps[rows])
+        parted = drawn.gaps > 0
+        depths = np.maximum(distance * (drawn.normals * away[rows]).sum(1) - drawn.gaps, 0)
+        for values, measured in zip(found, drawn._replace(gaps=-depths), strict=True):
+            values[rows[parted]] = measured[parted]
+        rows = rows[~parted]
     return found
 
 

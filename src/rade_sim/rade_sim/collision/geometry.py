@@ -8,6 +8,7 @@ import numpy as np
 from rade_sim.collision.bodies import Bodies, assemble
 from rade_sim.collision.bvh import STACK, Interior, build_tree
 from rade_sim.collision.kernels import measure
+from rade_sim.collision.kernels.distance import TRIANGLES
 from rade_sim.collision.kernels.kinematics import FIXED, FLANGE, FRAME_COUNT, HELD
 from rade_sim.collision.kernels.swept_check import CLEAR, MOTION, TOUCH, check_moves
 from rade_sim.scene.parts import FIXED_OBJECT, HELD_OBJECT, robot_parts, world_parts
@@ -65,12 +66,16 @@ class Geometry:
         self.of_objects, self.beside_objects = np.split(np.arange(len(self._pairs)), [bodies.object_pairs])  # indices
 
         fixed = bodies.records["frame"] == FIXED
-        self._fixed_pairs = np.flatnonzero(fixed[self._pairs[:, 1]])
+        self.fixed_pairs = np.flatnonzero(fixed[self._pairs[:, 1]])
         boxes = bodies.records[fixed]
         furthest = np.abs(boxes["centre"] - self.fixed_centre) + boxes["half_size"]
         self.fixed_radius = float(np.linalg.norm(furthest, axis=1).max())  # of its core, about its centre
         held = bodies.records[bodies.records["frame"] == HELD]
         self.held_radius = float((np.linalg.norm(held["centre"] - self.held_centre, axis=1) + held["extent"]).max())
+        is_mesh = bodies.records["kind"] == TRIANGLES
+        self.pair_has_mesh = is_mesh[self._pairs].any(1)  # the gap of such a pair does not tell how deep it overlaps
+        meshed = bodies.records["frame"][is_mesh]
+        self.meshed_objects = int(HELD in meshed) + int(FIXED in meshed)  # how many of the two are measured as meshes
         self._frames = np.tile(NOMINAL, (FRAME_COUNT, 1, 1))
         self._scratch = (self._frames, np.empty(len(self._pairs)), np.empty(len(self._names), MOTION))
 
@@ -110,7 +115,7 @@ class Geometry:
         """
         _check_joints(starts, ends)
         result = SweptCheck(np.empty(len(starts), np.int64), np.empty(len(starts)))
-        among = self._fixed_pairs if fixed_only else among
+        among = self.fixed_pairs if fixed_only else among
         pairs = self._pairs if among is None else self._pairs[among]
         moves = (starts, ends, displacements, grasps, margins)
         check_moves(*self.model, pairs, *moves, accuracy, tolerance, *self._scratch, *result)
@@ -129,7 +134,7 @@ class Geometry:
         self, joints: np.ndarray, displacements: np.ndarray = NOMINAL, *, grasps: np.ndarray = NOMINAL
     ) -> np.ndarray:
         """Return the gaps (n,) between the fixed object and the robot with all that it carries."""
-        return self._nearest(joints, displacements, grasps, self._pairs[self._fixed_pairs]).clearances
+        return self._nearest(joints, displacements, grasps, self._pairs[self.fixed_pairs]).clearances
 
     def between_objects(
         self,

@@ -19,11 +19,14 @@ from rade_sim.task import pose_error
 from rade_sim.task.evidence import ClearLine, Evidence, FeltTouch, Poses
 from rade_sim.task.messages import MoveResults
 
-GUESSES, MESH_GUESSES = 500, 200
-MOST_LINES, MOST_TOUCHES = 24, 16  # that are remembered
+# Meshes take longer, so these two are for scenes in which none, one or both of the objects are meshes.
+GUESSES = (500, 300, 128)
+MOST_LINES = (24, 16, 10)  # that are remembered
+MOST_TOUCHES = 16
 UNEXPLAINED_COST = 6.0  # by which the best guess may fit the evidence worse than before
 SLIDING = 0.006  # metres before a touch is felt, in which the objects may have been in contact already
 _BEYOND_REACH = 0.003  # metres
+_THOROUGH = 4  # times as many guesses
 _MOST_DEGREES = 8
 _KEPT_SHARE = 0.25  # of the guesses, that each degree leaves effective
 _STALE_SHARE = 0.3  # of the guesses, that may be copies of others before they are scattered
@@ -69,8 +72,8 @@ class PoseBelief:
         """The standard deviations (6,) of the offsets."""
         return self._errors[:, :6].std(0)
 
-    def poses(self, count: int) -> Poses:
-        """Return a sample of the guesses."""
+    def poses(self, count: int | None = None) -> Poses:
+        """Return a sample of the guesses, or all."""
         return self._poses(self._errors[:count])
 
     def central_pose(self) -> Poses:
@@ -165,9 +168,9 @@ class PoseBelief:
         grasps = pose_error.displacements(errors[:, 6:], geometry.held_centre)
         return Poses(*(transforms.repeat(len(errors) // len(transforms), 0) for transforms in (placed, grasps)))
 
-    def _scatter_anew(self) -> None:
+    def _scatter_anew(self, multiple: int = 1) -> None:
         """Draw the guesses without evidence. They come in opposite pairs, so that their mean is the told pose."""
-        count = MESH_GUESSES if self._geometry.has_meshes else GUESSES
+        count = multiple * GUESSES[self._geometry.meshed_objects]
         half = self._rng.uniform(-self._bounds, self._bounds, (count // 2, 12))
         self._errors = np.stack([half, -half], axis=1).reshape(-1, 12)  # of the pose, then of the grasp
         self._costs = np.zeros(count)  # of all the evidence that is remembered
@@ -200,22 +203,28 @@ class PoseBelief:
             return True
         self._temper(self._evidence, new, each.sum(0))
         if self._costs.min() > allowed:
-            self._scatter_anew()
-            everything = [*new, *self._evidence]
-            self._temper([], everything, self._costs_of(everything, self._errors), effort=3)
+            self._search_anew([*new, *self._evidence])
         if self._costs.min() > allowed:
             self._errors, self._costs = before
             return False
         self._remember(new, worth.tolist())
         return True
 
+    def _search_anew(self, evidence: list[Evidence]) -> None:
+        """Find guesses for all the `evidence` from the beginning, with more of them for the time being."""
+        count = len(self._errors)
+        self._scatter_anew(_THOROUGH)
+        self._temper([], evidence, self._costs_of(evidence, self._errors), effort=2)
+        self._errors, self._costs = self._errors[:count], self._costs[:count]
+
     def _remember(self, new: list[Evidence], worth: list[float]) -> None:
         """Keep the latest touches, and the lines that told the most. Those come first, as they rule out the most."""
         self._evidence, self._worth = [*new, *self._evidence], [*worth, *self._worth]
         lines = sorted(self._remembered(ClearLine), key=lambda pair: -pair[1])
         touches = self._remembered(FeltTouch)
-        kept = touches[:MOST_TOUCHES] + lines[:MOST_LINES]
-        dropped = [item for item, _ in touches[MOST_TOUCHES:] + lines[MOST_LINES:]]
+        most_lines = MOST_LINES[self._geometry.meshed_objects]
+        kept = touches[:MOST_TOUCHES] + lines[:most_lines]
+        dropped = [item for item, _ in touches[MOST_TOUCHES:] + lines[most_lines:]]
         self._evidence, self._worth = [item for item, _ in kept], [value for _, value in kept]
         self._costs = self._costs - self._costs_of(dropped, self._errors)
 

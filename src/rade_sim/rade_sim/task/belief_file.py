@@ -2,23 +2,25 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat
 
 from arl_common.errors import InputError
 from arl_common.files import write_atomically
+from rade_sim.task.belief import GUESSES
 from rade_sim.task.monitor import Monitor
 
 BELIEF_FILE = "belief.json"
 
 
 class _Stored(BaseModel):
-    """The `state` of a `PoseBelief`."""
+    """The file's format, and the `state` of a `PoseBelief`."""
 
+    format: Literal[1]
     told: Annotated[list[FiniteFloat], Field(min_length=6, max_length=6)]
-    errors: Annotated[list[list[FiniteFloat]], Field(min_length=2)]
+    errors: Annotated[list[list[FiniteFloat]], Field(min_length=min(GUESSES))]
     lines: list[list[FiniteFloat]]
     touches: list[list[FiniteFloat]]
 
@@ -44,6 +46,6 @@ class BeliefFile:
             return
         if feeler := self._monitor.feelers.get(0):
             state = {name: values.tolist() for name, values in feeler.belief.state().items()}
-            write_atomically(self._path, json.dumps(state))
+            write_atomically(self._path, json.dumps({"format": 1} | state))
         else:
             self._path.unlink(missing_ok=True)

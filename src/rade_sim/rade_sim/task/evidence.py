@@ -16,7 +16,8 @@ ROUGHLY = 0.002  # metres: the tolerance of swept checks that only weigh guesses
 TOUCH_GAPS = (-0.002, 0.0)  # metres: the gaps at which a touch is felt
 GAP_ERROR = 0.0007  # metres: the standard deviation beyond those
 FRICTION_ANGLE, ANGLE_ERROR = np.radians(20), np.radians(15)  # the same, of the force from the contact's normal
-_WRONG_DIRECTION_COST = 8.0  # at most, as two points may touch at once
+# Where two points touch at once, the force may be at a right angle to either normal, but it never pulls.
+_ASKEW_COST, _PULLING_COST, _PULLING_ANGLE = 4.0, 8.0, np.radians(110)
 
 
 class Poses(NamedTuple):
@@ -25,7 +26,7 @@ class Poses(NamedTuple):
     placed: np.ndarray
     grasps: np.ndarray
 
-    def take(self, rows: np.ndarray) -> Self:
+    def take(self, rows: np.ndarray | slice) -> Self:
         """Return some of them."""
         return type(self)(self.placed[rows], self.grasps[rows])
 
@@ -42,7 +43,7 @@ class ClearLine(NamedTuple):
 
     def costs(self, geometry: Geometry, poses: Poses) -> np.ndarray:
         """Return the cost (n,) of each guess."""
-        margin = np.array([0.0 if geometry.has_meshes else -UNFELT])
+        margin = np.array([0.0 if geometry.meshed_objects else -UNFELT])
         starts, ends = poses.repeated(self.start), poses.repeated(self.end)
         swept = geometry.swept_check(
             starts, ends, poses.placed, margin, fixed_only=True, grasps=poses.grasps, tolerance=ROUGHLY
@@ -65,7 +66,8 @@ class FeltTouch(NamedTuple):
         costs = np.where(misses < 3, misses**2 / 2, 3 * misses - 4.5)
         if self.measured:
             angles = np.arccos(np.clip(contact.normals @ self.away, -1, 1))
-            costs += np.minimum((np.maximum(angles - FRICTION_ANGLE, 0) / ANGLE_ERROR) ** 2 / 2, _WRONG_DIRECTION_COST)
+            askew = np.minimum((np.maximum(angles - FRICTION_ANGLE, 0) / ANGLE_ERROR) ** 2 / 2, _ASKEW_COST)
+            costs += np.where(angles > _PULLING_ANGLE, _PULLING_COST, askew)
         return costs
 
 

@@ -85,6 +85,7 @@ class Monitor:
         for world, told in zip(worlds, states.believed_offset, strict=True):
             if self._can_displace or world not in self.feelers or not self.feelers[world].is_about(told):
                 self.feelers[world] = Feeler(self.rules, self._chooser, told)
+            self.feelers[world].begin()
         if self.threader and self._halt:
             try:
                 return self.threader.thread(self.feelers[0].belief, states, self.joints[0])

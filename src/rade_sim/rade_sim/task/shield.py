@@ -99,7 +99,7 @@ class Shield:
         lowest, highest = np.maximum(start - max_delta, -limits), np.minimum(start + max_delta, limits)
         for _ in range(_ROUNDS):
             gradients, shortfalls = self._linearised_gaps(row, target)
-            change = _least_change(
+            change = least_change(
                 np.vstack([gradients, np.eye(7), -np.eye(7)]),
                 np.concatenate([shortfalls, lowest - target, target - highest]),
             )
@@ -128,7 +128,7 @@ class Shield:
         return differences / _DIFFERENCE * shares[near, None], wanted[near] - gaps[near]
 
 
-def _least_change(matrix: np.ndarray, lower: np.ndarray) -> np.ndarray | None:
+def least_change(matrix: np.ndarray, lower: np.ndarray) -> np.ndarray | None:
     """Return the shortest x with `matrix @ x >= lower`, or None if there is none.
 
     This least-distance program is solved through its dual, a non-negative least squares (Lawson and Hanson's method).

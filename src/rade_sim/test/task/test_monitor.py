@@ -15,7 +15,7 @@ from rade_sim.task.monitor import Monitor
 from rade_sim.task.pose_error import displacements
 from rade_sim.task.rules import Rules
 from rade_sim.task.settings import EXACT, TaskSettings, refuse_metres
-from rade_sim.task.shield import _least_change
+from rade_sim.task.shield import least_change
 from rade_sim.task.state import WorldState
 
 THESIS = {"step": 0.4, "horizon": 5, "gamma": 0.99, "reward": "standard", "progress_reward": 0, "clearance_cost": 0}
@@ -242,5 +242,5 @@ def test_the_shields_least_change_is_that_of_a_general_solver():
         lower = matrix @ rng.normal(size=7) - rng.uniform(0, 1, 12)
         constraint = optimize.LinearConstraint(matrix, lower)
         best = optimize.minimize(lambda x: x @ x, np.zeros(7), method="SLSQP", constraints=constraint, tol=1e-12)
-        np.testing.assert_allclose(_least_change(matrix, lower), best.x, atol=1e-5)
-    assert _least_change(np.array([[1.0, 0], [-1, 0]]), np.array([1.0, 0])) is None
+        np.testing.assert_allclose(least_change(matrix, lower), best.x, atol=1e-5)
+    assert least_change(np.array([[1.0, 0], [-1, 0]]), np.array([1.0, 0])) is None
