@@ -79,4 +79,4 @@ class Discount(Group):
     """Both a task's rewards and a learner's targets depend on it."""
 
     TITLE = "Discount"
-    gamma: float = setting(0.95, "discount", gt=0, lt=1, tags=(SHAPES_REWARDS, ANY_TASK))
+    gamma: float = setting(0.92, "discount", gt=0, lt=1, tags=(SHAPES_REWARDS, ANY_TASK))

@@ -4,17 +4,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import gymnasium
 import numpy as np
 
 from arl_common.protocol import Observations
 from arl_policy.controller import Controller, Step
+from arl_policy.evaluation.rade_policy import RadePolicy
 from arl_policy.runs.folder import Run
-from arl_policy.runs.policy_file import load_actor
 from arl_policy.training.gym_task import GymTask
 from arl_policy.training.narration import train_with_bar
 from arl_policy.worlds.gym_environment import flat_observation
-from rade_sim.task.rules import Rules
 
 __all__ = ["Controller", "Run", "Step", "load_policy", "train"]
 
@@ -39,21 +37,13 @@ def train(env: str | None = None, *, out: str | Path | None = None, **settings: 
 def load_policy(run: Run | str | Path) -> Callable[[Any], np.ndarray]:
     """Return a run's deterministic policy: from its environment's observation, or `Rade-v0`'s, to an action of it."""
     run = run if isinstance(run, Run) else Run(run)
-    if run.settings.env:
-        task = GymTask(run)
-        actor = task.actor()
-        space = task.env.raw_space
-        scaled = task.env.scaled
-    else:
-        rules = Rules(run.scene, run.settings)
-        actor = load_actor(run.policy, rules)
-        space = gymnasium.spaces.Box(-np.inf, np.inf, (rules.observer.size,))
-
-        def scaled(action: np.ndarray) -> np.ndarray:
-            return action / rules.max_delta
+    if not run.settings.env:
+        return RadePolicy(run)
+    task = GymTask(run)
+    actor = task.actor()
 
     def policy(observation: Any) -> np.ndarray:
-        flat = flat_observation(space, observation)
-        return scaled(actor(Observations(flat[None]))[0])
+        flat = flat_observation(task.env.raw_space, observation)
+        return task.env.scaled(actor(Observations(flat[None]))[0])
 
     return policy

@@ -1,7 +1,7 @@
 """`Rade-v0` for Gymnasium, single and vector, on the kinematic simulator.
 
 An action is seven joint deltas as fractions of the largest, the setting `step`.
-Keyword arguments are `TaskSettings`; there are no placements and no errors unless they are given.
+With `actions="twists"` it is a motion of the held object. Keyword arguments are `TaskSettings`, over `DEFAULTS`.
 """
 
 from pathlib import Path
@@ -24,6 +24,9 @@ from rade_sim.task.settings import EXACT, TaskSettings, refuse_metres
 from rade_sim.task.state import WorldState
 
 Info = dict[str, Any]
+# These stay as they are when the training recipe changes, so that results on Rade-v0 can be compared.
+DEFAULTS = EXACT | {"observation": "relative", "actions": "joints", "step": 0.07, "gamma": 0.95}
+DEFAULTS |= {"move_cost": 0, "clearance_cost": 0.2, "clearance_mm": 15}
 
 
 def spaces(rules: Rules) -> tuple[Box, Box]:
@@ -40,7 +43,7 @@ class RadeVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
     ) -> None:
         scene = scene if isinstance(scene, Scene) else load_scene(scene)
         refuse_metres(settings)
-        self.rules = Rules(scene, TaskSettings.parse(EXACT | settings, "Rade-v0"))
+        self.rules = Rules(scene, TaskSettings.parse(DEFAULTS | settings, "Rade-v0"))
         if not self.rules.settings.capabilities.is_batched:
             raise InputError(f"Rade-v0: backend: should be {KINEMATIC.name}")
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
@@ -79,6 +82,8 @@ class RadeVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
             raise ValueError(f"actions must have the shape {(self.num_envs, 7)}, but have {np.shape(actions)}")
         going = np.flatnonzero(~self._ended)
         deltas = np.asarray(actions, float) * self.rules.max_delta
+        if self.rules.twists:
+            deltas = self.rules.twists.deltas(self.monitor.observations, np.clip(actions, -1, 1))
         moved = self.monitor.step_protagonist(going, lambda worlds, _: deltas[worlds])
         if len(going) < self.num_envs:
             self._begin(np.flatnonzero(self._ended))

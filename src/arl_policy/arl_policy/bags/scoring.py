@@ -212,7 +212,7 @@ def compare_policy(scored: Scored, run: Run) -> dict[str, Any]:
     """Ask a run's policy for each recorded move, from the same joints. Say where it would have moved otherwise."""
     if scored.rules.settings.feels:
         raise InputError("--policy: the moves of this bag went by touch, so they were not a policy's alone")
-    trained = run.settings.model_dump(include={"step", "observation"})
+    trained = run.settings.model_dump(include={"step", "observation", "actions", "shortest_stride"})
     rules = Rules(scored.rules.scene, scored.rules.settings.model_copy(update=trained))
     places = [(k, move) for k, episode in enumerate(scored.episodes) for move in range(len(episode.path) - 1)]
     before, after = (

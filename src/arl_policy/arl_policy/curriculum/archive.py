@@ -1,7 +1,5 @@
 """An archive of states that clear moves have reached from the training starts, and from which episodes set out."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from arl_policy.learning.settings import ArchiveSettings
@@ -42,31 +40,6 @@ class Archive:
         self._shells[slots] = (distances.argmin(1) * settings.archive_shells + shells)[near]
         self._failed[slots] = failed
         self._visits[slots] += 1
-
-    def exit_states(
-        self, starts: np.ndarray, won: np.ndarray, way_left: Callable[[np.ndarray], np.ndarray]
-    ) -> np.ndarray:
-        """Return states near the exit from each training start at which a round of episodes was stuck.
-
-        A way out with bends is seldom found from its far end, but is soon learned backwards from its exit. So these are
-        the failed `starts` with the least way left; or, where no episode has been `won`, such states of the archive.
-        """
-        settings = self._settings
-        nearest = self._distances(starts).argmin(1)
-        found = [starts[:0]]
-        behind = way_left(starts) >= way_left(self._starts)[nearest]  # no nearer to success than the training start
-        for index in np.unique(nearest[behind]):
-            own = nearest == index
-            if won[own & behind].mean() >= settings.backward_below:
-                continue
-            if won[own].any():
-                states = starts[own & ~won]
-            else:
-                states = self._states[self._shells // settings.archive_shells == index]
-            left = way_left(states)
-            next_best = np.sort(left)[: settings.backward_states + 1].max(initial=-np.inf)
-            found.append(states[left < next_best])  # none, if all are alike
-        return np.vstack(found)
 
     def for_episodes(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Draw states, above all those where the protagonist has failed and not tried again."""

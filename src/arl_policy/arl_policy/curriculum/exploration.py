@@ -1,4 +1,4 @@
-"""Growing the archive by random walks of clear moves: outwards from the starts, and backwards from an exit."""
+"""Growing the archive by random walks of clear moves, outwards from the starts."""
 
 from collections.abc import Callable
 
@@ -29,17 +29,9 @@ class Exploration:
         hard = self._chooser.prospects(end.states, end.next_observations) < 1
         self._archive.add(end.states[_usable(end) & hard], failed=False)
 
-    def after_round(self, starts: np.ndarray, succeeded: np.ndarray, moves_so_far: int) -> None:
-        """Note where the protagonist has failed. Where it is stuck, walk from the states nearest the exit."""
+    def after_round(self, starts: np.ndarray, succeeded: np.ndarray) -> None:
+        """Note where the protagonist has failed."""
         self._archive.add(starts[~succeeded], failed=True)
-        if moves_so_far <= self._settings.backward_after:
-            return
-        for _ in range(self._settings.backward_walks):
-            near_exit = self._archive.exit_states(starts, succeeded, self._chooser.problem.shaping_left)
-            if not len(near_exit):
-                return
-            end = self._walk(self._rng.choice(near_exit, self._settings.worlds))
-            self._archive.add(end.states[_usable(end)], failed=True)
 
 
 def _usable(end: Experience) -> np.ndarray:

@@ -12,6 +12,7 @@ from arl_common.protocol import ADVERSARY, PROTAGONIST, RIVALS, ROLES, EpisodeRe
 from arl_common.rollout import rollout
 from arl_common.seeding import generator
 from arl_policy.curriculum.archive import Archive
+from arl_policy.curriculum.cases import LearnedCases, RandomCases
 from arl_policy.curriculum.exploration import Exploration
 from arl_policy.learning.agent import Agent, Learner
 from arl_policy.learning.choosers import CHOOSERS, Chooser
@@ -76,7 +77,12 @@ class Schedule:
         self._archive: Archive | None = None
         if settings.archive and kind.moves:
             self._archive = Archive(problem.starts, problem.coordinates, settings)
-        self.chooser = kind(problem, self.agents[PROTAGONIST], self._archive)
+        self._cases: RandomCases | None = None
+        if problem.cases and kind.moves and not self._archive:
+            self._cases = RandomCases(problem.cases)
+            if settings.cases == "learned":
+                self._cases = LearnedCases(problem.cases, problem.starts, generator(settings.seed, "cases"))
+        self.chooser = kind(problem, self.agents[PROTAGONIST], self._archive or self._cases)
         self._exploration: Exploration | None = None
         if self._archive:
             self._exploration = Exploration(self._archive, self.chooser, settings, self._walk, self._rng)
@@ -84,7 +90,7 @@ class Schedule:
         self._cycle = self._adversary_rounds + math.ceil(settings.k / settings.worlds)
         # The discounted length of the adversary's whole turn.
         self._longest = (1 - settings.gamma**settings.adversary_horizon) / (1 - settings.gamma)
-        self.hand_overs = problem.starts[:0, : problem.coordinates]  # where the protagonist began in the last round
+        self._handed = problem.starts[:0]
         self._sent: dict[int, int] = {}  # for each role, the version of the weights that its actor has
         self.rounds = self.steps = self.episodes = 0
 
@@ -92,6 +98,12 @@ class Schedule:
     def phase(self) -> int:
         """The role that learns in the next round."""
         return ADVERSARY if self.rounds % self._cycle < self._adversary_rounds else PROTAGONIST
+
+    @property
+    def hand_overs(self) -> np.ndarray:
+        """The coordinates at which the protagonist began in the last round."""
+        problem = self.chooser.problem
+        return problem.cases.coordinates(self._handed) if problem.cases else self._handed[:, : problem.coordinates]
 
     @property
     def progress(self) -> float:
@@ -112,10 +124,12 @@ class Schedule:
             in_place = False
             if self.chooser.moves:
                 in_place = self._adversary_turn(starts, result)
-            self.hand_overs = starts[:, : self.chooser.problem.coordinates]
-            self._protagonist_turn(None if in_place else starts, result)
+            self._handed = starts
+            self._protagonist_turn(starts, in_place, result)
+            if self._cases:
+                self._cases.note(starts, result.success == 0, self._rng)
             if self._exploration:
-                self._exploration.after_round(starts, result.success > 0, self.steps)
+                self._exploration.after_round(starts, result.success > 0)
             if self.phase == PROTAGONIST:
                 self.episodes += count
         for agent in self.agents:
@@ -157,16 +171,26 @@ class Schedule:
                 self._store(ADVERSARY, step, step.actions, rewards, ~made | (move == horizon))
         return in_place
 
-    def _protagonist_turn(self, starts: np.ndarray | None, result: Round) -> None:
-        """Let the protagonist move, from `starts` or from where the worlds are, until every episode has ended."""
-        for step in rollout(self._step, self.rounds, RIVALS if self.chooser.pushes else PROTAGONIST, starts):
+    def _protagonist_turn(self, starts: np.ndarray, in_place: bool, result: Round) -> None:
+        """Let the protagonist move from `starts` until every episode has ended. The worlds may be `in_place` there."""
+        problem = self.chooser.problem
+        role = RIVALS if self.chooser.pushes else PROTAGONIST
+        detours = problem.detour_left(starts) if problem.detour_left else np.zeros(len(starts))
+        for step in rollout(self._step, self.rounds, role, None if in_place else starts):
             self.steps += len(step.worlds)
+            rewards, actions = step.rewards, step.actions
+            if problem.detour_left:  # progress along the way out counts, and not only that in a straight line
+                left = np.where(step.succeeded, 0, problem.detour_left(step.states))
+                rewards = rewards + np.where(step.terminated & ~step.succeeded, 0, detours[step.worlds] - left)
+                detours[step.worlds] = left
+            if problem.own_actions:
+                actions = problem.own_actions(step.observations, actions)
             if self.chooser.pushes:
-                result.adversary_return[step.worlds] -= step.rewards
-                self._store(ADVERSARY, step, step.rival_actions, -step.rewards, step.terminated)
+                result.adversary_return[step.worlds] -= rewards
+                self._store(ADVERSARY, step, step.rival_actions, -rewards, step.terminated)
             result.success[step.worlds] = step.succeeded
-            result.protagonist_return[step.worlds] += step.rewards
-            self._store(PROTAGONIST, step, step.actions, step.rewards, step.terminated)
+            result.protagonist_return[step.worlds] += rewards
+            self._store(PROTAGONIST, step, actions, rewards, step.terminated)
 
     def _step(self, request: EpisodeRequest) -> Experience:
         """Have the worlds make a move, with the agents' newest weights."""
@@ -207,6 +231,7 @@ class Schedule:
         return {
             **{agent.name: agent.state() for agent in self.agents},
             "archive": self._archive.state() if self._archive else None,
+            "cases": self._cases.state() if self._cases else None,
             "rng": self._rng.bit_generator.state,
             "counts": [self.rounds, self.steps, self.episodes],
         }
@@ -223,5 +248,7 @@ class Schedule:
             agent.restore(state[agent.name])
         if self._archive:
             self._archive.restore(state["archive"])
+        if self._cases:
+            self._cases.restore(state["cases"])
         self._rng.bit_generator.state = state["rng"]
         self.rounds, self.steps, self.episodes = state["counts"]

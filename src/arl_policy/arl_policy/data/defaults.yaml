@@ -6,7 +6,6 @@ env:
     worlds: 4
     lag: 0
     adversary: value
-    archive: false
     adversary_horizon: 10
     adversary_step: 1
     adversary_entropy: -0.5
@@ -28,6 +27,13 @@ learner:
     learning_rate: 1e-3
   trpo: *on_policy
   npg: *on_policy
+
+observation:
+  relative: &by_joints {actions: joints, step: 0.07}
+  joints: *by_joints
+
+actions:
+  joints: {step: 0.07}
 
 adversary:
   rarl: {archive: false}

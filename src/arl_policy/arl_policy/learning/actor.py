@@ -5,17 +5,18 @@ import numpy as np
 from arl_common.protocol import ROLES, Observations
 from arl_common.seeding import generator
 from arl_policy.learning.networks import NUMPY, Mlp, act
+from arl_policy.learning.worlds import Conversion
 
 
 class Actor:
-    """A policy network, and the `max_delta` that scales its actions from [-1, 1]: radians, in a scene.
+    """A policy network, and the factor or the function that `scale`s its actions from [-1, 1]: to radians, in a scene.
 
     Unless it is asked to act at random, or is `sampled`, it takes its mean action, and samples only when the shield
     asks for another try.
     """
 
-    def __init__(self, role: int, network: Mlp, max_delta: float, seed: int, sampled: bool) -> None:
-        self._max_delta = max_delta
+    def __init__(self, role: int, network: Mlp, scale: float | Conversion, seed: int, sampled: bool) -> None:
+        self._scale = scale
         self._sampled = sampled
         self._size = network.sizes[-1] // 2
         self._seed = seed
@@ -30,7 +31,7 @@ class Actor:
         self._weights[:] = weights
 
     def __call__(self, asked: Observations) -> np.ndarray:
-        """Return an action (n, size) for each observation, in the units of `max_delta`."""
+        """Return an action (n, size) for each observation, scaled."""
         if asked.episode != self._episode:
             self._episode = asked.episode
             self._rng = generator(self._seed, self._part, asked.episode)
@@ -41,4 +42,6 @@ class Actor:
             sampled = self._sampled or asked.attempt
             noise = self._rng.standard_normal(shape, np.float32) if sampled else np.zeros(shape, np.float32)
             actions, _ = act(NUMPY, self._layers, asked.observations, noise)
-        return np.multiply(actions, self._max_delta, dtype=np.float64)
+        if callable(self._scale):
+            return self._scale(asked.observations, actions)
+        return np.multiply(actions, self._scale, dtype=np.float64)

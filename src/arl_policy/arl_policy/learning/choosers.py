@@ -9,6 +9,7 @@ from arl_policy.learning.worlds import Problem
 
 if TYPE_CHECKING:
     from arl_policy.curriculum.archive import Archive
+    from arl_policy.curriculum.cases import RandomCases
 
 
 class Chooser:
@@ -18,7 +19,7 @@ class Chooser:
     learns = False  # whether it is an agent, paid by `reward`; if not, it moves uniformly at random
     pushes = False  # whether it is an agent that disturbs each of the protagonist's moves, and is paid the opposite
 
-    def __init__(self, problem: Problem, protagonist: Agent, archive: "Archive | None") -> None:
+    def __init__(self, problem: Problem, protagonist: Agent, archive: "Archive | RandomCases | None") -> None:
         self.problem, self.protagonist, self.archive = problem, protagonist, archive
 
     def origins(self, count: int, rng: np.random.Generator) -> np.ndarray:

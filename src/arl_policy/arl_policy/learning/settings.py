@@ -44,6 +44,10 @@ _ARCHIVE = Condition(
     "with archive, and an adversary that moves first",
     lambda settings: settings.archive and settings.adversary not in ("none", "rarl"),
 )
+_CASES = Condition(
+    "in an explored scene, with an adversary that moves first and no archive",
+    lambda settings: settings.draws_cases,
+)
 _NETWORKS = (SHAPES_NETWORKS, SHAPES_UPDATE)
 
 
@@ -52,7 +56,7 @@ class BudgetSettings(Group):
 
     TITLE = "Budget"
     seed: int = setting(0, "the same seed gives the same run", ge=0, lt=2**63)
-    steps: int | None = setting(600_000, "stop after so many of the protagonist's", unit="moves", ge=1)
+    steps: int | None = setting(300_000, "stop after so many of the protagonist's", unit="moves", ge=1)
     episodes: int | None = setting(None, "stop after so many of the protagonist's phases", unit="episodes", ge=1)
 
 
@@ -66,6 +70,9 @@ class ScheduleSettings(Group):
         "frontier",
         "who moves first: none, random, value (the thesis's), frontier (ours); or rarl",
         tags=(SHAPES_REWARDS,),
+    )
+    cases: Literal["learned", "random"] = setting(
+        "learned", "how the adversary chooses the start, the placement and the hidden errors", only=_CASES
     )
     adversary_horizon: int = setting(
         2, "the adversary's turn, H_A", unit="moves", ge=1, le=1000, tags=(SHAPES_REWARDS,)
@@ -83,7 +90,7 @@ class ArchiveSettings(Group):
     """The archive of starts. Its lengths are in the units of a state: radians, in a scene."""
 
     TITLE = "Archive"
-    archive: bool = setting(True, "let the adversary set out from hard starts that it reached before")
+    archive: bool = setting(False, "let the adversary set out from hard starts that it reached before, not from cases")
     scout_moves: int = setting(
         10, "the random walk by which each episode grows the archive", unit="moves", ge=1, le=1000, only=_ARCHIVE
     )
@@ -99,12 +106,6 @@ class ArchiveSettings(Group):
     archive_young_shell: float = setting(
         8, "size of a shell that is drawn half as often as a full one", unit="cells", ge=0, only=_ARCHIVE
     )
-    backward_after: int = setting(
-        60_000, "wait before a stuck start is taught backwards from its exit", unit="moves", ge=0, only=_ARCHIVE
-    )
-    backward_below: float = setting(0.25, "success rate below which a start is stuck", ge=0, le=1, only=_ARCHIVE)
-    backward_states: int = setting(8, "states nearest the exit from which walks then set out", ge=1, only=_ARCHIVE)
-    backward_walks: int = setting(3, "such walks in a round", ge=0, le=100, only=_ARCHIVE)
 
 
 class LearnerSettings(Discount):
@@ -120,7 +121,7 @@ class LearnerSettings(Discount):
     hidden: Widths = setting((128, 128), "widths of the hidden layers, as 64x64", tags=_NETWORKS)
     batch: int = setting(128, "size of an update", unit="transitions", ge=2, le=8192, tags=(SHAPES_UPDATE,))
     learning_rate: float = setting(2e-3, "Adam's step size", gt=0)
-    decay_steps: int | None = setting(600_000, "time over which it falls to final_rate", unit="moves", ge=1)
+    decay_steps: int | None = setting(300_000, "time over which it falls to final_rate", unit="moves", ge=1)
     final_rate: float = setting(0.05, "share of the learning rate that is left then", gt=0, le=1)
     noise: float = setting(
         0.3, "spread of actions before their tanh", gt=0, le=5, only=_learners("td3", "ddpg", *ON_POLICY)
@@ -206,6 +207,11 @@ class LearningSettings(
     ExecutionSettings,
 ):
     """All that the schedule and the learners read."""
+
+    @property
+    def draws_cases(self) -> bool:
+        """Whether episodes set out from the task's cases, if it has any."""
+        return not self.archive and self.adversary not in ("none", "rarl")
 
     @model_validator(mode="after")
     def _check_consistent_learning(self) -> Self:

@@ -1,25 +1,46 @@
 """What the schedule needs of a task, whether that is in this process or a graph of nodes. It knows nothing of arms."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
-from gymnasium.spaces import Box
 
 from arl_common.protocol import EpisodeRequest
+
+if TYPE_CHECKING:
+    from gymnasium.spaces import Box
+
+Conversion = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from observations and actions, to other actions
+
+
+class CaseSource(Protocol):
+    """A case is a state to begin at, with all that is drawn for an episode and hidden from the protagonist."""
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Return random cases (count, state size), from each of which success is possible."""
+
+    def describe(self, states: np.ndarray) -> np.ndarray:
+        """Return features (n, width) of cases, as float32 of about -2 to 2. They tell what is hidden, too."""
+
+    def coordinates(self, states: np.ndarray) -> np.ndarray:
+        """Return where cases are, in the terms of the training starts' coordinates."""
 
 
 class Problem(NamedTuple):
     """All that training is told of the task. A state is a row of numbers to which a world can be reset."""
 
-    observation_space: Box
-    action_space: Box
+    observation_space: "Box"
+    action_space: "Box"
     starts: np.ndarray  # (n, state size), the training starts
     start_observations: np.ndarray
     coordinates: int  # how many of a state's first numbers say where it is; the archive measures distances in these
     value_range: tuple[float, float]  # the least and most that the protagonist's return can be
     failure_value: float  # the return of an episode that fails at once
     shaping_left: Callable[[np.ndarray], np.ndarray]  # what shaping pays on any way from these states to success
+    # The rest is for tasks that have it.
+    detour_left: Callable[[np.ndarray], np.ndarray] | None = None  # the part of that which the worlds do not pay
+    cases: CaseSource | None = None  # where episodes begin, in place of the training starts
+    own_actions: Conversion | None = None  # from the actions that the worlds report, to the protagonist's own
 
 
 class Experience(NamedTuple):

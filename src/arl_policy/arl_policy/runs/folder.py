@@ -17,6 +17,7 @@ from arl_common.errors import InputError
 from arl_common.files import write_atomically
 from arl_common.inputs import read_yaml, user_path, yaml_text
 from arl_policy import LIBRARIES, __version__
+from arl_policy.runs.fitting import announce, fitted
 from arl_policy.runs.integrity import check_settings_whole, check_unchanged, fingerprint
 from arl_policy.runs.policy_file import POLICY_FILE
 from arl_policy.runs.prerequisites import check_device, check_task
@@ -74,6 +75,7 @@ class Run:
     def create(cls, settings: Settings, path: Path | str | None = None, scene: Scene | None = None) -> "Run":
         """Make a run folder, by default a new one under ./runs."""
         scene = scene or check_task(settings)
+        settings = fitted(settings, scene)
         path = new_folder(path, "runs")
         versions = {"arl": __version__, "python": platform.python_version()}
         versions |= {name: importlib.metadata.version(name) for name in LIBRARIES}
@@ -104,7 +106,9 @@ class Run:
             check(settings, scene)
             check_device(settings)
             check_init(settings)
-            return cls.create(settings, out, scene)
+            run = cls.create(settings, out, scene)
+            announce(run.settings, scene)
+            return run
         run = cls(resume)
         refused = ["out"] if out else [name for name in given if name not in CHANGEABLE]
         if refused:

@@ -9,7 +9,9 @@ from arl_common.errors import InputError
 from arl_common.protocol import PROTAGONIST
 from arl_policy.learning.actor import Actor
 from arl_policy.learning.networks import actor_network
+from arl_policy.learning.worlds import Conversion
 from arl_policy.runs.storage import FIRST_FORMAT, read_arrays, write_arrays
+from arl_policy.worlds.scene import protagonist_scale
 from rade_sim.robot.model import JOINT_NAMES
 from rade_sim.scene.placement import compare, outline
 from rade_sim.scene.schema import Scene
@@ -18,7 +20,7 @@ from rade_sim.task.rules import Rules
 from rade_sim.task.settings import USUAL_ROTATION
 
 POLICY_FILE = "policy.safetensors"
-_BINDING = ("joint_names", "step", "observation_layout")
+_BINDING = ("joint_names", "step", "observation_layout", "shortest_stride")
 
 
 def scene_contract(rules: Rules) -> dict[str, Any]:
@@ -34,6 +36,8 @@ def scene_contract(rules: Rules) -> dict[str, Any]:
     }
     if rules.settings.pose_error_turn != USUAL_ROTATION:
         contract["pose_error_turn"] = rules.settings.pose_error_turn
+    if rules.twists:
+        contract["shortest_stride"] = rules.settings.shortest_stride
     if rules.settings.placements:
         contract["placements"] = [*rules.scene.placements.shift, rules.scene.placements.turn]
     if rules.settings.grasp_error:
@@ -47,7 +51,7 @@ def write_policy(path: Path, weights: np.ndarray, hidden: tuple[int, ...], contr
 
 
 def read_policy(
-    path: Path, contract: dict[str, Any], sizes: tuple[int, int], max_delta: float, seed: int, sampled: bool
+    path: Path, contract: dict[str, Any], sizes: tuple[int, int], scale: float | Conversion, seed: int, sampled: bool
 ) -> Actor:
     """Return the actor of a policy file, which must meet `contract`. `sizes` are its observation's and its action's."""
     stored = read_arrays(path)
@@ -57,7 +61,7 @@ def read_policy(
     network = actor_network(*sizes, tuple(stored["hidden"]))
     if stored["weights"].shape != (network.size,) or not np.isfinite(stored["weights"]).all():
         raise InputError(f"{path}: damaged; its weights are not those of a {network.sizes} network")
-    actor = Actor(PROTAGONIST, network, max_delta, seed, sampled)
+    actor = Actor(PROTAGONIST, network, scale, seed, sampled)
     actor.set_weights(stored["weights"])
     return actor
 
@@ -92,5 +96,6 @@ def scene_differences(path: Path, scene: Scene) -> str | None:
 def load_actor(path: Path, rules: Rules, seed: int = 0, sampled: bool = False) -> Actor:
     """Return the actor of a policy file, which must have been trained with the arm and the objects of `rules`."""
     scene_differences(path, rules.scene)
-    contract = {name: value for name, value in scene_contract(rules).items() if name in _BINDING}
-    return read_policy(path, contract, (rules.observer.size, len(JOINT_NAMES)), rules.max_delta, seed, sampled)
+    offered = scene_contract(rules)
+    contract = {name: offered.get(name) for name in _BINDING}
+    return read_policy(path, contract, (rules.observer.size, len(JOINT_NAMES)), protagonist_scale(rules), seed, sampled)

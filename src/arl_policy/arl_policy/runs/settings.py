@@ -10,6 +10,7 @@ from arl_common.declaration import (
     ANY_TASK,
     SHAPES_NETWORKS,
     SHAPES_UPDATE,
+    Condition,
     Group,
     groups,
     inapplicable,
@@ -39,6 +40,10 @@ _WITH_ENV: dict[str, dict[str, Any]] = {
 }
 
 
+_EXPLORING = Condition("with explore", lambda settings: settings.explore)
+_RETIRED = ("backward_after", "backward_below", "backward_states", "backward_walks")  # stored runs may have these
+
+
 class SourceSettings(Group):
     """What a run trains on, and what it begins from."""
 
@@ -50,6 +55,12 @@ class SourceSettings(Group):
         tags=(SHAPES_NETWORKS, SHAPES_UPDATE),
     )
     init: str | None = setting(None, "a run to begin from, with its settings, networks and newest transitions")
+    explore: bool = setting(
+        True, "first find the scene's way out; then pay for progress along it, begin all along it, and fit the recipe"
+    )
+    explore_moves: int = setting(
+        1_500_000, "how long to search for a way out", unit="moves", ge=10_000, le=10**8, only=_EXPLORING
+    )
 
 
 class Settings(SourceSettings, TaskSettings, LearningSettings):  # type: ignore[misc]
@@ -85,6 +96,11 @@ class Settings(SourceSettings, TaskSettings, LearningSettings):  # type: ignore[
             raise ValueError(f"buffer: should hold at least one step of the {self.worlds} worlds")
         return self
 
+    @property
+    def draws_cases(self) -> bool:
+        """Whether episodes set out from cases along the scene's way out."""
+        return super().draws_cases and self.explore and not self.env and self.capabilities.can_teleport
+
     def in_order(self) -> dict[str, Any]:
         """Return the values by name, in the order in which `arl train --help` lists them."""
         return {name: getattr(self, name) for names in groups(type(self)).values() for name in names}
@@ -98,7 +114,7 @@ class Settings(SourceSettings, TaskSettings, LearningSettings):  # type: ignore[
         return checked
 
 
-_SCENE_ONLY = {"scene", *TaskSettings.model_fields} - set(tagged(Settings, ANY_TASK))
+_SCENE_ONLY = {"scene", "explore", "explore_moves", *TaskSettings.model_fields} - set(tagged(Settings, ANY_TASK))
 
 
 def stored_settings(run: Path) -> Settings:
@@ -115,7 +131,8 @@ def as_stored(values: Any, source: Path) -> Settings:
 
 
 def _with_unstated(stored: dict[str, Any]) -> dict[str, Any]:
-    return stored if stored.get("env") else UNSTATED | stored
+    kept = {name: value for name, value in stored.items() if name not in _RETIRED}
+    return kept if stored.get("env") else UNSTATED | {"explore": False} | kept
 
 
 def read_config(path: Path) -> dict[str, Any]:

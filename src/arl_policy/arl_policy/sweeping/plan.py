@@ -12,6 +12,7 @@ from pydantic import Field
 from arl_common.declaration import inapplicable
 from arl_common.errors import InputError
 from arl_common.inputs import Checked, read_yaml, user_path
+from arl_policy.runs.fitting import fitted
 from arl_policy.runs.folder import Run, check_init
 from arl_policy.runs.prerequisites import check_device, check_task
 from arl_policy.runs.settings import EXECUTION, SWEEPS, Settings, as_typed, beside, over, resolve
@@ -107,10 +108,11 @@ def plan(
         settings.capabilities.require_in_process()
         check_device(settings)
     scenes = {label: check_task(row.settings) for label, row in rows.items()}
+    recipes = {label: fitted(row.settings, scenes[label]) for label, row in rows.items()}
     wanted = {
         out / _folder_name(label) / f"seed-{seed}": (settings.model_copy(update={"seed": seed}), scenes[label])
         for seed in range(sweep.seeds)
-        for label, (settings, _) in rows.items()
+        for label, settings in recipes.items()
     }
     existing = {path: _reopen(path, *asked) for path, asked in wanted.items() if (path / "run.json").exists()}
     one_of_each_init = {settings.init: settings for path, (settings, _) in wanted.items() if path not in existing}

@@ -12,6 +12,7 @@ from arl_common.seeding import generator
 from arl_policy.evaluation.episodes import TEST_EPISODES, wilson_interval
 from arl_policy.learning.actor import Actor
 from arl_policy.learning.networks import actor_network
+from arl_policy.learning.state import Stored
 from arl_policy.learning.worlds import Worlds
 from arl_policy.runs.folder import Run
 from arl_policy.runs.policy_file import read_policy, write_policy
@@ -39,6 +40,10 @@ class GymTask:
         actors = [Actor(role, network, 1.0, settings.seed, sampled=True) for role in (PROTAGONIST, ADVERSARY)]
         worlds = GymWorlds(self._name, settings.worlds, actors, self.horizon, settings.adversary_step, settings.seed)
         return contextlib.closing(worlds)
+
+    def state(self) -> Stored:
+        """Return what the checkpoint keeps of the task, which is nothing."""
+        return {}
 
     def save_policy(self, weights: np.ndarray) -> None:
         """Write the protagonist's weights, with what they were trained for."""

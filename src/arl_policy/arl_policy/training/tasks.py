@@ -7,11 +7,15 @@ import numpy as np
 
 from arl_common.seeding import generator
 from arl_policy.evaluation.episodes import TEST_EPISODES, evaluate, summarise
+from arl_policy.learning.state import Stored
 from arl_policy.learning.worlds import Problem, Worlds
+from arl_policy.runs.fitting import way_out_of
 from arl_policy.runs.folder import Run
 from arl_policy.runs.policy_file import scene_contract, write_policy
+from arl_policy.runs.storage import read_arrays
 from arl_policy.training.gym_task import GymTask
 from arl_policy.worlds.scene import LocalWorlds, problem_of
+from rade_sim.planning.way_out import Roadmap, WayOut
 from rade_sim.task.rules import Rules
 
 
@@ -23,6 +27,9 @@ class Task(Protocol):
 
     def worlds(self) -> contextlib.AbstractContextManager[Worlds]:
         """Open the run's worlds in this process."""
+
+    def state(self) -> Stored:
+        """Return what the checkpoint keeps of the task."""
 
     def save_policy(self, weights: np.ndarray) -> None:
         """Write the protagonist's weights, with what they were trained for."""
@@ -37,12 +44,22 @@ class SceneTask:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._rules = Rules(run.scene, run.settings)
-        self.problem = problem_of(self._rules)
+        self._way: WayOut | None = None
+        if run.settings.explore and run.checkpoint.exists():
+            roadmap = Roadmap(**read_arrays(run.checkpoint, only="task/")["task"])
+            self._way = WayOut(self._rules.geometry, roadmap)
+        elif run.settings.explore:
+            self._way = way_out_of(run.scene, run.settings)
+        self.problem = problem_of(self._rules, self._way)
         self.horizon = self._rules.horizon
 
     def worlds(self) -> contextlib.AbstractContextManager[Worlds]:
         """Open the monitor, the actors and a simulator."""
         return contextlib.closing(LocalWorlds(self._rules, self._run.settings))
+
+    def state(self) -> Stored:
+        """Return the roadmap, if there is one. A later release might explore another."""
+        return self._way.roadmap._asdict() if self._way else {}
 
     def save_policy(self, weights: np.ndarray) -> None:
         """Write the protagonist's weights, with what they were trained for."""

@@ -89,7 +89,7 @@ class Trainer:
 
     def _save(self) -> None:
         state = {"schedule": self.schedule.state(), "metrics": self._metrics.state(), "seconds": self._seconds}
-        checkpoint = packed_arrays(state)
+        checkpoint = packed_arrays(state | {"task": self._task.state()})
         weights = self.schedule.agents[0].weights
         with saving(self.run.path, Save.of(checkpoint, weights, self.schedule.steps, self.schedule.episodes)):
             write_atomically(self.run.checkpoint, checkpoint)

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from rade_sim.collision.geometry import Geometry
-from rade_sim.collision.kernels.kinematics import AXIS_COLUMNS, AXIS_SIGNS, FLANGE
+from rade_sim.collision.geometry import NOMINAL, Geometry
+from rade_sim.collision.kernels import least_squares
+from rade_sim.collision.kernels.kinematics import FRAME_COUNT
 
-DAMPING = 1e-4
-MAX_DELTA = 0.4  # radians of one joint in one iteration
-ITERATIONS = 40
-REACHED = 1e-5  # the largest error of a solution, in metres and in radians
+
+def _packed(values: np.ndarray) -> np.ndarray:
+    """Return an array in the one layout for which the kernels are compiled."""
+    return np.array(values, float, order="C")
 
 
 def homogeneous(frames: np.ndarray) -> np.ndarray:
@@ -21,16 +22,16 @@ def jacobians(frames: np.ndarray, points: np.ndarray) -> np.ndarray:
 
     Rows 0 to 2 are the point's velocity and rows 3 to 5 the angular velocity, per radian and in the base frame.
     """
-    axes = np.stack([AXIS_SIGNS[joint] * frames[:, joint + 1, :, AXIS_COLUMNS[joint]] for joint in range(7)], axis=1)
-    origins = frames[:, 1 : FLANGE + 1, :, 3]
-    linear = np.cross(axes, points[:, None] - origins)
-    return np.concatenate([linear, axes], axis=2).transpose(0, 2, 1)
+    matrices = np.empty((len(frames), 6, 7))
+    least_squares.jacobians(frames, _packed(points), matrices)
+    return matrices
 
 
 def least_deltas(matrices: np.ndarray, twists: np.ndarray) -> np.ndarray:
     """Return the shortest joint deltas (n, 7) that give the twists (n, 6), damped near singularities."""
-    squares = matrices @ matrices.transpose(0, 2, 1) + DAMPING * np.eye(6)
-    return (matrices.transpose(0, 2, 1) @ np.linalg.solve(squares, twists[..., None]))[..., 0]
+    deltas = np.empty((len(twists), 7))
+    least_squares.least_deltas(_packed(matrices), _packed(twists), np.empty((6, 7)), deltas)
+    return deltas
 
 
 def solve(
@@ -40,19 +41,7 @@ def solve(
 
     The poses are in the base frame. The joints stay within ±`limits` (7,), in radians.
     """
-    from scipy.spatial.transform import Rotation  # slow to import, and most commands never need it
-
-    joints = np.array(guesses)
-    going = np.arange(len(joints))
-    for _ in range(ITERATIONS):
-        if not len(going):
-            break
-        frames = geometry.frames(joints[going])
-        flange, wanted = frames[:, FLANGE], flanges[going]
-        rotations = Rotation.from_matrix(wanted[:, :3, :3] @ flange[:, :, :3].transpose(0, 2, 1)).as_rotvec()
-        errors = np.hstack([wanted[:, :3, 3] - flange[:, :, 3], rotations])
-        deltas = least_deltas(jacobians(frames, flange[:, :, 3]), errors)
-        excess = np.maximum(1, np.abs(deltas).max(1, keepdims=True) / MAX_DELTA)
-        joints[going] = np.clip(joints[going] + deltas / excess, -limits, limits)
-        going = going[np.abs(errors).max(1) >= REACHED]
-    return joints, ~np.isin(np.arange(len(joints)), going)
+    joints, reached = _packed(guesses), np.empty(len(guesses), bool)
+    scratch = np.tile(NOMINAL, (FRAME_COUNT, 1, 1)), np.empty((3, 6, 7))
+    least_squares.solve(geometry.model[0], _packed(flanges), _packed(limits), *scratch, joints, reached)
+    return joints, reached

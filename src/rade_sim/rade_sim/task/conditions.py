@@ -26,7 +26,9 @@ class Conditions:
         return states._replace(joints=joints, true_offset=offsets, believed_offset=offsets)
 
     def draw(self, states: WorldState, rng: np.random.Generator) -> WorldState:
-        """Return `states` in new conditions. Those that have been placed already stay there."""
+        """Return `states` in new conditions. Those that have a placement, or errors, already keep them."""
+        if (states.true_offset != states.believed_offset).any() or states.grasp_offset.any():
+            return states
         if self._places and not states.believed_offset.any():
             states = self.placed(states, rng)
         if not (self._pose_bounds.any() or self._grasp_bounds.any()):

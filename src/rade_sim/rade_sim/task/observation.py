@@ -15,7 +15,18 @@ from arl_common.jit import glue, kernel
 from rade_sim.collision.geometry import NOMINAL, Geometry
 from rade_sim.collision.kernels.distance import Bvh, closest_pair
 from rade_sim.collision.kernels.kinematics import FIXED, FLANGE, FRAME_COUNT, forward, place_fixed, place_held, velocity
-from rade_sim.collision.kernels.vectors import Vector, column, dot, minus, store, to_local, to_world, unit, vector
+from rade_sim.collision.kernels.vectors import (
+    Vector,
+    column,
+    cross,
+    dot,
+    minus,
+    store,
+    to_local,
+    to_world,
+    unit,
+    vector,
+)
 from rade_sim.scene.surfaces import corners
 
 LENGTH_SCALE = 8.0  # per metre; no term that grows without limit has a larger scale
@@ -40,6 +51,7 @@ class Belief(NamedTuple):
     on_fixed: Vector  # the point of the fixed object's core that is closest to the held object
     gap: float  # between the two objects' surfaces
     clearance: float  # the least gap of all the pairs that must not touch
+    away_from_others: Vector  # where another pair is nearer than the two objects, the unit vector that opens it; else 0
 
 
 Writer = Callable[[Belief, np.ndarray], None]
@@ -132,6 +144,56 @@ def distance_gradient(belief: Belief, out: np.ndarray) -> None:
         out[joint] = 2 * dot(apart, velocity(belief.frames, joint, belief.held_centre))
 
 
+@kernel
+def _rotated(frame: np.ndarray, direction: Vector) -> Vector:
+    """Return a direction of the base frame in `frame`."""
+    return dot(column(frame, 0), direction), dot(column(frame, 1), direction), dot(column(frame, 2), direction)
+
+
+@kernel
+def _store_offset(out: np.ndarray, offset: Vector) -> None:
+    """Write a vector, scaled by 12 per metre. Its length levels off at 3.8 beyond about 0.3 m."""
+    store(out, 0, offset, 12 / math.sqrt(1 + 10 * dot(offset, offset)))
+
+
+@term("fixed_centre_in_flange_frame", 3)
+def fixed_from_held(belief: Belief, out: np.ndarray) -> None:
+    """Write the vector from the held centre to the fixed centre, in the flange frame."""
+    _store_offset(out, _rotated(belief.frames[FLANGE], minus(belief.fixed_centre, belief.held_centre)))
+
+
+@term("held_centre_in_fixed_frame", 3)
+def held_from_fixed(belief: Belief, out: np.ndarray) -> None:
+    """Write the vector from the fixed centre to the held centre, along axes that turn with the fixed object."""
+    _store_offset(out, _rotated(belief.frames[FIXED], minus(belief.held_centre, belief.fixed_centre)))
+
+
+@term("fixed_axes_in_flange_frame", 9)
+def fixed_axes(belief: Belief, out: np.ndarray) -> None:
+    """Write the x, y and z axes that turn with the fixed object, in the flange frame."""
+    for axis in range(3):
+        store(out, 3 * axis, _rotated(belief.frames[FLANGE], column(belief.frames[FIXED], axis)), 1.0)
+
+
+@term("gap_per_twist", 6)
+def gap_per_twist(belief: Belief, out: np.ndarray) -> None:
+    """Write the derivative of the objects' gap by a shift and a rotation of the held object, in the flange frame.
+
+    The rotation is about the held centre. Its part is in metres per radian, times 15, and levels off at 3.
+    """
+    away = unit(minus(belief.on_held, belief.on_fixed))
+    moment = cross(minus(belief.on_held, belief.held_centre), away)
+    store(out, 0, _rotated(belief.frames[FLANGE], away), 1.0)
+    store(out, 3, _rotated(belief.frames[FLANGE], moment), 15 / math.sqrt(1 + 25 * dot(moment, moment)))
+
+
+@term("direction_away_from_others", 3)
+def away_from_others(belief: Belief, out: np.ndarray) -> None:
+    """Write `Belief.away_from_others` in the flange frame. It fades as the clearance grows."""
+    fading = 2 - 2 * math.tanh(belief.clearance / GAP_RANGE)
+    store(out, 0, _rotated(belief.frames[FLANGE], belief.away_from_others), fading)
+
+
 # The terms of each value of the setting `observation`, in the order of their columns. `settings.py` lists the same
 # keys, since it must not import numba.
 OBSERVATIONS: dict[str, tuple[Term, ...]] = {
@@ -147,6 +209,17 @@ OBSERVATIONS: dict[str, tuple[Term, ...]] = {
         distance_gradient,
     ),
     "joints": (joint_angles,),
+    "local": (
+        joint_angles,
+        fixed_from_held,
+        held_from_fixed,
+        fixed_axes,
+        gap_per_twist,
+        nearest_fixed_point,
+        object_gap,
+        least_gap,
+        away_from_others,
+    ),
 }
 _TERMS = tuple(dict.fromkeys(term for terms in OBSERVATIONS.values() for term in terms))
 
@@ -204,7 +277,7 @@ def _observe(
         place_held(frames, _NOMINAL_GRASP)
         place_fixed(frames, believed[row % len(believed)])
         gap, _, on_held, on_fixed = closest_pair(bodies, points, bvh, object_pairs, frames, np.inf)
-        clearance = closest_pair(bodies, points, bvh, other_pairs, frames, gap)[0]
+        clearance, _, on_robot, on_other = closest_pair(bodies, points, bvh, other_pairs, frames, gap)
         belief = Belief(
             joints=joints[row],
             frames=frames,
@@ -215,6 +288,7 @@ def _observe(
             on_fixed=on_fixed,
             gap=gap,
             clearance=clearance,
+            away_from_others=unit(minus(on_robot, on_other)),
         )
         _write_terms(belief, first_columns, out[row])
 
@@ -235,6 +309,12 @@ class Observer:
         centres = np.array([geometry.held_centre, geometry.fixed_centre])
         frames = np.tile(NOMINAL, (FRAME_COUNT, 1, 1))
         self._arguments = (*geometry.model, geometry.object_pairs, geometry.other_pairs, centres, first_columns, frames)
+
+    def columns(self, name: str) -> slice:
+        """Return the columns of the term of that name."""
+        index = [term.name for term in self._terms].index(name)
+        first = sum(term.width for term in self._terms[:index])
+        return slice(first, first + self._terms[index].width)
 
     def bounds(self, limits: np.ndarray) -> np.ndarray:
         """Return the largest magnitude (size,) of each column, as float32, for joints within ±`limits` (7,)."""

@@ -18,6 +18,7 @@ def _reward_moves(
     clearances: np.ndarray,
     penalties: np.ndarray,
     action_cost: float,
+    move_cost: float,
     progress_reward: float,
     clearance_cost: float,
     wanted_clearance: float,
@@ -35,7 +36,7 @@ def _reward_moves(
         for delta in deltas[k]:
             squared += delta * delta
         shaping = progress_reward * gains[k] - clearance_cost * max(0.0, 1 - clearances[k] / wanted_clearance)
-        rewards[k] = shaping + (1.0 if outcomes[k] == SUCCESS else -action_cost * math.sqrt(squared))
+        rewards[k] = shaping + (1.0 if outcomes[k] == SUCCESS else -action_cost * math.sqrt(squared) - move_cost)
 
 
 class Rewards:
@@ -45,6 +46,7 @@ class Rewards:
         self._settings, self._success_distance = settings, success_distance
         self._weights = (  # in the order in which `_reward_moves` takes them
             settings.action_cost,
+            settings.move_cost,
             settings.progress_reward / success_distance,
             settings.clearance_cost,
             settings.clearance_mm / 1000,
@@ -60,7 +62,7 @@ class Rewards:
         """Bound the return from below: each move is as costly as can be, until a failure at the worst time or none."""
         settings = self._settings
         discounts = settings.gamma ** np.arange(len(self._penalties) + 1)
-        cost = settings.clearance_cost + settings.action_cost * max_delta * math.sqrt(7)
+        cost = settings.clearance_cost + settings.move_cost + settings.action_cost * max_delta * math.sqrt(7)
         before = -cost * (1 - discounts) / (1 - settings.gamma)  # of no move, one move, and so on
         # Discounted or not, the rewards for progress cannot lose more than the whole success distance.
         return float((before + discounts * np.append(self._penalties, 0)).min()) - settings.progress_reward

@@ -18,6 +18,7 @@ from rade_sim.task.pose_error import bounds, displacements
 from rade_sim.task.rewards import Rewards
 from rade_sim.task.settings import GRASP_ROTATION, USUAL_GRASP_ERROR, TaskSettings
 from rade_sim.task.state import WorldState
+from rade_sim.task.twists import Twists
 
 TOUCH_MOVES = 3  # times the scene's moves, that an episode with touch may make, retreats included
 
@@ -74,6 +75,9 @@ class Rules:
         if settings.feels:
             self.horizon = TOUCH_MOVES * task.max_moves
         self.observer = Observer(self.geometry, settings.observation)
+        self.twists: Twists | None = None  # how the protagonist's actions become joint deltas, if they are not these
+        if settings.actions == "twists":
+            self.twists = Twists(self.geometry, self.observer, settings.shortest_stride / 1000, self.max_delta)
         self.rewards = Rewards(settings, self.horizon, self.max_delta, task.success_distance)
         self.fixed_centre = np.array([scene.fixed.centre])  # (1, 3), where the scene has it
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from arl_common.declaration import ANY_TASK, SHAPES_REWARDS, SHAPES_UPDATE, Discount, Group, facts, setting
+from arl_common.declaration import ANY_TASK, SHAPES_REWARDS, SHAPES_UPDATE, Condition, Discount, Group, facts, setting
 from arl_common.errors import InputError
 from arl_common.inputs import yaml_text
 from rade_sim.backends.registry import BACKENDS, KINEMATIC, REAL, BackendName, BackendSpec
@@ -17,9 +17,10 @@ USUAL_ROTATION = 0.4  # degrees for each mm of pose error
 GRASP_ROTATION = 1.0  # degrees for each mm of grasp error
 EXACT = {"placements": False, "pose_error": 0, "grasp_error": 0}  # both objects are where the scene has them
 # What a stored file means by lacking one of these settings, which it was written before.
-UNSTATED = {"placements": False, "grasp_error": 0}
+UNSTATED = {"placements": False, "grasp_error": 0, "actions": "joints", "move_cost": 0}
 _SMALLEST_MM = 0.1  # the swept check tells no smaller gap from a contact
 _REWARDS = (SHAPES_REWARDS,)
+_TWISTS = Condition("with twists as the actions", lambda settings: settings.actions == "twists")
 
 
 def _listed(value: Any) -> Any:
@@ -44,12 +45,19 @@ class MoveSettings(Group):
     """What the agents see, and how far they move."""
 
     TITLE = "Moves"
-    observation: Literal["relative", "joints"] = setting(
-        "relative",
-        "the seven angles alone, or with the objects' relative pose and closest points",
+    observation: Literal["local", "relative", "joints"] = setting(
+        "local",
+        "the angles alone (joints), or with the objects' relative pose and closest points, in the base frame"
+        " (relative) or the flange's (local)",
         tags=(SHAPES_UPDATE,),
     )
-    step: float = setting(0.07, "largest move of a joint; the scene's max_step caps it", unit="rad", gt=0)
+    actions: Literal["twists", "joints"] = setting(
+        "twists", "the protagonist chooses a motion of the held object (twists), or of each joint", tags=_REWARDS
+    )
+    shortest_stride: float = setting(
+        3.0, "a twist's largest shift at contact; it grows with the clearance", unit="mm", gt=0, le=90, only=_TWISTS
+    )
+    step: float = setting(0.2, "largest move of a joint; the scene's max_step caps it", unit="rad", gt=0)
     horizon: int | None = setting(
         None,
         "the protagonist's turn, H_P; the scene's max_moves caps it",
@@ -65,6 +73,12 @@ class MoveSettings(Group):
         tags=(*_REWARDS, ANY_TASK),
     )
 
+    @model_validator(mode="after")
+    def _check_actions(self) -> Self:
+        if self.actions == "twists" and self.observation == "joints":
+            raise ValueError("actions: twists need the clearance, which the observation joints lacks")
+        return self
+
 
 class RewardSettings(Discount):
     """What the protagonist is paid."""
@@ -74,9 +88,10 @@ class RewardSettings(Discount):
         "sparse", "a collision costs more the earlier it comes (standard), or always 1 (sparse)", tags=_REWARDS
     )
     action_cost: float = setting(0.001, "cost of a move's norm", unit="per rad", ge=0, tags=_REWARDS)
+    move_cost: float = setting(0.02, "cost of each move that does not end the episode", ge=0, tags=_REWARDS)
     progress_reward: float = setting(1.0, "reward for gaining the whole success distance", ge=0, tags=_REWARDS)
-    clearance_cost: float = setting(0.2, "cost of a move that keeps none of the wanted clearance", ge=0, tags=_REWARDS)
-    clearance_mm: float = setting(15.0, "clearance below which a move costs something", unit="mm", gt=0, tags=_REWARDS)
+    clearance_cost: float = setting(0.3, "cost of a move that keeps none of the wanted clearance", ge=0, tags=_REWARDS)
+    clearance_mm: float = setting(20.0, "clearance below which a move costs something", unit="mm", gt=0, tags=_REWARDS)
 
 
 class ErrorSettings(Group):

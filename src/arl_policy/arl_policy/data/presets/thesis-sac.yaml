@@ -7,12 +7,15 @@ steps: none
 worlds: 1
 lag: 0
 
+explore: false
 observation: joints
+actions: joints
 step: 0.4
 horizon: 5
 reward: standard
 gamma: 0.9
 action_cost: 0.001
+move_cost: 0
 progress_reward: 0
 clearance_cost: 0
 placements: false
