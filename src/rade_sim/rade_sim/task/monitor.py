@@ -6,6 +6,7 @@ import numpy as np
 
 from arl_common.protocol import ADVERSARY, PROTAGONIST
 from rade_sim.collision.geometry import CLEAR, NOMINAL
+from rade_sim.task.belief import PoseBelief
 from rade_sim.task.chooser import Chooser, Propose
 from rade_sim.task.feeler import UNEXPLAINED, Ask, Feeler
 from rade_sim.task.messages import BLOCKED, GUESSES_SENT, MOVE, PROBE, RETREAT, RUNNING, MoveResults, Moves, Transitions
@@ -97,10 +98,10 @@ class Monitor:
             self.feelers[world].belief.cleared(joints)
         return measured
 
-    def recall(self, learned: dict[str, np.ndarray]) -> None:
-        """Have an arm go on from the `state` of an earlier belief, for as long as the told pose is the same."""
-        self.feelers[0] = Feeler(self.rules, self._chooser, learned["told"])
-        self.feelers[0].belief.restore(learned)
+    def recall(self, belief: PoseBelief) -> None:
+        """Have an arm go on from an earlier belief, for as long as the told pose is the same."""
+        self.feelers[0] = Feeler(self.rules, self._chooser, belief.told)
+        self.feelers[0].belief = belief
 
     def step_protagonist(self, worlds: np.ndarray, propose: Propose) -> Transitions:
         """Make one move in each of `worlds`, unless the shield refuses it."""

@@ -12,6 +12,7 @@ from rade_sim.collision.geometry import CLEAR, NOMINAL, Geometry
 from rade_sim.collision.kernels.kinematics import FLANGE
 from rade_sim.scene.schema import Scene
 from rade_sim.task.belief import PoseBelief
+from rade_sim.task.belief_file import BeliefFile, stored_belief
 from rade_sim.task.messages import MOVE, PROBE, RESET, RETREAT, Outcome
 from rade_sim.task.monitor import Monitor
 from rade_sim.task.pose_error import bounds, displacements
@@ -230,6 +231,17 @@ def test_an_arm_keeps_what_it_has_learned_while_the_told_pose_stays(scene, geome
     rig.begin((told, 0, 0, 0, 0, 0))
     believed = WorldState.from_rows(rig.monitor.states).believed_offset[0]
     assert (believed[2] < -0.005) == kept
+
+
+def test_the_stored_belief_is_given_only_for_the_same_told_pose(scene, geometry, start, tmp_path):
+    rig = Rig(scene, start, LOWER, "trials", doubt=25)
+    rig.begin()
+    rig.until_touch(shifted(geometry, start, 0.03 * UP) - start)
+    rules = rig.monitor.rules
+    assert stored_belief(tmp_path, rules, np.zeros(6)) is None
+    BeliefFile(tmp_path, rig.monitor).save()
+    assert stored_belief(tmp_path, rules, np.zeros(6)).mean[2] < -0.005
+    assert stored_belief(tmp_path, rules, LOWER) is None
 
 
 def test_a_doubt_needs_touch_and_has_a_default():
