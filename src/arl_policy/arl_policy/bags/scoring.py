@@ -129,9 +129,8 @@ def _episode(recording: Recording, rules: Rules, turn: Turn, label: str | None) 
         began = before.result.joints if felt else before.move.targets  # a touch ends a move short of its target
         errors.append(np.abs(window - nearest_on_line(window, began, exchange.move.targets)).max())
         refused[k] = exchange.move.refused[0]
-        if (
-            exchange.transition and not felt
-        ):  # an action costs what was asked for, even where a joint's limit cuts it short
+        # An action costs what was asked for, even where a joint's limit cuts it short.
+        if exchange.transition and not felt:
             deltas[k] = exchange.transition.actions[:7].astype(float) * rules.max_delta
     if felt:
         verdict, count, total, contact = score_steps(rules, turn, waypoints, contacts, deltas, refused)

@@ -133,7 +133,10 @@ def episodes_of(
     states = WorldState.from_rows(moves.world_states)
     before = np.roll(states.joints, 1, axis=0)
     before[bounds[:-1]] = starts
-    placed = displacements(states.true_offset, rules.fixed_centre[0])
+    best_known = states.true_offset
+    if len(moves.touches) and not rules.settings.capabilities.can_displace:  # only an arm's guesses tell where it is
+        best_known = states.believed_offset[bounds[moves.worlds + 1] - 1]
+    placed = displacements(best_known, rules.fixed_centre[0])
     grasps = rules.grasps(states)
     swept = rules.geometry.swept_check(before, states.joints, placed, accuracy=CLEARANCE_ACCURACY, grasps=grasps)
     episodes = []
