@@ -32,6 +32,7 @@ CABINET = Path(__file__).with_name("cabinet.py")
 PROGRAMS = Path(get_package_prefix("iiwa_bringup")) / "lib" / "iiwa_bringup"
 MEASURED = {"flange": 0.126, "gripper_radius": 0.055, "gripper_length": 0.178}
 WAITING, STOPPED = "waiting: confirm to move", "The arm is stopped: "
+RING = [0.019, -0.019, -0.019, -0.13, 0.13, 0.13]  # where it truly is in work by touch, for a doubt of 20 mm
 JOINTS = slice(2, 9)  # of the cabinet's log
 # The simulated servo. The object falls out of the fingers at SIGUSR1.
 SERVO = """
@@ -83,8 +84,9 @@ class Lab:
     def launch(self, *words, **given):
         return self.started([*self.inside, "ros2", "launch", *words], **given)
 
-    def start_cabinet(self, driver="lbr_fri_ros2_stack"):
+    def start_cabinet(self, driver="lbr_fri_ros2_stack", ring=None):
         command = [*self.inside, sys.executable, CABINET, self.folder / "cabinet", json.dumps(self.home), driver]
+        command.append(json.dumps(ring))
         self.cabinet = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     def set(self, **attributes):
@@ -235,6 +237,46 @@ def test_24_trials_on_lbr(lbr, least_gap):
     path = lbr.log()[:, JOINTS]
     assert least_gap(path) > 0.003
     np.testing.assert_allclose(path[-1], path[0], atol=0.001)
+
+
+def check_touches(lab, count):
+    """The trials succeed under the force limit, and the last ones feel no touch. With -s, this prints the figures."""
+    outcomes = lab.finish()
+    episodes = json.loads((lab.out / "trials.json").read_text())["episodes"]
+    touches = [episode["travel_touches"] + len(episode["touches"]) for episode in episodes]
+    times, forces = lab.log()[:, [0, -1]].T
+    minutes = (times[forces > 0] - times[0]) / 60
+    print(f"{outcomes.count('success')} of {count} in {np.ptp(times) / 60:.0f} minutes, peak {forces.max():.1f} N,")
+    print("touches by trial", *touches, "and true contact in the minutes", *np.unique(minutes.astype(int)))
+    assert outcomes == ["success"] * count
+    assert 4 < forces.max() < 15
+    assert touches[0] > 0
+    assert sum(touches[-count // 3 :]) <= count // 24
+    assert not lab.breaches()
+
+
+@needs_lbr
+def test_24_trials_by_touch_on_lbr(lab, default_run):
+    lab.start_cabinet(ring=RING)
+    lab.start_lbr(external_torque_tau=0.1)
+    lab.deploy(policy=default_run, speed=0.3, touch="true", doubt=20)
+    lab.confirm()
+    check_touches(lab, 24)
+
+
+@needs_lbr
+def test_touch_is_refused_in_position_control(lbr):
+    lbr.deploy(touch="true")
+    lbr.wait_for("but it reports stiff position control")
+    assert not lbr.say("confirm")
+
+
+@needs_kuka
+def test_trials_by_touch_on_kuka_drivers(lab, default_run, one_start):
+    lab.start_cabinet("kuka_drivers", RING)
+    lab.deploy_kuka("hardware", policy=default_run, starts=one_start, speed=0.3, touch="true", doubt=20)
+    lab.confirm()
+    check_touches(lab, 3)
 
 
 @needs_lbr

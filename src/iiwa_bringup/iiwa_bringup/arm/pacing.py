@@ -52,7 +52,12 @@ def touch_rates(reach: Reach, points: np.ndarray, headroom: float, compliance: C
     """
     delta = points[-1] - points[0]
     levers = reach.levers(points, reach.held_points)
-    touching = headroom / np.maximum(force_gains(levers, delta, compliance).max(axis=1), 1e-12)
+    gains = force_gains(levers, delta, compliance).max(axis=1)
+    exposed = reach.reaches_robot(points)  # as the held object turns, the gripper may be the faster of the two
+    if exposed.any():
+        on_gripper = force_gains(reach.levers(points[exposed], reach.gripper_points), delta, compliance)
+        gains[exposed] = np.maximum(gains[exposed], on_gripper.max(axis=1))
+    touching = headroom / np.maximum(gains, 1e-12)
     room = np.minimum(reach.room(points), reach.room_elsewhere(points))
     # A joint's delay bends the path by that joint's own part of the motion, which the others may cancel.
     lengths = (np.linalg.norm(levers, axis=2) * np.abs(delta)).max(axis=(1, 2))

@@ -46,7 +46,6 @@ class Preflight:
         self._operator = motion.operator
         self._bias: np.ndarray | None = None  # (7,) Nm, from the first confirmation on
         self._bias_file = bias_file
-        self.may_be_in_contact = False  # whether the objects may touch meanwhile, so that the bias is not to be kept
         if bias_file and bias_file.exists():
             with reading(bias_file):
                 self._bias = np.array(read_json(bias_file)["bias"], float)
@@ -86,8 +85,7 @@ class Preflight:
         self._operator.show(NOT_READY, "planning")
         path, proposal = plan(motion.commanded)
         self._operator.ask(f"confirm to {proposal}", motion.watch_at_rest)
-        if not self.may_be_in_contact:
-            self._keep_bias()
+        self._keep_bias()
         return path
 
     def measure_bias_again(self) -> None:
@@ -95,12 +93,11 @@ class Preflight:
         self._guards.bias = None
         self._check_at_rest()
         self._keep_bias()
-        self.may_be_in_contact = False
 
     def _keep_bias(self) -> None:
         """Hold to the bias that was measured before the first move. After a stop, the arm may be pressing."""
         bias = self._guards.bias
-        if self._bias is None and bias is not None and self._bias_file and self._guards.profile.torque:
+        if bias is not self._bias and bias is not None and self._bias_file and self._guards.profile.torque:
             write_json(self._bias_file, {"bias": bias.tolist()})
         self._bias = bias
 

@@ -14,7 +14,7 @@ POINTS = 32  # that stand for the held object, and for the gripper
 _OUT_OF_THE_WAY = np.column_stack([np.eye(3), [0, 0, 100]])[None]  # a displacement, or a grasp
 
 
-def spread_points(shapes: list[Shape]) -> np.ndarray:
+def _spread_points(shapes: list[Shape]) -> np.ndarray:
     """Return POINTS of the shapes' corners (POINTS, 3), each as far from those before it as any."""
     points = np.vstack([corners(shape.solid) for shape in shapes])
     chosen = []
@@ -34,7 +34,8 @@ class Reach:
 
     def __init__(self, rules: Rules) -> None:
         self.geometry = geometry = rules.geometry
-        self.held_points = spread_points(rules.scene.held.shapes)  # in the flange's frame
+        self.held_points = _spread_points(rules.scene.held.shapes)  # in the flange's frame
+        self.gripper_points = _spread_points(rules.scene.robot.gripper or rules.scene.held.shapes)
         self.doubt, grasp = rules.doubt  # the largest errors (6,)
         self._distance = float(travel(geometry, self.doubt[None])[0] + grasp_travel(geometry, grasp[None])[0])
         self._stated = NOMINAL

@@ -29,8 +29,8 @@ class ServingArm(Arm):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self._preflight.may_be_in_contact = True
         self._confirmed = False
+        self._bias_is_clear = False  # at the first confirmation, the held object may hang on the fixed one
         self._bias: np.ndarray | None = None  # the guards', which they do not have between goals
         self._rest = np.full(7, np.nan)  # the joints near which it has stayed
         self._rests_since = np.inf  # a stamp
@@ -112,8 +112,9 @@ class ServingArm(Arm):
     def _release(self, after_goal: bool = True) -> None:
         """Leave the arm, which is at rest, to other programs."""
         guards = self._guards
-        if after_goal and guards.profile.torque and self._preflight.may_be_in_contact and not self._may_touch():
+        if after_goal and guards.profile.torque and not self._bias_is_clear and not self._may_touch():
             self._preflight.measure_bias_again()
+            self._bias_is_clear = True
         self._trail = []
         self._motion.leaving_contact = False
         self._bias, guards.bias = guards.bias, None

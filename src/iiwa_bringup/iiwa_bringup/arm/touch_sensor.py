@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from iiwa_bringup.arm.profile import Compliance
-from iiwa_bringup.arm.reach import Reach, spread_points
+from iiwa_bringup.arm.reach import Reach
 from rade_sim.scene.parts import FIXED_OBJECT, HELD_OBJECT
 
 HELD_ON_FIXED = (HELD_OBJECT, FIXED_OBJECT)
@@ -155,9 +155,8 @@ class TouchSensor:
         misfit = np.linalg.norm(_Fit(reach.levers(joints, reach.held_points)[0])(touch.torques)[1])
         if misfit > MISFIT + MISFIT_SHARE * np.linalg.norm(touch.torques):
             return "something has touched the arm: no force on the held object explains the external torques"
-        gripper = reach.geometry.scene.robot.gripper
-        if gripper and reach.reaches_robot(joints)[0]:
-            on_gripper = _Fit(reach.levers(joints, spread_points(gripper))[0])
+        if reach.reaches_robot(joints)[0]:
+            on_gripper = _Fit(reach.levers(joints, reach.gripper_points)[0])
             if np.linalg.norm(on_gripper(touch.torques)[1]) + GRIPPER_LEAD < misfit:
                 return "something has touched the gripper, as the external torques show"
         if touch.torques @ direction > 0:

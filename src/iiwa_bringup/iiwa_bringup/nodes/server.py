@@ -80,18 +80,27 @@ class Server:
 
     def _offer(self, kind: Any, name: str, work: Callable[[Any, Any], None], **unknown: float) -> None:
         def decide(_: Any) -> GoalResponse:
-            if self._busy:
-                return GoalResponse.REJECT
-            self._busy = True
-            return GoalResponse.ACCEPT
+            return GoalResponse.REJECT if self._busy else GoalResponse.ACCEPT
+
+        def begin(handle: Any) -> None:
+            self._busy = True  # only now, as rclpy drops an accepted goal whose caller it cannot answer
+            handle.execute()
 
         async def execute(handle: Any) -> Any:
             goal = self._goal = _Goal(handle, kind.Result(**unknown), work, Future())
             await goal.done
             return goal.result
 
-        options = {"goal_callback": decide, "cancel_callback": lambda _: CancelResponse.ACCEPT}
-        ActionServer(self._graph_node.node, kind, name, execute, callback_group=ReentrantCallbackGroup(), **options)
+        ActionServer(
+            self._graph_node.node,
+            kind,
+            name,
+            execute,
+            callback_group=ReentrantCallbackGroup(),
+            goal_callback=decide,
+            handle_accepted_callback=begin,
+            cancel_callback=lambda _: CancelResponse.ACCEPT,
+        )
 
     def _carry_out(self, goal: _Goal) -> None:
         """Do a goal's work, leave the arm to other programs, and only then give the result."""
@@ -188,7 +197,7 @@ class Server:
         result.pose = self._requester.source.message(offset)
 
         def report(status: Status) -> None:
-            result.moves, result.distance = status.moves, status.distance
+            result.moves, result.touches, result.distance = status.moves, status.touches, status.distance
             result.clearance = float(np.fmin(result.clearance, status.clearance))
             handle.publish_feedback(Disentangle.Feedback(**status._asdict()))
 

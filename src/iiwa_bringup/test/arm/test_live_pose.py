@@ -210,6 +210,18 @@ def test_the_guards_stop_a_goal_and_the_next_waits_for_the_operator(cell, scene)
     assert len(rig.pieces) == pieces
 
 
+def test_a_contact_that_stops_the_first_goal_is_not_taken_for_the_bias(cell, scene):
+    cell = cell(joints=scene.find_starts("train")[0])
+    rig = cell.rig
+    cell.after_pieces(3, lambda: setattr(rig, "torques", rig.torques + 6))
+    assert "external torque" in cell.goals.disentangle(HERE).notes["cause"]
+    cell.stand_by()
+    assert "back from the contact as it came" in rig.questions[1]
+    with pytest.raises(RefusedError, match=r"presses on something with 11\.0 Nm"):
+        rig.torques = rig.torques + 5
+        cell.goals.disentangle(HERE)
+
+
 @pytest.mark.parametrize(
     ("given", "words"),
     [
