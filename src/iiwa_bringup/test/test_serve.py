@@ -63,6 +63,7 @@ def score(graph, arl, folder):
             assert ours.get(key) == theirs.get(key)
         assert ours["path"][1:] == theirs["path"][1:]
         assert ours["return"] == pytest.approx(theirs["return"], abs=1e-9)
+        assert ours["clearance"] == pytest.approx(theirs["clearance"], abs=0.0005) or ours["outcome"] == "aborted"
         assert not ours["disagreements"]
     return scored["episodes"]
 
@@ -155,6 +156,21 @@ def test_goals_are_confirmed_refused_canceled_and_shared_with_another_program(
         assert (ended.result().result.outcome, ended.result().result.cause) == ("aborted", INTERRUPTED)
     episodes = score(graph, arl, tmp_path / "out")
     assert [episode["outcome"] for episode in episodes] == ["aborted", "aborted", "success", "aborted"]
+
+
+@pytest.mark.parametrize("backend", ["kinematic", "mock"])
+def test_goals_by_touch_count_their_touches_and_their_bag_scores_the_same(serve, arl, tmp_path, scene, backend):
+    graph, namespace = serve(backend, touch="true", doubt=20, pose_topic=None)
+    with contextlib.closing(Caller(namespace, scene)) as caller:
+        results = []
+        for _ in range(2):
+            assert caller.entangle().outcome == "success"
+            results.append(caller.disentangle())
+    episodes = end_and_score(graph, arl, tmp_path / "out")
+    assert [(result.outcome, result.moves, result.touches) for result in results] == [
+        ("success", len(episode["path"]) - 1, len(episode["touches"])) for episode in episodes
+    ]
+    assert episodes[-1]["belief"]["spread"][2] < 0.02 / 3**0.5  # that of the whole doubt
 
 
 def test_a_frame_and_a_cameras_pose_come_through_tf(serve, scene):
