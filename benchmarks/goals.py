@@ -25,7 +25,7 @@ from rade_sim.robot.model import JOINT_NAMES
 from rade_sim.scene.schema import Scene, load_scene
 
 POLICY = Path(__file__).parents[1] / "test" / "fixtures" / "trained_over_placements"
-GOALS = 20
+CASES = (("kinematic", False, 12), ("gazebo", False, 12), ("kinematic", True, 3))  # back end, touch, goals
 SECONDS = 60.0  # after which a wait fails
 
 
@@ -137,12 +137,12 @@ def main() -> None:
     """Print the delays on each simulator, in real time, with the fixed object somewhere else for each goal."""
     os.environ |= LOOPBACK
     rows: list[list[object]] = []
-    for backend in ("kinematic", "gazebo"):
+    for backend, touch, goals in CASES:
         namespace = f"/benchmark_{secrets.token_hex(4)}"
         given = {"policy": POLICY, "backend": backend, "namespace": namespace, "out": scratch(), "speed": 1}
-        given |= {"serve": True, "attended": False, "real_time": True, "pose_topic": "pose"}
+        given |= {"serve": True, "attended": False, "real_time": True, "pose_topic": "pose", "touch": touch}
         command = [RUN, "deploy", *(f"{name}:={value}" for name, value in given.items())]
-        offsets = np.random.default_rng(0).uniform(-1, 1, (GOALS, 6)) * [0.06, 0.06, 0, 0, 0, 0.3]
+        offsets = np.random.default_rng(0).uniform(-1, 1, (goals, 6)) * [0.06, 0.06, 0, 0, 0, 0.3]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as graph:
             try:
                 with contextlib.closing(Caller(namespace, load_scene())) as caller:
@@ -150,5 +150,5 @@ def main() -> None:
             finally:
                 graph.terminate()
         figures = (f"{seconds * 1000:.0f} ms" for seconds in (delays[0], np.nanmedian(delays), np.nanmax(delays)))
-        rows.append([backend, np.isfinite(delays).sum(), *figures])
+        rows.append([backend + ", by touch" * touch, np.isfinite(delays).sum(), *figures])
     show(["Back end", "Goals that moved it", "First", "Median", "Longest"], rows)

@@ -107,7 +107,7 @@ class Cabinet:
         self.stiffness = 0.0  # Nm/rad of a spring, on each joint, that is at rest where the arm was when it was set
         self.deflection = 0.0  # radians by which each joint is pushed from its command
 
-    def go_soft(self, offset, stiffness):
+    def go_soft(self, offset, stiffness=200):
         """Change to joint impedance control, beside the reference scene's ring, which is at `offset` from its place."""
         from rade_sim.scene.schema import load_scene
 
@@ -250,7 +250,7 @@ def serve(log, pose, driver, ring="null"):
         cabinet = Cabinet(json.loads(pose))
         step = cabinet.step
     if json.loads(ring):
-        cabinet.go_soft(json.loads(ring), 100 if driver == "kuka_drivers" else 200)  # their applications' defaults
+        cabinet.go_soft(json.loads(ring))
     due, told = time.monotonic(), None
     orders = sys.stdin.buffer.raw  # unbuffered, so that select sees every line
     with Path(log).open("w", buffering=1) as file:

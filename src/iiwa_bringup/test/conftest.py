@@ -82,12 +82,6 @@ class Rig(STAND_IN["StandIn"]):
             self.questions.append(self.operator.detail)
             self.operator.confirm()
 
-    def wake(self):
-        pass
-
-    def place_object(self, offset):
-        pass
-
     def work_gripper(self, command, idle):
         self.gripper = {"grip": "holding", "calibrate": "empty"}.get(command, self.gripper)
 

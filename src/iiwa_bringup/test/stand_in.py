@@ -52,6 +52,12 @@ class StandIn:
     def delayed_command(self):
         return self.smoothed[max(0, len(self.smoothed) - 1 - self.delay_cycles)]
 
+    def wake(self):
+        pass
+
+    def place_object(self, offset):
+        pass
+
     def send(self, piece, names=NAMES):
         assert sorted(names) == NAMES
         assert piece.positions.shape == piece.velocities.shape == (len(piece.times), 7)

@@ -239,29 +239,24 @@ def test_24_trials_on_lbr(lbr, least_gap):
     np.testing.assert_allclose(path[-1], path[0], atol=0.001)
 
 
-def check_touches(lab, count):
-    """The trials succeed under the force limit, and the last ones feel no touch. With -s, this prints the figures."""
+@needs_lbr
+def test_24_trials_by_touch_on_lbr(lab, default_run):
+    """With -s, this prints the figures of docs/performance.md."""
+    lab.start_cabinet(ring=RING)
+    lab.start_lbr(external_torque_tau=0.1)
+    lab.deploy({"gripper": None}, policy=default_run, speed=0.3, touch="true", doubt=20)
+    lab.confirm()
     outcomes = lab.finish()
     episodes = json.loads((lab.out / "trials.json").read_text())["episodes"]
     touches = [episode["travel_touches"] + len(episode["touches"]) for episode in episodes]
     times, forces = lab.log()[:, [0, -1]].T
-    minutes = (times[forces > 0] - times[0]) / 60
-    print(f"{outcomes.count('success')} of {count} in {np.ptp(times) / 60:.0f} minutes, peak {forces.max():.1f} N,")
-    print("touches by trial", *touches, "and true contact in the minutes", *np.unique(minutes.astype(int)))
-    assert outcomes == ["success"] * count
+    print(f"{outcomes.count('success')} of 24 in {np.ptp(times) / 60:.0f} minutes; touches felt", *touches)
+    print(f"peak {forces.max():.1f} N, and {forces[-len(forces) // 3 :].max():.1f} N in the last third of the time")
+    assert outcomes == ["success"] * 24
     assert 4 < forces.max() < 15
     assert touches[0] > 0
-    assert sum(touches[-count // 3 :]) <= count // 24
+    assert sum(touches[-8:]) <= 1
     assert not lab.breaches()
-
-
-@needs_lbr
-def test_24_trials_by_touch_on_lbr(lab, default_run):
-    lab.start_cabinet(ring=RING)
-    lab.start_lbr(external_torque_tau=0.1)
-    lab.deploy(policy=default_run, speed=0.3, touch="true", doubt=20)
-    lab.confirm()
-    check_touches(lab, 24)
 
 
 @needs_lbr
@@ -269,14 +264,6 @@ def test_touch_is_refused_in_position_control(lbr):
     lbr.deploy(touch="true")
     lbr.wait_for("but it reports stiff position control")
     assert not lbr.say("confirm")
-
-
-@needs_kuka
-def test_trials_by_touch_on_kuka_drivers(lab, default_run, one_start):
-    lab.start_cabinet("kuka_drivers", RING)
-    lab.deploy_kuka("hardware", policy=default_run, starts=one_start, speed=0.3, touch="true", doubt=20)
-    lab.confirm()
-    check_touches(lab, 3)
 
 
 @needs_lbr

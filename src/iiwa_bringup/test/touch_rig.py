@@ -29,8 +29,12 @@ SOURCE = {"topic": "any", "type": "std_msgs/msg/Any", "field": "any"}
 
 
 def drawn_offset(seed, millimetres=20):
-    """A ring that is off by up to so much on each axis, and by 0.4 degrees for each millimetre about each."""
-    return np.random.default_rng(seed).uniform(-1, 1, 6) * millimetres * np.repeat([0.001, np.radians(0.4)], 3)
+    """A ring that is off by up to so much on each axis, and by 0.4 degrees for each millimetre about each.
+
+    An odd seed puts it at 95% of that on all six.
+    """
+    shares = np.random.default_rng(seed).uniform(-1, 1, 6)
+    return (0.95 * np.sign(shares) if seed % 2 else shares) * millimetres * np.repeat([0.001, np.radians(0.4)], 3)
 
 
 class TouchRig(STAND_IN["StandIn"]):
@@ -78,12 +82,6 @@ class TouchRig(STAND_IN["StandIn"]):
             self.questions.append(self.operator.detail)
             self.operator.confirm()
 
-    def wake(self):
-        pass
-
-    def place_object(self, offset):
-        pass
-
     def run(self, count=None):
         """Yield each trial's episode, and the true force in each period of it and of the travel before it."""
         for label, start in schedule(self.scene, self.settings.starts, self.settings.trials)[:count]:
@@ -97,18 +95,22 @@ def contacts(forces):
     return int((np.diff(pressing, prepend=-100) > 50).sum())
 
 
+def felt(notes):
+    """Count the touches that stopped a move in a trial, or in the travel before it."""
+    return notes.get("travel_touches", 0) + len(notes.get("touches", ()))
+
+
 def main(policy, *seeds):
     for seed in map(int, seeds):
         with tempfile.TemporaryDirectory() as folder:
             rig = TouchRig(policy, Path(folder), drawn_offset(seed))
             episodes, forces = zip(*rig.run(), strict=True)
-        print(
-            f"seed {seed}: {sum(episode.outcome == 'success' for episode in episodes)} of {len(episodes)},",
-            f"peak {max(rig.forces):.1f} N, {len(rig.questions) - 1} stops, {len(rig.forces) / 6000:.0f} minutes,",
-            "contacts by trial",
-            *map(contacts, forces),
-            flush=True,
-        )
+        failures = [episode.notes.get("cause", episode.outcome) for episode in episodes if episode.outcome != "success"]
+        print(f"seed {seed}: {24 - len(failures)} of 24 in {len(rig.forces) / 6000:.0f} minutes", *failures, sep="; ")
+        print(f"  {len(rig.questions) - 1} stops; other parts touched: {rig.compliant.touched_otherwise}")
+        print(f"  peak {max(rig.forces):.1f} N, and {max(map(max, forces[-8:])):.1f} N in the last 8 trials")
+        print("  touches felt ", *(felt(episode.notes) for episode in episodes))
+        print("  true contacts", *map(contacts, forces), flush=True)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from arl_policy.evaluation.admission import admit, distance, is_free
 from arl_policy.evaluation.episodes import Episode
 from iiwa_bringup.trials.placing import Placing, RefusedError, state_at
 from iiwa_bringup.trials.runner import Trials, schedule
+from rade_sim.task.belief_file import stored_belief
 from rade_sim.task.messages import Transitions
 from rade_sim.task.rules import Rules
 from rade_sim.task.state import WorldState
@@ -63,7 +64,8 @@ class Goals(Trials):
         if is_free(self._rules, joints, told):
             return None
         try:
-            state = state_at(joints, told, admit(self._rules, self._actor, joints, told))
+            learned = stored_belief(self._folder, self._rules, told)
+            state = state_at(joints, told, admit(self._rules, self._actor, joints, told, learned))
         except InputError as reason:
             raise RefusedError(str(reason)) from None
         self._announce(GOALS, state)

@@ -18,6 +18,7 @@ from iiwa_bringup.trials.goals import Goals
 from iiwa_bringup.trials.plan import plan_trials
 from rade_sim.collision.contact import point_jacobian
 from rade_sim.collision.geometry import CLEAR
+from rade_sim.collision.kernels.kinematics import FLANGE
 from rade_sim.task.belief_file import BELIEF_FILE, BeliefFile
 from rade_sim.task.entanglement import free_shares
 from rade_sim.task.messages import PROBE, RETREAT, Moves
@@ -59,7 +60,7 @@ def test_trials_find_a_ring_at_the_edge_of_the_doubt_and_then_touch_it_no_more(t
     assert len(rig.questions) == 1
     assert 4 < max(rig.forces) < 15
     assert not rig.compliant.touched_otherwise
-    touches = [episode.notes["travel_touches"] + len(episode.notes["touches"]) for episode in episodes]
+    touches = [RIG["felt"](episode.notes) for episode in episodes]
     assert touches[0] > 0 == touches[-1]
     assert forces[-1].max() < 4
     # The starts have followed the ring, so the hook truly hung in it.
@@ -162,6 +163,15 @@ def test_the_gripper_on_the_ring_is_a_stop(threaded):
         send(rig, rig.joints + np.linalg.pinv(jacobian) @ [-0.04, 0, 0, 0, 0, 0])
     assert rig.compliant.touched_otherwise
     assert max(rig.forces) < 15
+
+
+def test_a_turn_about_the_held_object_is_as_slow_as_the_gripper_needs(threaded, scene):
+    rig = threaded(doubt=100, serve=True, speed=1)
+    geometry, flange = rig.rules.geometry, []
+    jacobian = point_jacobian(geometry, rig.joints, geometry.held_centres(rig.joints[None])[0])
+    rig.each_step = lambda: flange.append(geometry.frames(rig.joints[None])[0, FLANGE, :, 3])
+    send(rig, rig.joints + np.linalg.pinv(jacobian) @ [0, 0, 0, 0.08, 0, 0])
+    assert 0.003 < np.linalg.norm(np.diff(flange, axis=0), axis=1).max() / 0.01 < 0.02
 
 
 def test_a_touch_that_no_guess_explains_is_a_stop(touching):
