@@ -1,8 +1,10 @@
 import contextlib
 import functools
+import re
 import runpy
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -110,6 +112,19 @@ def least_gap(scene):
     """The least clearance among measured joints, by MuJoCo."""
     world = MujocoWorld(scene, 0.02)
     return lambda path: min(world.gap(joints) for joints in np.unique(path, axis=0))
+
+
+@pytest.fixture(scope="session")
+def manuals_client():
+    """The command that runs the client of docs/calling.md so many times, in a namespace."""
+
+    def command(namespace, times):
+        manual = (Path(__file__).parents[3] / "docs" / "calling.md").read_text()
+        client = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]
+        client = client.replace("/arl/", f"{namespace}/").replace("/ring/", f"{namespace}/")
+        return [sys.executable, "-c", client.replace("range(1, 21)", f"range(1, {times + 1})")]
+
+    return command
 
 
 class Launched:

@@ -240,6 +240,16 @@ def test_24_trials_on_lbr(lbr, least_gap):
 
 
 @needs_lbr
+def test_the_manuals_client_frees_the_hook_on_lbr(lbr, default_run, manuals_client):
+    lbr.deploy(policy=default_run, speed=0.5, serve="true", pose_topic="pose", base_frame="world")
+    lbr.until(lambda: "confirm to accept goals" in lbr.status() and lbr.say("confirm"), 120)
+    client = lbr.run(*manuals_client("/test", 3))
+    assert "3: freed in" in client.stdout, client.stderr + lbr.graph.text()
+    assert not lbr.causes()
+    assert not lbr.breaches()
+
+
+@needs_lbr
 def test_24_trials_by_touch_on_lbr(lab, default_run):
     """With -s, this prints the figures of docs/performance.md."""
     lab.start_cabinet(ring=RING)

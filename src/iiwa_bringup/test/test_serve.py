@@ -2,10 +2,8 @@
 
 import contextlib
 import json
-import re
 import secrets
 import signal
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +20,6 @@ from rade_sim.backends.registry import BACKENDS
 from rade_sim.collision.geometry import Geometry
 
 PROGRAMS = Path(get_package_prefix("iiwa_bringup"), "lib/iiwa_bringup")
-MANUAL = Path(__file__).parents[3] / "docs" / "calling.md"
 SHIFTED = [0.04, -0.03, 0.0, 0.0, 0.0, 0.25]
 
 
@@ -68,12 +65,12 @@ def score(graph, arl, folder):
     return scored["episodes"]
 
 
-@pytest.mark.parametrize(("backend", "times"), [("kinematic", 20), ("gazebo", 2)])
-def test_the_manuals_client_frees_the_hook_wherever_the_ring_is(serve, started, arl, tmp_path, scene, backend, times):
+@pytest.mark.parametrize(("backend", "times"), [("kinematic", 20), ("gazebo", 2), ("mock", 2)])
+def test_the_manuals_client_frees_the_hook_wherever_the_ring_is(
+    serve, started, manuals_client, arl, tmp_path, scene, backend, times
+):
     graph, namespace = serve(backend)
-    client = re.search(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1]
-    client = client.replace("/arl/", f"{namespace}/").replace("/ring/", f"{namespace}/")
-    caller = started([sys.executable, "-c", client.replace("range(1, 21)", f"range(1, {times + 1})")])
+    caller = started(manuals_client(namespace, times))
     assert caller.finish() == 0, caller.text() + graph.text()
     assert f"\n{times}: freed in" in caller.text()
     episodes = end_and_score(graph, arl, tmp_path / "out")

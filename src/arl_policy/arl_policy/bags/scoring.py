@@ -160,7 +160,10 @@ def _episode(recording: Recording, rules: Rules, turn: Turn, label: str | None) 
         way = recording.joints[[*range(turn.travel, turn.origin, TRAVEL_STRIDE), turn.origin, turn.origin]]
         travelled = rules.geometry.swept_check(way[:-1], way[1:], placed, accuracy=CLEARANCE_ACCURACY).clearances.min()
         notes["travel_clearance"] = max(0.0, float(travelled))
-    least = swept.clearances[: max(marks[count], turn.rest - first, 1)].min(initial=np.inf)
+    if not felt and (turn.told != believed).any():  # it began in light contact, which the believed pose leaves out
+        told = displacements(turn.told[None], rules.geometry.fixed_centre)
+        swept = rules.geometry.swept_check(measured[:-1], measured[1:], told, accuracy=CLEARANCE_ACCURACY)
+    least = max(0.0, swept.clearances[: max(marks[count], turn.rest - first, 1)].min(initial=np.inf))
     made = count - 1 if outcome == "blocked" else count
     episode = Episode(
         outcome=outcome,

@@ -15,6 +15,7 @@ from rclpy.task import Future
 from arl_common.errors import Aborted, InputError
 from arl_common.liveness import IDLE
 from arl_common.process import printable
+from arl_common.protocol import Observations
 from arl_common.ros.graph_node import POLL_SECONDS, GraphNode, run_node
 from arl_policy.evaluation.admission import admit
 from arl_policy.evaluation.episodes import ABORTED
@@ -53,7 +54,7 @@ class Server:
         self._graph_node = graph_node
         requester = self._requester = Requester(graph_node, for_goals=True)
         rules, sets = requester.rules, requester.settings.starts
-        self._goals = Goals(graph_node.run, rules, requester.ask, requester.actor, sets, self._announce)
+        self._goals = Goals(graph_node.run, rules, requester.ask, self._simulated_policy, sets, self._announce)
         self._goal: _Goal | None = None
         self._busy = False  # from a goal's acceptance to its result
         self._count = 0
@@ -184,12 +185,20 @@ class Server:
                     raise RefusedError(str(problem)) from None
             self._graph_node.spin(TICK_SECONDS)
 
-    def _announce(self, label: str, state: WorldState) -> None:
-        """Announce a start, unless the goal was canceled or the object moved while the policy was being simulated."""
-        for _ in range(QUEUED_EVENTS):
+    def _heed(self, events: int) -> None:
+        """Handle up to so many `events`. Raise `RefusedError` if the goal was canceled, or the object has moved."""
+        for _ in range(events):
             self._graph_node.spin(0)
         if cause := self._requester.reason():
             raise RefusedError(cause)
+
+    def _simulated_policy(self, asked: Observations) -> np.ndarray:
+        """Act in a simulated attempt. By touch those take seconds, in which callers must still be answered."""
+        self._heed(1)
+        return self._requester.actor(asked)
+
+    def _announce(self, label: str, state: WorldState) -> None:
+        self._heed(QUEUED_EVENTS)
         self._requester.announce(label, state)
 
     def _disentangle(self, handle: Any, result: Any) -> None:

@@ -100,11 +100,11 @@ class ArmWorlds:
         return experience_of(step)
 
 
-def test_with_the_ring_15_mm_off_contacts_are_stored_and_counted_and_fill_half_of_each_batch(rig, first, tmp_path):
+def test_with_the_ring_20_mm_off_contacts_are_stored_and_counted_and_fill_half_of_each_batch(rig, first, tmp_path):
     given = {"backend": "real", "init": first, "steps": 80, "k_adversary": 0, "speed": 0.3, "save_seconds": 600}
     given |= {"warmup": 5, "updates_per_step": 0.25}
     run = Run.prepare(given | {"out": tmp_path / "run"}, check=lambda *_: None)
-    rig = rig(run.scene, speed=0.3, learning=True, ring=[0, 0, -0.015])
+    rig = rig(run.scene, speed=0.3, learning=True, ring=[0, 0, -0.02])
     trainer = Trainer(run, worlds := ArmWorlds(run, rig))
     agent, batches = trainer.schedule.agents[0], []
     update = agent._cycle[0]
@@ -118,7 +118,8 @@ def test_with_the_ring_15_mm_off_contacts_are_stored_and_counted_and_fill_half_o
     rows = read_arrays(run.checkpoint)["schedule"]["protagonist"]["replay"]["rows"]
     assert len(rows) == len(worlds.steps)
     for step in contacts:
-        [row] = rows[(rows[:, 48:55] == step.next_observations[0, :7]).all(1)]
+        following = rows[:, step.observations.shape[1] + 7 :]  # after the observation and the action
+        [row] = rows[(following[:, :7] == step.next_observations[0, :7]).all(1)]
         assert row[-2:].tolist() == [-1, 1]  # the penalty, and the end of the episode
     pressing = [
         step for step in contacts if rig.ring.torques(step.joints[0]).max() > 2.5 and step is not worlds.steps[-1]

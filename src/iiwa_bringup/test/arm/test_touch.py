@@ -41,7 +41,8 @@ def threaded(touching, scene):
     """A rig whose arm is at the first start, confirmed."""
 
     def make(joints=None, **options):
-        rig = touching(joints=scene.find_starts("train")[0] if joints is None else joints, **options)
+        joints = scene.find_starts("train")[0] if joints is None else joints
+        rig = touching(joints=joints, serve=True, **options)  # a server simulates no attempts at its launch
         rig.arm(Moves.reset(np.arange(1), WorldState.at(rig.joints[None])))
         return rig
 
@@ -113,7 +114,7 @@ def test_bias_noise_and_sag_are_no_touch_and_the_arm_goes_where_it_is_sent(threa
 
 @pytest.mark.parametrize(("mode", "words"), [(0, "stiff position control"), (1, "Cartesian"), (None, "no field")])
 def test_only_joint_impedance_control_lets_it_move(touching, mode, words):
-    rig = touching()
+    rig = touching(serve=True)
     rig.control_mode = mode
     with pytest.raises(TimeoutError, match=f"joint impedance control, but .*{words}"):
         list(rig.run(1))
@@ -157,7 +158,7 @@ def test_any_other_contact_is_a_stop(threaded, push, words):
 
 
 def test_the_gripper_on_the_ring_is_a_stop(threaded):
-    rig = threaded(offset=[-0.075, 0, 0.15, 0, 0, 0], doubt=100, serve=True)
+    rig = threaded(offset=[-0.075, 0, 0.15, 0, 0, 0], doubt=100)
     jacobian = point_jacobian(rig.rules.geometry, rig.joints, np.zeros(3))
     with pytest.raises(Aborted, match="something has touched the"):
         send(rig, rig.joints + np.linalg.pinv(jacobian) @ [-0.04, 0, 0, 0, 0, 0])
@@ -166,7 +167,7 @@ def test_the_gripper_on_the_ring_is_a_stop(threaded):
 
 
 def test_a_turn_about_the_held_object_is_as_slow_as_the_gripper_needs(threaded, scene):
-    rig = threaded(doubt=100, serve=True, speed=1)
+    rig = threaded(doubt=100, speed=1)
     geometry, flange = rig.rules.geometry, []
     jacobian = point_jacobian(geometry, rig.joints, geometry.held_centres(rig.joints[None])[0])
     rig.each_step = lambda: flange.append(geometry.frames(rig.joints[None])[0, FLANGE, :, 3])
@@ -194,11 +195,11 @@ def test_an_arm_that_does_not_follow_is_stopped(threaded, delta):
 
 
 def test_what_was_learned_outlasts_a_launch_but_not_a_move_of_the_ring(touching, tmp_path):
-    first = touching(CORNER, speed=0.5)
+    first = touching(CORNER, speed=0.5, serve=True)
     list(first.run(1))
     BeliefFile(tmp_path, first.monitor).save()
     learned = first.monitor.feelers[0].belief
-    second = touching(CORNER, speed=0.5)
+    second = touching(CORNER, serve=True)
     BeliefFile(tmp_path, second.monitor)
     here = WorldState.at(second.joints[None])
     second.monitor.begin(np.arange(1), here)
@@ -220,11 +221,12 @@ def test_a_goal_frees_a_hook_that_may_hang_in_contact(touching, scene, tmp_path,
     start = scene.find_starts("train")[0]
     world, shifts = MujocoWorld(scene, 0.02), np.arange(0, 0.04, 0.0001)
     shift = next(z for z in shifts if (world.displace([0, 0, -z, 0, 0, 0]), world.gap(start))[1] < -depth)
-    rig = touching([0, 0, -shift, 0, 0, 0], kind=ServingTouchArm, joints=start, doubt=35, speed=0.5)
+    rig = touching([0, 0, -shift, 0, 0, 0], kind=ServingTouchArm, joints=start, doubt=12, speed=0.5, serve=True)
     rig.arm.idle()
     assert (rig.forces[-1] > 0) == (depth > 0)
     reports = []
-    episode = Goals(tmp_path, rig.rules, rig.turns, rig.actor, ["train"]).disentangle(np.zeros(6), reports.append)
+    told = np.array([0, 0, 0.01 - shift, 0, 0, 0])
+    episode = Goals(tmp_path, rig.rules, rig.turns, rig.actor, ["train"]).disentangle(told, reports.append)
     assert episode.outcome == "success"
     assert (reports[-1].moves, reports[-1].touches) == (len(episode.path) - 1, len(episode.notes["touches"]))
     assert max(rig.forces) < 15
