@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from arl_common.protocol import PROTAGONIST
 from arl_common.rollout import rollout
 from arl_policy.api import Controller, Run
+from arl_policy.evaluation import admission
 from arl_policy.runs.policy_file import load_actor
 from benchmarks.mujoco_world import MujocoWorld
 from rade_sim.backends.kinematic import KinematicSimulator
@@ -41,6 +42,12 @@ def geometry(scene):
 @pytest.fixture(scope="module")
 def start(scene):
     return scene.find_starts("test")[0]
+
+
+@pytest.fixture
+def accepted(monkeypatch):
+    """Skip the simulated attempts, which take seconds by touch."""
+    monkeypatch.setattr(admission, "refusal", lambda *_: None)
 
 
 def pose_at(scene, offset):
@@ -142,6 +149,7 @@ def test_an_arm_that_does_not_move_runs_out_of_moves_and_one_that_is_moved_begin
     assert controller.step(scene.find_starts("train")[2]).moves == 0
 
 
+@pytest.mark.usefixtures("accepted")
 def test_touch_frees_a_ring_that_is_elsewhere_remembers_it_and_saves_it(run, scene, geometry, tmp_path):
     controller = Controller(run, touch=True)
     starts, _ = follow(
@@ -163,6 +171,7 @@ def test_touch_frees_a_ring_that_is_elsewhere_remembers_it_and_saves_it(run, sce
     assert (controller.spread == wide).all()
 
 
+@pytest.mark.usefixtures("accepted")
 def test_a_touch_is_answered_by_a_retreat_unless_no_guess_explains_it(run, scene, geometry, start):
     controller = Controller(run, touch=True)
     target = controller.step(start).target
@@ -179,6 +188,7 @@ def test_a_touch_is_answered_by_a_retreat_unless_no_guess_explains_it(run, scene
     assert "no pose of the fixed object within the doubt" in step.cause
 
 
+@pytest.mark.usefixtures("accepted")
 def test_a_touch_off_the_line_begins_no_new_attempt(run, scene, start):
     controller = Controller(run, touch=True)
     controller.step(start)

@@ -23,10 +23,11 @@ from rade_sim.task.messages import MoveResults
 GUESSES = (500, 300, 128)
 MOST_LINES = (24, 16, 10)  # that are remembered
 MOST_TOUCHES = 16
-UNEXPLAINED_COST = 6.0  # by which the best guess may fit the evidence worse than before
+# By how much the best guess may fit the evidence worse than before: without a new search, and at all.
+SURPRISING_COST, UNEXPLAINED_COST = 3.0, 6.0
 SLIDING = 0.006  # metres before a touch is felt, in which the objects may have been in contact already
 _BEYOND_REACH = 0.003  # metres
-_THOROUGH = 4  # times as many guesses
+_THOROUGH = 4  # times as many guesses, in a new search
 _MOST_DEGREES = 8
 _KEPT_SHARE = 0.25  # of the guesses, that each degree leaves effective
 _STALE_SHARE = 0.3  # of the guesses, that may be copies of others before they are scattered
@@ -195,27 +196,29 @@ class PoseBelief:
         if not new:
             return True
         before = (self._errors, self._costs)
-        allowed = np.median(self._costs) + UNEXPLAINED_COST
+        usual = np.median(self._costs)
         poses = self._poses(self._errors)
         each = np.array([item.costs(self._geometry, poses) for item in new])
         worth = (each > 1).mean(1)
         if not each.any():
             return True
         self._temper(self._evidence, new, each.sum(0))
-        if self._costs.min() > allowed:
+        if self._costs.min() > usual + SURPRISING_COST:
             self._search_anew([*new, *self._evidence])
-        if self._costs.min() > allowed:
+        if self._costs.min() > usual + UNEXPLAINED_COST:
             self._errors, self._costs = before
             return False
         self._remember(new, worth.tolist())
         return True
 
     def _search_anew(self, evidence: list[Evidence]) -> None:
-        """Find guesses for all the `evidence` from the beginning, with more of them for the time being."""
-        count = len(self._errors)
+        """Find guesses for all the `evidence` from the beginning, and take them if they fit it better."""
+        errors, costs = self._errors, self._costs
         self._scatter_anew(_THOROUGH)
         self._temper([], evidence, self._costs_of(evidence, self._errors), effort=2)
-        self._errors, self._costs = self._errors[:count], self._costs[:count]
+        if np.median(self._costs) < np.median(costs):
+            errors, costs = self._errors[: len(errors)], self._costs[: len(errors)]
+        self._errors, self._costs = errors, costs
 
     def _remember(self, new: list[Evidence], worth: list[float]) -> None:
         """Keep the latest touches, and the lines that told the most. Those come first, as they rule out the most."""

@@ -11,7 +11,8 @@ from rade_sim.collision.contact import pressing
 from rade_sim.collision.geometry import CLEAR, Geometry
 
 BLOCKED_COST = 7.0  # of a guess that is in the way of a line on which nothing was felt
-UNFELT = 0.001  # metres of overlap that a line may have had, where gaps can be negative
+UNFELT = 0.001  # metres of overlap that a line may have had
+_GRAZE_SHIFTS = 1.5 * UNFELT * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
 ROUGHLY = 0.002  # metres: the tolerance of swept checks that only weigh guesses
 TOUCH_GAPS = (-0.002, 0.0)  # metres: the gaps at which a touch is felt
 GAP_ERROR = 0.0007  # metres: the standard deviation beyond those
@@ -43,12 +44,28 @@ class ClearLine(NamedTuple):
 
     def costs(self, geometry: Geometry, poses: Poses) -> np.ndarray:
         """Return the cost (n,) of each guess."""
-        margin = np.array([0.0 if geometry.meshed_objects else -UNFELT])
-        starts, ends = poses.repeated(self.start), poses.repeated(self.end)
+        has_mesh = geometry.pair_has_mesh[geometry.fixed_pairs]
+        blocked = self._meets(geometry, poses, geometry.fixed_pairs[~has_mesh], -UNFELT)
+        if not has_mesh.any():
+            return BLOCKED_COST * blocked
+        # Meshes have no depth, so theirs is a graze if the line is clear with the fixed object shifted a little.
+        rows = np.flatnonzero(~blocked)
+        for shift in _GRAZE_SHIFTS:
+            shifted = poses.take(rows)
+            shifted.placed[:, :, 3] += shift
+            rows = rows[self._meets(geometry, shifted, geometry.fixed_pairs[has_mesh], 0.0)]
+            if not len(rows):
+                break
+        blocked[rows] = True
+        return BLOCKED_COST * blocked
+
+    def _meets(self, geometry: Geometry, poses: Poses, among: np.ndarray, margin: float) -> np.ndarray:
+        """Tell (n,) for which guesses the line brings one of the pairs `among` within `margin` (m)."""
+        starts, ends, margins = poses.repeated(self.start), poses.repeated(self.end), np.array([margin])
         swept = geometry.swept_check(
-            starts, ends, poses.placed, margin, fixed_only=True, grasps=poses.grasps, tolerance=ROUGHLY
+            starts, ends, poses.placed, margins, grasps=poses.grasps, among=among, tolerance=ROUGHLY
         )
-        return BLOCKED_COST * (swept.contacts != CLEAR)
+        return swept.contacts != CLEAR
 
 
 class FeltTouch(NamedTuple):

@@ -72,14 +72,13 @@ class Feeler:
 
         A move scores by how much it makes of what the policy wants, less the chance that it touches.
         """
-        geometry, every = self._geometry, self.belief.poses()
-        poses = every.take(slice(self._count))
+        geometry, poses = self._geometry, self.belief.poses(self._count)
         self._watch_for_stall(joints, poses)
         seen = self._observe(joints, self._hunch or self.belief.central_pose())
         wishes = self._clip(joints, ask(np.vstack([seen, self._observe(joints, poses)]), 0)) - joints
         for_mean, for_guesses = wishes[0], wishes[1:]
         wanted, gain = (for_mean, STALLED_GAIN) if self._hunch else ((for_mean + for_guesses.mean(0)) / 2, GAIN)
-        jury = Jury(geometry, joints, poses, every, self._rules.margins.nominal)
+        jury = Jury(geometry, joints, self.belief, poses, self._rules.margins.nominal)
         best, most = None, -np.inf
         for number, length in enumerate(LENGTHS):
             single = for_guesses[number * FOR_GUESSES : (number + 1) * FOR_GUESSES]

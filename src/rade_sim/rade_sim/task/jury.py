@@ -5,12 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from rade_sim.collision.geometry import CLEAR, Geometry
+from rade_sim.task.belief import PoseBelief
 from rade_sim.task.evidence import ROUGHLY, Poses
+from rade_sim.task.pose_error import travel
 from rade_sim.task.shield import at_most, least_change
 
 TOUCHING_GAP = 0.0015  # within which a guess counts as touched, as a touch places it no better
 STRIKE_COST = 20.0  # what the gripper or the arm coming within the margin counts for, against a touch
 MOST_STRIKES = 0.05  # the share of the guesses for which it may
+BETWEEN_GUESSES = 0.1  # the share of their spread that adds to that margin, as the true pose is none of them
 SLIDING_ROOM = 0.002  # beyond the margins, at which a sliding move aims
 _FIRST_ASKED = 8  # guesses; then twice as many each time
 _NEAREST = 12  # guesses, past which a move slides
@@ -18,12 +21,13 @@ _DIFFERENCE = 1e-4  # radians, of the finite differences
 
 
 class Jury:
-    """Judges moves from `joints` by the guesses: `some` of them, and `every` one where a mistake is a collision."""
+    """Judges moves from `joints` by `some` guesses of a `belief`, and by all where a mistake is a collision."""
 
-    def __init__(self, geometry: Geometry, joints: np.ndarray, some: Poses, every: Poses, margin: float) -> None:
+    def __init__(self, geometry: Geometry, joints: np.ndarray, belief: PoseBelief, some: Poses, margin: float) -> None:
         with_fixed = np.isin(geometry.beside_objects, geometry.fixed_pairs)
+        widened = margin + ROUGHLY + BETWEEN_GUESSES * travel(geometry, belief.spread[None])[0]
         self._touches = _Question(geometry, joints, some, geometry.of_objects, TOUCHING_GAP, 0.5)
-        self._strikes = _Question(geometry, joints, every, geometry.beside_objects[with_fixed], margin, 1.0)
+        self._strikes = _Question(geometry, joints, belief.poses(), geometry.beside_objects[with_fixed], widened, 1.0)
         self._surroundings = _Question(geometry, joints, some, geometry.beside_objects[~with_fixed], margin, 1.0)
 
     def cost(self, target: np.ndarray, most: float) -> float:
@@ -61,7 +65,8 @@ class _Question:
     ) -> None:
         starts = poses.repeated(joints)
         present = geometry.swept_check(starts, starts, poses.placed, grasps=poses.grasps, among=among)
-        apart = present.contacts == CLEAR
+        nearest_first = np.argsort(present.clearances, kind="stable")  # they are the likeliest to say no
+        apart = nearest_first[present.contacts[nearest_first] == CLEAR]
         self._geometry, self._among = geometry, among
         self._starts, self._poses, self._gaps = starts[apart], poses.take(apart), present.clearances[apart]
         self._margins = at_most(margin, share * self._gaps)
@@ -89,7 +94,7 @@ class _Question:
 
         They take the gaps of the nearest guesses as linear in the joints.
         """
-        rows = np.argsort(self._gaps, kind="stable")[:_NEAREST]
+        rows = np.arange(min(_NEAREST, len(self._gaps)))
         nudged = (self._starts[rows, None] + _DIFFERENCE * np.eye(7)).reshape(-1, 7)
         placed, grasps = self._poses.take(rows.repeat(7))
         gaps = self._geometry.swept_check(nudged, nudged, placed, grasps=grasps, among=self._among).clearances

@@ -13,6 +13,8 @@ from rade_sim.collision.kernels.kinematics import FLANGE
 from rade_sim.scene.schema import Scene
 from rade_sim.task.belief import PoseBelief
 from rade_sim.task.belief_file import BeliefFile, stored_belief
+from rade_sim.task.evidence import ClearLine, Poses
+from rade_sim.task.jury import Jury
 from rade_sim.task.messages import MOVE, PROBE, RESET, RETREAT, Outcome
 from rade_sim.task.monitor import Monitor
 from rade_sim.task.pose_error import bounds, displacements
@@ -94,13 +96,33 @@ def test_any_other_contact_of_a_probe_is_a_collision(scene, geometry, start):
     assert geometry.pair_names(result.contacts[0])[1] != "fixed object"
 
 
-def test_meshes_have_a_depth_and_are_felt_as_wires_are(scene, start):
+@pytest.fixture(scope="module")
+def bars(scene):
+    """A scene whose fixed object is a bar of triangles, and the geometry of the same bar measured exactly."""
     values = scene.model_dump(exclude_none=True)
-    bar = {"box": {"centre": [0.5, 0, 0.376], "size": [0.012, 0.2, 0.012], "rpy": [0, 0, 1e-3]}}
-    meshed = Scene(**values | {"fixed": values["fixed"] | {"shapes": [bar]}})
-    bar["box"]["rpy"] = [0, 0, 0]  # unrotated, it is measured exactly
-    exact = Geometry(Scene(**values | {"fixed": values["fixed"] | {"shapes": [bar]}}))
+
+    def with_bar(yaw):
+        bar = {"box": {"centre": [0.5, 0, 0.376], "size": [0.012, 0.2, 0.012], "rpy": [0, 0, yaw]}}
+        return Scene(**values | {"fixed": values["fixed"] | {"shapes": [bar]}})
+
+    meshed, exact = with_bar(1e-3), Geometry(with_bar(0))
     assert Geometry(meshed).has_meshes and not exact.has_meshes
+    return meshed, exact
+
+
+@pytest.mark.parametrize(("depth", "ruled_out"), [(0.0007, False), (0.005, True)])
+def test_a_graze_that_is_too_light_to_feel_rules_out_no_pose_of_a_mesh_or_a_wire(
+    bars, geometry, start, depth, ruled_out
+):
+    meshed, exact = bars
+    for judged, measured in ((Geometry(meshed), exact), (geometry, geometry)):
+        line = np.linspace(start, shifted(geometry, start, 0.06 * UP), 2000)
+        end = line[np.argmax(measured.between_objects(line).clearances < -depth)]
+        assert (ClearLine(start, end).costs(judged, Poses(NOMINAL, NOMINAL)) > 0) == ruled_out
+
+
+def test_meshes_have_a_depth_and_are_felt_as_wires_are(bars, start):
+    meshed, exact = bars
     rest = probed(meshed, start, shifted(exact, start, 0.06 * UP)).joints
     depth = -gap(exact, rest[0])
     assert 0.001 < depth < 0.002
@@ -152,6 +174,32 @@ def test_a_belief_is_restored_and_lets_go_of_an_object_that_has_been_moved(scene
     assert gap(geometry, higher, LOWER) < -0.005
     restored.cleared(start, higher)
     assert np.median([gap(geometry, higher, guess) for guess in restored.sample(100)]) > 0
+
+
+def test_a_move_costs_its_chance_of_a_touch_and_may_not_bring_the_gripper_to_the_ring(geometry, start):
+    belief = belief_of(geometry, 10)
+    belief.cleared(start)
+    poses = belief.poses(64)
+    jury = Jury(geometry, start, belief, poses, 0.003)
+
+    def touched(end):
+        line = np.linspace(start, end, 40)
+        gaps = [geometry.between_objects(poses.repeated(joints), poses.placed).clearances for joints in line]
+        return (np.min(gaps, axis=0) < 0.001).mean()
+
+    up = shifted(geometry, start, 0.031 * UP)
+    assert 0.2 < touched(up) < 0.8
+    assert jury.cost(up, np.inf) == pytest.approx(touched(up), abs=0.1)
+    assert jury.cost(shifted(geometry, start, -0.14 * UP), np.inf) == np.inf
+
+
+def test_a_slide_keeps_the_part_of_a_move_that_goes_along_the_bar(geometry, start):
+    near, belief = shifted(geometry, start, 0.027 * UP), belief_of(geometry, 1)
+    wanted = shifted(geometry, near, [0, 0.01, 0.01])
+    assert gap(geometry, wanted) < 0 < gap(geometry, near)
+    slid = near + next(Jury(geometry, near, belief, belief.poses(64), 0.003).slides(wanted - near))
+    assert gap(geometry, slid) > 0.002
+    assert np.diff(geometry.held_centres(np.array([near, slid]))[:, 1]) > 0.005
 
 
 class Rig:
