@@ -18,7 +18,7 @@ from rade_sim.task.turns import Turns
 
 LEAST_SUCCESS = 0.9
 # Episodes are added in batches, until their share of successes is plainly above or below that, or all are played.
-BATCHES = (30, 70, 100)
+BATCHES, BATCHES_BY_TOUCH = (30, 70, 100), (30, 30)  # one by touch takes far longer
 PLAINLY_ABOVE, PLAINLY_BELOW = 0.97, 0.7
 _FAILURES = {
     Outcome.TIMEOUT: "ran out of moves",
@@ -51,7 +51,7 @@ def refusal(
         if not len(poses):
             return f"no pose of the fixed object within the doubt of {settings.doubt_mm:g} mm is clear of the arm"
     endings: Counter[Outcome] = Counter()
-    for number, count in enumerate(BATCHES):
+    for number, count in enumerate(BATCHES_BY_TOUCH if settings.feels else BATCHES):
         monitor = Monitor(own, KINEMATIC.open(own.scene, count), count)
         offsets = np.tile(believed, (count, 1))
         states = WorldState(np.tile(joints, (count, 1)), offsets, offsets, np.zeros((count, 6)))
