@@ -6,7 +6,7 @@ import importlib
 QUICK = ("learner", "replay", "moves", "graph", "gazebo")
 LONG = (
     *("start_up", "default", "thesis", "memory", "pendulum", "meshes", "scenes", "bags", "commands", "nodes"),
-    *("fine_tuning", "goals", "touch", "touch_times", "cuda"),
+    *("adversary", "puzzle", "fine_tuning", "goals", "touch", "touch_times", "cuda"),
 )
 
 

@@ -14,14 +14,13 @@ from arl_policy.runs.folder import Run
 from arl_policy.runs.policy_file import load_actor
 from arl_policy.training.trainer import Trainer
 from arl_policy.worlds.scene import LocalWorlds
-from benchmarks.default import fresh_starts
-from benchmarks.harness import scratch, show
+from benchmarks.harness import fresh_starts, scratch, show
 from rade_sim.backends.kinematic import KinematicSimulator
 from rade_sim.task.messages import SUCCESS, MoveResults
 from rade_sim.task.monitor import Monitor
 from rade_sim.task.pose_error import clear_shares
 from rade_sim.task.rules import Rules
-from rade_sim.task.settings import TaskSettings
+from rade_sim.task.settings import EXACT, TaskSettings
 from rade_sim.task.state import WorldState
 from rade_sim.task.turns import Turns
 
@@ -39,7 +38,8 @@ class Lab(KinematicSimulator):
 
 def success(run: Run, starts: np.ndarray) -> float:
     """Return the share of the `starts` (n, 7) that are clear in the lab from which the unshielded policy succeeds."""
-    rules, offsets = Rules(run.scene, TaskSettings(pose_error=0)), OFFSET.repeat(len(starts), 0)
+    exact = TaskSettings(**run.settings.task_values() | EXACT | {"backend": "kinematic", "shield": False})
+    rules, offsets = Rules(run.scene, exact), OFFSET.repeat(len(starts), 0)
     starts = starts[clear_shares(rules.geometry, starts, offsets, START_GAP, np.zeros_like(offsets)) == 1]
     turns = Turns(Monitor(rules, Lab(run.scene, len(starts)), len(starts)), [load_actor(run.policy, rules)], 0)
     freed = sum(np.count_nonzero(step.outcomes == SUCCESS) for step in rollout(turns, 0, PROTAGONIST, starts))
@@ -58,7 +58,8 @@ def fine_tuned(first: Run, **given: float) -> Run:
 
 def main() -> None:
     """Print the success before, and after each seed's fine-tuning at two rates of updates."""
-    first, starts = train(out=scratch()), fresh_starts()[:STARTS]
+    first = train(out=scratch())
+    starts = fresh_starts(first.scene, STARTS)
     rows: list[list[object]] = [["None", f"{success(first, starts):.0%}"]]
     for rate in (0.25, 20):
         shares = [success(fine_tuned(first, seed=seed, updates_per_step=rate), starts) for seed in range(SEEDS)]

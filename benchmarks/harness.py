@@ -12,7 +12,12 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from tabulate import tabulate
+
+from rade_sim.planning.free_space import FreeSpace
+from rade_sim.planning.starts import StartMaker
+from rade_sim.scene.schema import Scene
 
 Result = TypeVar("Result")
 
@@ -57,6 +62,16 @@ def timed(command: list[str]) -> float:
 def result(run: Path) -> dict[str, Any]:
     """Return a finished run's result.json."""
     return json.loads((run / "result.json").read_text())
+
+
+def fresh_starts(scene: Scene, count: int) -> np.ndarray:
+    """Return new starts (count, 7) of the validation set's kind.
+
+    The reference's set came of walks from its training and test starts. Another scene's may lie all along its way out.
+    """
+    sets = ("train", "test") if scene.name == "s_hook" else ("validation",)
+    origins = np.vstack([scene.find_starts(name) for name in sets])
+    return StartMaker(FreeSpace(scene), np.random.default_rng(5)).like(origins, count, scene.find_starts("validation"))
 
 
 def show(header: list[str], rows: list[list[object]]) -> None:

@@ -124,14 +124,14 @@ def _of_environment(run: "Run", given: dict[str, Any], as_json: bool) -> str:
 
 def _beside(result: dict[str, Any]) -> str:
     from arl_common.tables import Table
+    from arl_policy.evaluation.episodes import failures_by_kind
 
     def row(label: str, summary: dict[str, Any]) -> list[str]:
         length = summary["mean_path_length"]
-        failures = summary["failures"].items()
         return [
             label,
             f"{summary['success']:.1%}",
-            ", ".join(f"{count} {kind}" for kind, count in failures) or "none",
+            failures_by_kind(summary),
             "n/a" if length is None else f"{length:.2f}",
             f"{summary['mean_seconds']:.2g}",
         ]
@@ -154,12 +154,14 @@ def _applied_error(applied: dict[str, float] | None) -> str:
 
 
 def _text(name: str, summary: dict[str, Any], episodes: list["Episode"], displaced: bool) -> str:
+    from arl_policy.evaluation.episodes import failures_by_kind
+
     low, high = summary["interval"]
     lines = [
         f"Starts:     {name}",
         f"Success:    {summary['success']:.1%} ({summary['successes']} of {summary['count']};"
         f" 95% interval {low:.1%} to {high:.1%})",
-        f"Failures:   {', '.join(f'{count} {kind}' for kind, count in summary['failures'].items()) or 'none'}",
+        f"Failures:   {failures_by_kind(summary)}",
     ]
     if summary["successes"]:
         lines += [

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         own = actions.add_parser(
             name, help=text, description=text, argument_default=argparse.SUPPRESS, allow_abbrev=False
         )
-        if name not in ("new", "learned"):
+        if name not in ("new", "puzzle", "learned"):
             own.add_argument("scene", metavar="SCENE", help="a scene file, or a packaged scene's name")
         return own
 
@@ -31,6 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--fixed", required=True, metavar="FILE", help="the object on the table; its z axis points up")
     add("--units", choices=("m", "cm", "mm", "in"), help="of both files (default m)")
     add("--model", choices=list(arms()), default="iiwa14", help="the arm (default iiwa14)")
+
+    add = action(
+        "puzzle", "write the alpha puzzle: two bent nails, 10 mm thick, with a gap of your choice"
+    ).add_argument
+    add("name", metavar="NAME", help="NAME.yaml is written")
+    add("--gap", type=float, required=True, metavar="MM", help="between the two legs of each nail, where they cross")
 
     add = action("starts", "add entangled starts, like the training ones or else from the geometry").add_argument
     for name, number in (("train", 4), ("test", 4), ("validation", 100)):

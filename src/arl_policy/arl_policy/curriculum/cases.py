@@ -16,7 +16,9 @@ from arl_policy.learning.worlds import CaseSource
 
 POOL = 8192  # the newest random cases, among which it chooses
 MEMORY = 16_384  # the newest episodes, from which it learns
-RANDOM_SHARE = 0.25  # of a round's cases
+RANDOM_SHARE = 0.5  # of a round's cases
+# While more random cases than this fail, chance finds enough of them, and more would only slow the learning.
+RARE_FAILURES = 0.1
 HIDDEN = (64, 64)
 UPDATES, BATCH, LEARNING_RATE = 10, 256, 2e-3  # after each round
 
@@ -64,6 +66,8 @@ class LearnedCases(RandomCases):
         self._pool = np.vstack([self._pool, cases])[-POOL:]
         self._features = np.vstack([self._features, self._source.describe(cases)])[-POOL:]
         chances = self.failure_chances(self._features)
+        if chances.mean() > RARE_FAILURES:
+            return cases
         learnability = chances * (1 - chances) + 1e-9
         chosen = rng.random(count) > RANDOM_SHARE
         cases[chosen] = self._pool[rng.choice(len(self._pool), chosen.sum(), p=learnability / learnability.sum())]

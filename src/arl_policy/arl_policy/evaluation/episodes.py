@@ -208,6 +208,11 @@ def summarise(episodes: list[Episode]) -> dict[str, Any]:
     }
 
 
+def failures_by_kind(summary: dict[str, Any]) -> str:
+    """List a summary's failures, as in `2 collision, 1 timeout`."""
+    return ", ".join(f"{count} {kind}" for kind, count in summary["failures"].items()) or "none"
+
+
 def _touches(episodes: list[Episode]) -> dict[str, Any]:
     """Return how many touches the episodes had, if they went by touch."""
     counts = [len(episode.notes["touches"]) for episode in episodes if "touches" in episode.notes]

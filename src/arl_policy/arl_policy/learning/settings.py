@@ -56,7 +56,7 @@ class BudgetSettings(Group):
 
     TITLE = "Budget"
     seed: int = setting(0, "the same seed gives the same run", ge=0, lt=2**63)
-    steps: int | None = setting(300_000, "stop after so many of the protagonist's", unit="moves", ge=1)
+    steps: int | None = setting(600_000, "stop after so many of the protagonist's", unit="moves", ge=1)
     episodes: int | None = setting(None, "stop after so many of the protagonist's phases", unit="episodes", ge=1)
 
 
@@ -121,7 +121,7 @@ class LearnerSettings(Discount):
     hidden: Widths = setting((128, 128), "widths of the hidden layers, as 64x64", tags=_NETWORKS)
     batch: int = setting(128, "size of an update", unit="transitions", ge=2, le=8192, tags=(SHAPES_UPDATE,))
     learning_rate: float = setting(2e-3, "Adam's step size", gt=0)
-    decay_steps: int | None = setting(300_000, "time over which it falls to final_rate", unit="moves", ge=1)
+    decay_steps: int | None = setting(600_000, "time over which it falls to final_rate", unit="moves", ge=1)
     final_rate: float = setting(0.05, "share of the learning rate that is left then", gt=0, le=1)
     noise: float = setting(
         0.3, "spread of actions before their tanh", gt=0, le=5, only=_learners("td3", "ddpg", *ON_POLICY)

@@ -45,6 +45,9 @@ class GymTask:
         """Return what the checkpoint keeps of the task, which is nothing."""
         return {}
 
+    def practice(self) -> None:
+        """Return nothing, as an environment's steps may be costly."""
+
     def save_policy(self, weights: np.ndarray) -> None:
         """Write the protagonist's weights, with what they were trained for."""
         write_policy(self._run.policy, weights, self._run.settings.hidden, self._contract)

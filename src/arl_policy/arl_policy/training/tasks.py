@@ -14,6 +14,7 @@ from arl_policy.runs.folder import Run
 from arl_policy.runs.policy_file import scene_contract, write_policy
 from arl_policy.runs.storage import read_arrays
 from arl_policy.training.gym_task import GymTask
+from arl_policy.training.practice import Practice
 from arl_policy.worlds.scene import LocalWorlds, problem_of
 from rade_sim.planning.way_out import Roadmap, WayOut
 from rade_sim.task.rules import Rules
@@ -33,6 +34,9 @@ class Task(Protocol):
 
     def save_policy(self, weights: np.ndarray) -> None:
         """Write the protagonist's weights, with what they were trained for."""
+
+    def practice(self) -> Practice | None:
+        """Return what checks the policy as it learns, if the task has that."""
 
     def judge(self) -> dict[str, Any]:
         """Evaluate the saved policy. A run makes no other use of the unseen starts."""
@@ -64,6 +68,10 @@ class SceneTask:
     def save_policy(self, weights: np.ndarray) -> None:
         """Write the protagonist's weights, with what they were trained for."""
         write_policy(self._run.policy, weights, self._run.settings.hidden, scene_contract(self._rules))
+
+    def practice(self) -> Practice:
+        """Return what checks the policy as it learns."""
+        return Practice(self._run.scene, self._run.settings, self._way)
 
     def judge(self) -> dict[str, Any]:
         """Evaluate on the kinematic simulator: once from each start, and as the thesis does."""

@@ -28,10 +28,10 @@ class Trainer:
     def __init__(self, run: Run, worlds: Worlds | None = None) -> None:
         run.check_resumable()
         self.run = run
-        self._task = task_of(run)
+        self.task = task_of(run)
         self._resources = contextlib.ExitStack()
-        worlds = worlds or self._resources.enter_context(self._task.worlds())
-        self.schedule = Schedule(self._task.problem, run.settings, worlds)
+        worlds = worlds or self._resources.enter_context(self.task.worlds())
+        self.schedule = Schedule(self.task.problem, run.settings, worlds)
         self._metrics = Metrics(
             self.schedule, run.settings.worlds, every_episode=not run.settings.capabilities.is_batched
         )
@@ -89,11 +89,11 @@ class Trainer:
 
     def _save(self) -> None:
         state = {"schedule": self.schedule.state(), "metrics": self._metrics.state(), "seconds": self._seconds}
-        checkpoint = packed_arrays(state | {"task": self._task.state()})
+        checkpoint = packed_arrays(state | {"task": self.task.state()})
         weights = self.schedule.agents[0].weights
         with saving(self.run.path, Save.of(checkpoint, weights, self.schedule.steps, self.schedule.episodes)):
             write_atomically(self.run.checkpoint, checkpoint)
-            self._task.save_policy(weights)
+            self.task.save_policy(weights)
         write_atomically(self.run.metrics, self._metrics.as_csv())
 
     def _conclude(self) -> dict[str, Any]:
@@ -103,7 +103,7 @@ class Trainer:
         for agent in self.schedule.agents:
             if not agent.updates:
                 logging.getLogger(__name__).info("The %s made no update: the run was too short for it.", agent.name)
-        result = {"training": row, **self._task.judge()}
+        result = {"training": row, **self.task.judge()}
         if "success" not in result["starts"]["train"]:  # an environment need not know success
             row["success"] = None
         write_json(self.run.result, result | {"hand_overs": self._metrics.hand_overs()})

@@ -167,8 +167,8 @@ def test_every_chooser_earns_updates_at_one_rate_and_lags_by_one_step(scene, adv
         assert entry.request.weights_version == sum(len(earlier.step.worlds) for earlier in known) // 4
 
 
-def test_the_default_reaches_every_start_by_clear_moves_from_the_training_starts(scene):
-    watched = Watched(scene, worlds=32, k=64, k_adversary=32, warmup=50).play(12)
+def test_the_archive_reaches_every_start_by_clear_moves_from_the_training_starts(scene):
+    watched = Watched(scene, preset="archive", worlds=32, k=64, k_adversary=32, warmup=50).play(12)
     reached, moved = set(map(tuple, WorldState.at(scene.find_starts("train")).rows())), []
     for entry in watched.log:
         request, step = entry.request, entry.step
@@ -202,38 +202,10 @@ def test_the_archive_draws_shells_evenly_counts_a_cell_once_and_retries_failures
     assert shares[0] > 0.08 > 0.01 > shares[1]
 
 
-def test_a_stuck_start_is_led_from_the_exit_backwards_and_a_solved_one_is_left_alone():
-    """Two corridors, x = 0 and x = 5, whose way out is along y."""
-
-    def way_left(states):
-        return 2 - states[:, 1]
-
-    def corridor(x, ys):
-        return np.column_stack([np.full(len(ys), x), ys])
-
-    archive, ys = Archive(np.array([[0.0, 0], [5, 0]]), 2, ARCHIVE), np.arange(-5, 10) / 5 + 0.1
-    archive.add(starts := np.vstack([corridor(0, ys), corridor(5, ys)]), failed=False)
-    near, solved = starts[:, 1] < 0.5, starts[:, 0] == 5
-    leads = archive.exit_states(starts[near], solved[near], way_left)
-    assert (
-        sorted(leads.tolist()) == corridor(0, ys[-ARCHIVE.backward_states :]).tolist()
-    )  # not yet tried, and nearest to the exit
-    leads = archive.exit_states(starts, solved | (starts[:, 1] > 1), way_left)
-    assert (
-        leads.tolist() == corridor(0, ys[ys < 1][-ARCHIVE.backward_states :]).tolist()
-    )  # the furthest that still fail
-    assert not len(archive.exit_states(starts, np.ones(len(starts), bool), way_left))
-    assert not len(archive.exit_states(starts, solved, lambda states: np.zeros(len(states))))
-
-
-def test_a_run_that_is_being_led_resumes_to_the_bit(tmp_path, learned):
-    given = {"scene": "ring_on_peg", "worlds": 20, "k": 20, "k_adversary": 20, "warmup": 50, "updates_per_step": 0.05}
-    whole = train(out=tmp_path / "whole", episodes=120, backward_after=0, **given).path
-    halves = train(
-        resume=train(out=tmp_path / "halves", episodes=60, backward_after=0, **given).path, episodes=120
-    ).path
-    assert learned(halves) == learned(whole)
-    assert learned(train(out=tmp_path / "unled", episodes=120, **given).path) != learned(whole)
+def test_a_run_with_an_archive_resumes_to_the_bit(tmp_path, learned):
+    given = {"preset": "archive", "worlds": 20, "k": 20, "k_adversary": 20, "warmup": 50, "updates_per_step": 0.05}
+    whole, half = (train(out=tmp_path / str(count), episodes=count, **given).path for count in (120, 60))
+    assert learned(train(resume=half, episodes=120).path) == learned(whole)
 
 
 def test_the_archive_keeps_whole_states_and_opens_one_that_kept_only_the_joints():

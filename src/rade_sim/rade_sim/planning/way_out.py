@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arl_common.seeding import generator
+from rade_sim.collision import ik
 from rade_sim.collision.geometry import NOMINAL, Geometry
 from rade_sim.collision.kernels.kinematics import FLANGE
 from rade_sim.scene.surfaces import points_on
@@ -16,6 +17,7 @@ NEIGHBOURS = 6  # among which a pose's detour is interpolated
 STRETCH = 0.03  # metres of the way that count as one stretch
 THIN_STRETCH = 30  # poses; a stretch with so few is drawn half as often as a full one
 WIDE_QUANTILE = 0.9  # of the clearances in a stretch, which stands for its middle
+SWING = 0.6  # radians, the spread of the motion that leaves a start's held object where it is
 START_CLEARANCE = 0.25  # share of that, which a start must have
 
 
@@ -61,7 +63,7 @@ class WayOut:
     def __init__(self, geometry: Geometry, roadmap: Roadmap) -> None:
         from scipy.spatial import KDTree
 
-        self.roadmap = roadmap
+        self.roadmap, self._geometry = roadmap, geometry
         joints, to_exit, to_success = (values[np.isfinite(roadmap.to_success)] for values in roadmap)
         self._space = PoseSpace(geometry)
         self._tree: Any = KDTree(self._space(joints))
@@ -81,8 +83,15 @@ class WayOut:
         self._starts, self._probabilities = joints, weights / weights.sum()
 
     def starts(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Draw entangled joints (count, 7), evenly along the way."""
-        return self._starts[rng.choice(len(self._starts), count, p=self._probabilities)]
+        """Draw entangled joints (count, 7), evenly along the way, and with the elbow swung as far as that is clear."""
+        geometry = self._geometry
+        joints = self._starts[rng.choice(len(self._starts), count, p=self._probabilities)]
+        frames = geometry.frames(joints)
+        free_directions = np.linalg.svd(ik.jacobians(frames, frames[:, FLANGE, :, 3]))[2][:, -1]
+        guesses = joints + SWING * rng.normal(size=(count, 1)) * free_directions
+        swung, good = ik.solve(geometry, frames[:, FLANGE], guesses, geometry.scene.robot.arm.driven_limits)
+        good &= geometry.nearest(swung).clearances > 0.9 * geometry.nearest(joints).clearances
+        return np.where(good[:, None], swung, joints)
 
     def detours(self, joints: np.ndarray, displacements: np.ndarray = NOMINAL) -> np.ndarray:
         """Return how much longer (m) the way to success is than a straight line, at each of `joints` (n, 7)."""

@@ -1,6 +1,7 @@
 """Writing to files that users also write by hand."""
 
 import io
+import shlex
 import stat
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from ruamel.yaml.comments import CommentedSeq
 from arl_common.errors import InputError
 from arl_common.files import write_atomically
 from arl_common.inputs import user_path
+from arl_common.process import printable
 from rade_sim.scene.schema import PACKAGED
 
 
@@ -19,6 +21,16 @@ def own_scene_file(name: str) -> Path:
     if name in PACKAGED:
         raise InputError(f"{name} is packaged, and is not to be changed; copy {PACKAGED[name]}")
     return user_path(name).resolve()
+
+
+def new_scene_file(name: str) -> Path:
+    """Return the path of a scene that is to be written under that name."""
+    return user_path(name if name.lower().endswith((".yaml", ".yml")) else f"{name}.yaml")
+
+
+def suggest_starts(path: Path) -> None:
+    """Say that a new scene has been written, and what it needs next."""
+    print(printable(f"Wrote {path}. Next: arl scene starts {shlex.quote(str(path))}"))
 
 
 def add_configurations(path: Path, additions: dict[str, np.ndarray], under: str | None = None) -> None:

@@ -1,12 +1,10 @@
 """`arl scene new`: a first scene from two mesh files."""
 
-import shlex
 from typing import Any
 
 import numpy as np
 
-from arl_common.inputs import user_path
-from arl_common.process import printable
+from arl_policy.cli.scenes.editing import new_scene_file, suggest_starts
 from rade_sim.scene.schema import Scene, load_scene
 from rade_sim.scene.shapes import Mesh
 from rade_sim.scene.surfaces import corners
@@ -29,7 +27,7 @@ def _standing(flag: str, file: str, units: str | None, foot: tuple[float, ...]) 
 
 def main(given: dict[str, Any]) -> None:
     """Write a scene with the held object in the fingers, the fixed one on a table, and no starts."""
-    path = user_path(given["name"] if given["name"].lower().endswith((".yaml", ".yml")) else f"{given['name']}.yaml")
+    path = new_scene_file(given["name"])
     held, held_size = _standing("--held", given["held"], given.get("units"), IN_THE_FINGERS)
     fixed, size = _standing("--fixed", given["fixed"], given.get("units"), TABLE_TOP)
     reference = load_scene()
@@ -49,4 +47,4 @@ def main(given: dict[str, Any]) -> None:
     write_new_scene(path, Scene.parse(values, path), heading)
     for name, across in (("held", held_size), ("fixed", size)):
         print(f"The {name} object is {' x '.join(f'{side * 1000:.0f}' for side in across)} mm.")
-    print(printable(f"Wrote {path}. Next: arl scene starts {shlex.quote(str(path))}"))
+    suggest_starts(path)

@@ -1,7 +1,7 @@
 # All variants keep the same phases, so each protagonist gets as many steps and updates.
-title: Ways to choose starts, with the default learner
+title: Ways to choose starts, with the preset archive
 seeds: 3
-settings: {steps: 200000, decay_steps: 200000, k_adversary: 256}
+settings: {preset: archive, steps: 200000, decay_steps: 200000, k_adversary: 256}
 variants:
   fixed starts: {adversary: none}
   random adversary: {adversary: random, archive: false}

@@ -1,12 +1,12 @@
 # All variants keep the same phases, so each protagonist gets as many steps and updates.
-title: The default recipe, and what may be changed in it
+title: The preset archive, and what may be changed in it
 seeds: 5
-settings: {k_adversary: 256}
+settings: {preset: archive, k_adversary: 256}
 variants:
   fixed starts: {adversary: none}
   random adversary: {adversary: random}
   value adversary: {adversary: value}
-  frontier adversary (default): {adversary: frontier}
+  frontier adversary: {adversary: frontier}
   ABER_W: {replay: aber_w}
   shared critic: {shared_critic: true}
   RARL: {adversary: rarl, adversary_step: 0.02}
