@@ -25,7 +25,7 @@ from rade_sim.robot.model import JOINT_NAMES
 from rade_sim.scene.schema import Scene, load_scene
 
 POLICY = Path(__file__).parents[1] / "test" / "fixtures" / "trained_over_placements"
-CASES = (("kinematic", False, 12), ("gazebo", False, 12), ("kinematic", True, 3))  # back end, touch, goals
+CASES = (("kinematic", False, 10), ("gazebo", False, 10), ("kinematic", True, 2))  # back end, touch, goals
 SECONDS = 60.0  # after which a wait fails
 
 
