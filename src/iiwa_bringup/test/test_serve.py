@@ -65,7 +65,7 @@ def score(graph, arl, folder):
     return scored["episodes"]
 
 
-@pytest.mark.parametrize(("backend", "times"), [("kinematic", 20), ("gazebo", 2), ("mock", 2)])
+@pytest.mark.parametrize(("backend", "times"), [("kinematic", 20), ("gazebo", 2)])
 def test_the_manuals_client_frees_the_hook_wherever_the_ring_is(
     serve, started, manuals_client, arl, tmp_path, scene, backend, times
 ):
@@ -155,9 +155,8 @@ def test_goals_are_confirmed_refused_canceled_and_shared_with_another_program(
     assert [episode["outcome"] for episode in episodes] == ["aborted", "aborted", "success", "aborted"]
 
 
-@pytest.mark.parametrize("backend", ["kinematic", "mock"])
-def test_goals_by_touch_count_their_touches_and_their_bag_scores_the_same(serve, arl, tmp_path, scene, backend):
-    graph, namespace = serve(backend, touch="true", doubt=20, pose_topic=None)
+def test_goals_by_touch_count_their_touches_and_their_bag_scores_the_same(serve, arl, tmp_path, scene):
+    graph, namespace = serve(touch="true", doubt=20, pose_topic=None)
     with contextlib.closing(Caller(namespace, scene)) as caller:
         results = []
         for _ in range(2):

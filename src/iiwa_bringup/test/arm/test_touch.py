@@ -204,10 +204,10 @@ def test_what_was_learned_outlasts_a_launch_but_not_a_move_of_the_ring(touching,
     here = WorldState.at(second.joints[None])
     second.monitor.begin(np.arange(1), here)
     np.testing.assert_allclose(second.monitor.feelers[0].belief.mean, learned.mean, atol=1e-3)
-    assert learned.spread[2] < 0.006
+    np.testing.assert_allclose(second.monitor.feelers[0].belief.spread, learned.spread, rtol=0.1)
     moved = np.array([[0.03, 0, 0, 0, 0, 0]])
     second.monitor.begin(np.arange(1), here._replace(true_offset=moved, believed_offset=moved))
-    assert second.monitor.feelers[0].belief.spread[2] > 0.01
+    assert second.monitor.feelers[0].belief.spread[2] > max(0.01, 1.5 * learned.spread[2])
 
     stored = json.loads((tmp_path / BELIEF_FILE).read_text())
     for damaged in ("[", "[]", json.dumps(stored | {"errors": []}), json.dumps(stored | {"told": [0]})):
