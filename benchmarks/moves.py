@@ -9,7 +9,6 @@ import numpy as np
 from benchmarks.harness import on_one_core, show
 from benchmarks.mujoco_world import MujocoWorld
 from rade_sim.scene.schema import load_scene
-from rade_sim.task.settings import TaskSettings
 
 WORLDS, STEPS, SAMPLED_MOVES = 1024, 300, 3000
 
@@ -44,7 +43,7 @@ def rates(step: float) -> tuple[float, float, float]:
 def main() -> None:
     """Print the rates at the default step, and at larger ones."""
     rows: list[list[object]] = []
-    for step in (TaskSettings().step, 0.1, 0.4):
+    for step in (0.07, 0.1, 0.4):
         own, *theirs = on_one_core(rates, step)
         rows.append([step, f"{own:,.0f}", *(f"{rate:,.0f} ({own / rate:.1f}x)" for rate in theirs)])
     show(["Step (rad)", "Ours", "MuJoCo, whole move", "MuJoCo, to first contact"], rows)

@@ -20,13 +20,11 @@ from rade_sim.scene.schema import Scene, load_scene
 from rade_sim.task.messages import RUNNING, SUCCESS, TIMEOUT, Outcome, is_terminal
 from rade_sim.task.monitor import Monitor
 from rade_sim.task.rules import Rules
-from rade_sim.task.settings import EXACT, TaskSettings, refuse_metres
+from rade_sim.task.settings import EXACT, PLAIN, TaskSettings, refuse_metres
 from rade_sim.task.state import WorldState
 
 Info = dict[str, Any]
-# These stay as they are when the training recipe changes, so that results on Rade-v0 can be compared.
-DEFAULTS = EXACT | {"observation": "relative", "actions": "joints", "step": 0.07, "gamma": 0.95}
-DEFAULTS |= {"move_cost": 0, "clearance_cost": 0.2, "clearance_mm": 15}
+DEFAULTS = EXACT | PLAIN
 
 
 def spaces(rules: Rules) -> tuple[Box, Box]:

@@ -25,7 +25,7 @@ from rade_sim.scene.schema import Scene
 from rade_sim.task.messages import RUNNING, Outcome
 from rade_sim.task.pose_error import displacements
 from rade_sim.task.rules import Rules
-from rade_sim.task.settings import TaskSettings
+from rade_sim.task.settings import PLAIN, TaskSettings
 
 UNFINISHED = "unfinished"
 ANGLE_TOLERANCE, RETURN_TOLERANCE, MOVE_TOLERANCE = 0.001, 0.001, 0.005
@@ -56,7 +56,7 @@ def score(
         raise InputError(f"{recording.path}: holds joint states but no scene; give one with --scene")
     if np.abs(recording.joints[[0, -1]]).max() > 2 * np.pi:
         raise InputError(f"{recording.path}: its angles are beyond any joint's limit; they must be in radians")
-    rules = Rules(scene, info.settings if info else TaskSettings())
+    rules = Rules(scene, info.settings if info else TaskSettings(**PLAIN))
     if not recording.exchanges:
         flags.append("the bag has no moves, so each rest ends a move, and each departure from a start is an episode")
     if any(exchange.move is None or exchange.result is None for exchange in recording.exchanges[:-1]):

@@ -9,9 +9,8 @@ from arl_common.protocol import Observations
 from arl_policy.runs.folder import Run
 from arl_policy.runs.policy_file import load_actor
 from arl_policy.worlds.gym_environment import flat_observation
-from rade_sim.env import DEFAULTS
 from rade_sim.task.rules import Rules
-from rade_sim.task.settings import TaskSettings
+from rade_sim.task.settings import PLAIN, TaskSettings
 from rade_sim.task.state import JOINT_COUNT
 
 
@@ -19,7 +18,7 @@ class RadePolicy:
     """Acts in a `Rade-v0` that has the run's own settings, or that has none. The observation's size tells which."""
 
     def __init__(self, run: Run) -> None:
-        self._own, self._plain = Rules(run.scene, run.settings), Rules(run.scene, TaskSettings(**DEFAULTS))
+        self._own, self._plain = Rules(run.scene, run.settings), Rules(run.scene, TaskSettings(**PLAIN))
         self._actor = load_actor(run.policy, self._own)
 
     def __call__(self, observation: Any) -> np.ndarray:

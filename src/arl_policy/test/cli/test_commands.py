@@ -40,7 +40,6 @@ def test_the_defaults_are_those_of_the_stored_policy_that_bears_out_the_publishe
         assert summarise(evaluate(run, scene.find_starts("validation"), **conditions))["successes"] >= least
 
 
-# At this length, four seeds give 97 to 99, 95 to 98 and 98 to 99. Without the adversary it is 81, 79 and 92.
 @pytest.mark.parametrize(
     ("flags", "least"),
     [([], 94), (["--pose-error", "5"], 91), (["--shield"], 95)],
@@ -70,9 +69,8 @@ def test_a_new_process_makes_the_trainers_moves(arl, trainer, scene):
     starts = scene.find_starts("test")
     actions, _ = act(NUMPY, agent.learner.actor.layers(agent.weights), rules.observer(starts), np.zeros((4, 7), "f"))
     episodes = json.loads(arl("eval", trainer.run.path, "--starts", "test", "--json").stdout)["episodes"]
-    np.testing.assert_array_equal(
-        [episode["path"][1] for episode in episodes], starts + actions.astype(float) * rules.max_delta
-    )
+    deltas = rules.twists.deltas(rules.observer(starts), actions)
+    np.testing.assert_array_equal([episode["path"][1] for episode in episodes], starts + deltas)
 
 
 def test_the_text_gives_the_interval_failures_moves_clearance_and_worst_starts(arl, trainer, scene):
@@ -98,7 +96,7 @@ def test_the_interval_is_wilsons(successes, count):
     [
         ("scene.yaml", lambda data: data.replace(b"0.376", b"0.38"), "was trained on another scene: fixed.shapes"),
         ("settings.yaml", lambda data: data.replace(b"\nstep: ", b"\nstep: 0.3 #"), "was trained with step"),
-        ("settings.yaml", lambda data: data.replace(b"relative", b"joints"), "was trained with observation_layout"),
+        ("settings.yaml", lambda data: data.replace(b"local", b"relative"), "was trained with observation_layout"),
         ("policy.safetensors", lambda data: data[:-100], "damaged"),
         ("policy.safetensors", lambda data: data.replace(b'A1\\"', b'B1\\"'), "was trained with joint_names"),
         ("policy.safetensors", lambda data: data.replace(b'format\\": 1', b'format\\": 9'), "has format 9"),
@@ -118,9 +116,9 @@ def test_a_missing_or_mismatched_policy_is_refused(tmp_path, trainer, scene, nam
         ("train --batch many", "batch: should be a valid integer"),
         ("train --replay best", "replay: should be one of uniform, per,"),
         ("train --gamma 1.5", "gamma: should be less than 1"),
-        ("train --preset thesis", "preset: should be one of default, thesis-asac, thesis-sac"),
+        ("train --preset thesis", "preset: should be one of default, archive, thesis-asac, thesis-sac"),
         ("train --sed 1", "unrecognized arguments: --sed"),
-        ("train --scene nowhere.yaml", "scene: 'nowhere.yaml' is neither a file nor one of clip_on_rail,"),
+        ("train --scene nowhere.yaml", "scene: 'nowhere.yaml' is neither a file nor one of alpha_puzzle,"),
         ("train --scene touching.yaml", "starts.train[0]: the held object touches the fixed object"),
         ("train --config config.yaml", "config.yaml: unknown key 'learningrate'; did you mean 'learning_rate'"),
         ("train --steps none", "give one of them"),

@@ -12,6 +12,7 @@ from rade_sim.scene.shapes import Box, Cylinder, Wire, rotation
 Outline = dict[str, Any]
 SAME = 0.001  # metres within which a moved object counts as the same object; typed numbers are rounded
 UNMOVED = 5e-5  # metres and radians
+_WELL_APART = 0.373  # of the largest distance; no round ratio, so that rounding does not decide
 _POSE_FIELDS = {"points", "ends", "centre", "position", "rpy"}
 _OBJECTS = {"fixed": "the fixed object", "held": "the grasp"}
 
@@ -43,6 +44,23 @@ def _anchors(part: Part) -> list[list[float]]:
             origin = np.array(solid.centre if isinstance(solid, Box) else solid.position)
             points.append(origin + 0.1 * np.vstack([np.zeros(3), rotation(solid.rpy).T]))
     return np.vstack(points).tolist()
+
+
+def own_axes(part: Part) -> np.ndarray:
+    """Return axes (3, 3), as rows, that follow from an object's shapes alone, and so turn with it in any scene.
+
+    The y and z axes point to the first of its points that are well apart. About a straight wire, the vertical decides.
+    """
+    origin, *others = np.array(_anchors(part)[1:])
+    offsets, axes = np.array(others) - origin, []
+    for _ in range(2):
+        if np.linalg.norm(offsets, axis=1).max() < SAME:
+            offsets = np.array([up - sum((up @ axis) * axis for axis in axes) for up in np.eye(3)[::-1]])
+        lengths = np.linalg.norm(offsets, axis=1)
+        first = np.argmax(lengths > _WELL_APART * lengths.max())
+        axes.append(offsets[first] / lengths[first])
+        offsets = offsets - np.outer(offsets @ axes[-1], axes[-1])
+    return np.array([np.cross(*axes), *axes])
 
 
 def outline(scene: Scene) -> Outline:

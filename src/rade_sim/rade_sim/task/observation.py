@@ -27,6 +27,7 @@ from rade_sim.collision.kernels.vectors import (
     unit,
     vector,
 )
+from rade_sim.scene.placement import own_axes
 from rade_sim.scene.surfaces import corners
 
 LENGTH_SCALE = 8.0  # per metre; no term that grows without limit has a larger scale
@@ -47,6 +48,7 @@ class Belief(NamedTuple):
     held_centre: Vector
     held_centre_in_flange_frame: Vector
     fixed_centre: Vector
+    fixed_axes: tuple[Vector, Vector, Vector]  # the fixed object's `own_axes`
     on_held: Vector  # the point of the held object's core that is closest to the fixed object
     on_fixed: Vector  # the point of the fixed object's core that is closest to the held object
     gap: float  # between the two objects' surfaces
@@ -151,6 +153,13 @@ def _rotated(frame: np.ndarray, direction: Vector) -> Vector:
 
 
 @kernel
+def _turned(frame: np.ndarray, direction: np.ndarray) -> Vector:
+    """Return a direction (3,) of `frame` in the base frame."""
+    own = vector(direction)
+    return dot(vector(frame[0]), own), dot(vector(frame[1]), own), dot(vector(frame[2]), own)
+
+
+@kernel
 def _store_offset(out: np.ndarray, offset: Vector) -> None:
     """Write a vector, scaled by 12 per metre. Its length levels off at 3.8 beyond about 0.3 m."""
     store(out, 0, offset, 12 / math.sqrt(1 + 10 * dot(offset, offset)))
@@ -165,14 +174,15 @@ def fixed_from_held(belief: Belief, out: np.ndarray) -> None:
 @term("held_centre_in_fixed_frame", 3)
 def held_from_fixed(belief: Belief, out: np.ndarray) -> None:
     """Write the vector from the fixed centre to the held centre, along axes that turn with the fixed object."""
-    _store_offset(out, _rotated(belief.frames[FIXED], minus(belief.held_centre, belief.fixed_centre)))
+    (x, y, z), apart = belief.fixed_axes, minus(belief.held_centre, belief.fixed_centre)
+    _store_offset(out, (dot(x, apart), dot(y, apart), dot(z, apart)))
 
 
 @term("fixed_axes_in_flange_frame", 9)
 def fixed_axes(belief: Belief, out: np.ndarray) -> None:
     """Write the x, y and z axes that turn with the fixed object, in the flange frame."""
     for axis in range(3):
-        store(out, 3 * axis, _rotated(belief.frames[FLANGE], column(belief.frames[FIXED], axis)), 1.0)
+        store(out, 3 * axis, _rotated(belief.frames[FLANGE], belief.fixed_axes[axis]), 1.0)
 
 
 @term("gap_per_twist", 6)
@@ -265,25 +275,31 @@ def _observe(
     object_pairs: np.ndarray,
     other_pairs: np.ndarray,
     centres: np.ndarray,
+    axes: np.ndarray,
     first_columns: np.ndarray,
     frames: np.ndarray,
     joints: np.ndarray,
     believed: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Work out each row's `Belief`, and fill that row of `out`. `centres` (2, 3) are the scene's held and fixed one."""
+    """Work out each row's `Belief`, and fill that row of `out`.
+
+    `centres` (2, 3) are the scene's held and fixed one, and `axes` (3, 3) are the fixed object's own.
+    """
     for row in range(len(joints)):
         forward(offsets, joints[row], joints[row], 0.0, frames)
         place_held(frames, _NOMINAL_GRASP)
         place_fixed(frames, believed[row % len(believed)])
         gap, _, on_held, on_fixed = closest_pair(bodies, points, bvh, object_pairs, frames, np.inf)
         clearance, _, on_robot, on_other = closest_pair(bodies, points, bvh, other_pairs, frames, gap)
+        fixed = frames[FIXED]
         belief = Belief(
             joints=joints[row],
             frames=frames,
             held_centre=to_world(frames[FLANGE], vector(centres[0])),
             held_centre_in_flange_frame=vector(centres[0]),
-            fixed_centre=to_world(frames[FIXED], vector(centres[1])),
+            fixed_centre=to_world(fixed, vector(centres[1])),
+            fixed_axes=(_turned(fixed, axes[0]), _turned(fixed, axes[1]), _turned(fixed, axes[2])),
             on_held=on_held,
             on_fixed=on_fixed,
             gap=gap,
@@ -308,7 +324,8 @@ class Observer:
         self._needs_geometry = self._terms != (joint_angles,)
         centres = np.array([geometry.held_centre, geometry.fixed_centre])
         frames = np.tile(NOMINAL, (FRAME_COUNT, 1, 1))
-        self._arguments = (*geometry.model, geometry.object_pairs, geometry.other_pairs, centres, first_columns, frames)
+        pairs, axes = (geometry.object_pairs, geometry.other_pairs), own_axes(geometry.scene.fixed)
+        self._arguments = (*geometry.model, *pairs, centres, axes, first_columns, frames)
 
     def columns(self, name: str) -> slice:
         """Return the columns of the term of that name."""

@@ -18,6 +18,8 @@ GRASP_ROTATION = 1.0  # degrees for each mm of grasp error
 EXACT = {"placements": False, "pose_error": 0, "grasp_error": 0}  # both objects are where the scene has them
 # What a stored file means by lacking one of these settings, which it was written before.
 UNSTATED = {"placements": False, "grasp_error": 0, "actions": "joints", "move_cost": 0}
+# For Rade-v0 and for bags without settings. These do not follow the training recipe, so that scores stay comparable.
+PLAIN = UNSTATED | {"observation": "relative", "step": 0.07, "gamma": 0.95, "clearance_cost": 0.2, "clearance_mm": 15}
 _SMALLEST_MM = 0.1  # the swept check tells no smaller gap from a contact
 _REWARDS = (SHAPES_REWARDS,)
 _TWISTS = Condition("with twists as the actions", lambda settings: settings.actions == "twists")

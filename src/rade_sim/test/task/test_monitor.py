@@ -19,6 +19,7 @@ from rade_sim.task.shield import least_change
 from rade_sim.task.state import WorldState
 
 THESIS = {"step": 0.4, "horizon": 5, "gamma": 0.99, "reward": "standard", "progress_reward": 0, "clearance_cost": 0}
+THESIS |= {"move_cost": 0}
 BESIDE = [0.6, 0.2575, 0, -1.211, 0, 1.6731, 0]  # unhooked, 0.3 m from the ring
 INTO_THE_RING = [0, -0.3, 0, 0, 0, 0, 0]  # from a training start
 AWAY, STILL = [0.4, 0, 0, 0, 0, 0, 0], [0] * 7
@@ -68,11 +69,11 @@ def test_a_move_costs_its_norm_and_success_pays_one(scene):
 
 
 def test_shaping_pays_for_progress_and_charges_for_nearness(scene):
-    world = World(scene, BESIDE, action_cost=0, progress_reward=2, clearance_cost=0)
+    world = World(scene, BESIDE, action_cost=0, progress_reward=2, clearance_cost=0, move_cost=0.01)
     before, step = world.step(STILL).distances[0], world.step(AWAY)
-    assert step.rewards[0] == pytest.approx(2 * (step.distances[0] - before) / 0.5)
+    assert step.rewards[0] == pytest.approx(2 * (step.distances[0] - before) / 0.5 - 0.01)
     start = scene.find_starts("train")[0]
-    step = World(scene, start, clearance_cost=0.5, clearance_mm=40).step(STILL)
+    step = World(scene, start, clearance_cost=0.5, clearance_mm=40, move_cost=0).step(STILL)
     assert step.rewards[0] == pytest.approx(-0.5 * (1 - MujocoWorld(scene, 0.04).gap(start) / 0.04))
 
 

@@ -3,7 +3,11 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from rade_sim.collision import ik
+from rade_sim.collision.geometry import Geometry
 from rade_sim.collision.kernels.kinematics import FLANGE
+from rade_sim.scene.placement import moved
+from rade_sim.scene.schema import PACKAGED, Scene, load_scene
+from rade_sim.task.observation import Observer
 from rade_sim.task.pose_error import displacements
 from rade_sim.task.rules import Rules
 from rade_sim.task.settings import TaskSettings
@@ -25,9 +29,9 @@ def motion(geometry, before, after):
 def test_an_action_moves_the_held_object_by_a_stride_that_grows_with_the_clearance(scene, rules):
     joints, geometry = scene.find_starts("validation"), rules.geometry
     actions = np.random.default_rng(0).uniform(-0.1, 0.1, joints.shape)
-    moved = motion(geometry, joints, joints + rules.twists.deltas(rules.observer(joints), actions))
+    made = motion(geometry, joints, joints + rules.twists.deltas(rules.observer(joints), actions))
     strides = 0.003 + 0.8 * geometry.nearest(joints).clearances
-    np.testing.assert_allclose(moved * np.repeat([1, LEVER], 3) / strides[:, None], actions[:, :6], atol=0.015)
+    np.testing.assert_allclose(made * np.repeat([1, LEVER], 3) / strides[:, None], actions[:, :6], atol=0.025)  # damped
 
 
 def test_the_last_action_swings_the_elbow_alone(scene, rules):
@@ -53,6 +57,20 @@ def test_but_for_the_joints_a_policy_sees_the_same_wherever_the_object_is_placed
     of_the_objects = slice(7, rules.observer.columns("clearance").start)
     assert np.abs(joints - starts).max(1).min() > 0.01
     np.testing.assert_allclose(placed[:, of_the_objects], rules.observer(starts)[:, of_the_objects], atol=0.002)
+
+
+@pytest.mark.parametrize("name", [*PACKAGED, "a straight bar"])
+def test_a_scene_file_with_the_object_moved_is_seen_as_that_placement_is(scene, name):
+    bar = {
+        "centre": scene.fixed.centre,
+        "shapes": [{"wire": {"radius": 0.006, "points": [[0.5, 0, 0.4], [0.5, 1, 0.4]]}}],
+    }
+    scene = load_scene(name) if name in PACKAGED else Scene.parse(dict(scene) | {"fixed": bar}, "")
+    placed = displacements(np.array([[0.004, -0.003, 0, 0, 0, 2.0]]), np.array(scene.fixed.centre))
+    rewritten = Scene.parse(dict(scene) | {"fixed": moved(scene.fixed, placed[0])}, "")
+    joints = scene.find_starts("validation")[:10]
+    as_placed, as_written = (Observer(Geometry(own), "local") for own in (scene, rewritten))
+    np.testing.assert_allclose(as_written(joints)[:, :22], as_placed(joints, placed)[:, :22], atol=1e-4)
 
 
 def test_jacobians_are_the_derivatives_and_least_deltas_their_damped_inverse(scene, rules):
