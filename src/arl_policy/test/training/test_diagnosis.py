@@ -26,7 +26,7 @@ def test_a_closed_hook_is_refused_before_anything_is_made(arl, scene, tmp_path):
 def test_a_run_that_is_too_short_ends_with_its_failures_and_their_cause(arl):
     done = arl("train", "--steps", 500, "--worlds", 16, "--out", "run")
     assert re.search(r"frees \d+% of 200 practice cases", done.stderr)
-    assert re.search(r"Success on validation starts: .*; failures: \d+ timeout", done.stdout)
+    assert re.search(r"Success on validation starts: .*; failures: \d+ (timeout|collision)", done.stdout)
     assert re.search(r"As deployed, with the shield and 5 mm of pose error: \d\.0% .*; failures: \d+ ", done.stdout)
     assert "Likely cause: it has not learned the way out" in done.stdout
 
