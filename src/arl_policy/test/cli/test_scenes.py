@@ -15,6 +15,7 @@ from scipy.spatial.transform import Rotation
 from arl_common.errors import InputError
 from arl_common.inputs import read_yaml, yaml_text
 from arl_policy.cli.scenes import learned
+from arl_policy.learning.networks import actor_network
 from arl_policy.runs.folder import Run
 from arl_policy.runs.policy_file import load_actor, scene_differences
 from arl_policy.runs.settings import resolve
@@ -207,7 +208,7 @@ def test_starts_taught_again_give_the_fixed_objects_pose(name):
 @pytest.mark.parametrize("name", ["s_hook", "clip_on_rail"])
 def test_a_policy_takes_any_scene_with_its_arm_and_objects_and_says_what_differs(tmp_path, name):
     run, scene = Run.create(resolve({"scene": name}), tmp_path / "run"), load_scene(name)
-    task_of(run).save_policy(np.zeros(23694, np.float32))
+    task_of(run).save_policy(np.zeros(actor_network(36, 7, (128, 128)).size, np.float32))
     assert scene_differences(run.policy, scene) is None
     table = {"obstacles": [{"box": {"centre": [0.5, 0, 0.05], "size": [0.3, 0.4, 0.1]}}]}
     for other, words in [

@@ -43,6 +43,13 @@ def test_gazebo_and_the_swept_check_agree_outside_a_band_of_2_mm(scene, gazebo):
     assert 0.2 < np.mean(compared) < 0.8
 
 
+def test_a_move_may_end_at_a_joints_limit(scene, gazebo):
+    start = np.array([1.148, 0.806, 0.264, -1.477, -0.415, 2.076, -0.794])
+    end = np.array([1.278, 0.892, 0.23, -1.341, -0.355, scene.robot.arm.limits[5], -0.643])
+    reset(gazebo, start, np.zeros(6))
+    np.testing.assert_allclose(move(gazebo, end).joints[0], end, atol=1e-4)
+
+
 @pytest.mark.parametrize(
     "names",
     [

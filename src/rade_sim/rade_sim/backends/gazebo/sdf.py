@@ -19,7 +19,9 @@ from rade_sim.scene.shapes import Box, Solid, Wire
 from rade_sim.scene.surfaces import surface_file
 
 STEP_SECONDS = 0.004
-SPEED_HEADROOM = 1.1  # times its limit: a joint that reaches its speed limit in Gazebo no longer brakes when told to
+# Factors on the joints' limits, which moves keep anyway. In Gazebo, a joint that reaches its speed limit no longer
+# brakes when told to, and one that reaches its stop is left short of it.
+HEADROOM = {"velocity": 1.1, "lower": 1.01, "upper": 1.01}
 ROBOT, FIXED_MODEL = "iiwa", "fixed"
 _COLOURS = {FIXED_OBJECT: "0.2 0.7 0.3 1", "floor": "0.8 0.8 0.8 1"}
 _HIDDEN = """<gz-gui><property key="state" type="string">floating</property>
@@ -73,8 +75,9 @@ def robot_sdf(scene: Scene, urdf: str, contacts_topic: str) -> Element:
     [model] = root.findall("model")
     for uri in model.iter("uri"):  # rviz needs a path's spaces and the like encoded, and Gazebo needs them plain
         uri.text = unquote(uri.text or "")
-    for limit in model.iterfind("joint/axis/limit/velocity"):
-        limit.text = f"{float(limit.text or 0) * SPEED_HEADROOM:.12g}"
+    for name, headroom in HEADROOM.items():
+        for limit in model.iterfind(f"joint/axis/limit/{name}"):
+            limit.text = f"{float(limit.text or 0) * headroom:.12g}"
     SubElement(model, "self_collide").text = "true"
     for link in model.findall("link"):
         # The conversion renames shapes, and a sensor with a stale name is silent. So the names here are our own.
