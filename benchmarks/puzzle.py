@@ -22,7 +22,7 @@ from rade_sim.planning.starts import StartMaker
 from rade_sim.planning.way_out import straight_left
 from rade_sim.task.margins import Margins
 
-GAPS = os.environ.get("ARL_BENCHMARK_GAPS", "20,16,14,12")  # mm
+GAPS = os.environ.get("ARL_BENCHMARK_GAPS", "20,17,14")  # mm
 UNSEEN, FOR_BASELINES = 100, 10
 PLANS, PLAN_MOVES, PATIENCE = 128, 8, 200
 

@@ -55,7 +55,11 @@ def test_extending(tmp_path):
 
 
 def test_the_tutorial_goes_from_cad_to_a_rehearsal(tmp_path):
-    printed = follow("tutorial.md", tmp_path, ("--validation 100", "--train 2 --test 1 --validation 2"))
+    shortcuts = (
+        ("--validation 100", "--train 2 --test 1 --validation 2"),
+        ("out:=runs/mine", "out:=runs/mine steps:=150000 decay_steps:=150000"),
+    )
+    printed = follow("tutorial.md", tmp_path, *shortcuts)
     assert "Trial 1 of 1, from test 0: success" in printed
     assert "The recording agrees with its joint states." in printed
     assert len(list((tmp_path / "runs" / "mine" / "meshes").glob("*.stl"))) == 2

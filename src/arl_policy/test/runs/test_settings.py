@@ -34,7 +34,9 @@ def test_a_setting_without_effect_is_refused_as_a_flag_and_in_a_file(tmp_path, g
 
 
 def test_a_runs_own_file_repeats_it_with_the_recipes_constants_and_that_of_trials_is_refused(tmp_path, trained):
-    settings = resolve({"learner": "ppo", "archive_cell": "0.3", "shield_retries": "1,0.5", "pose_error_turn": "0.2"})
+    settings = resolve(
+        {"learner": "ppo", "archive": True, "archive_cell": "0.3", "shield_retries": "1,0.5", "pose_error_turn": "0.2"}
+    )
     (file := tmp_path / "settings.yaml").write_text(yaml_text(as_file(settings)))
     assert resolve({"config": file, "scene": "s_hook"}) == settings
     assert settings.shield_tries == (1, 1, 0.5)
