@@ -26,7 +26,7 @@ REPORTED = ("Training", "Test", "Test starts", "Validation starts", *report.THRO
 HAND_OVERS = 25
 
 ASAC = "ASAC10, H_A 20"
-DEFAULT = "frontier adversary (default)"
+FRONTIER = "frontier adversary"
 # Each is a claim, the folder, the measure, the setting that should be ahead, and the one that it is compared with.
 COMPARISONS = [
     *(("1", "thesis", "Test", f"ASAC10, H_A {moves}", "SAC") for moves in (20, 5, 1)),
@@ -38,10 +38,10 @@ COMPARISONS = [
     *(("4", "thesis", "Entropy throughout", f"ASAC10, H_A {moves}", "SAC") for moves in (20, 5, 1)),
     *(("5", "thesis", name, "ABER_W, sparse", "SAC, sparse") for name in ("Success throughout", "Training")),
     ("6", "thesis", "Success throughout", "ASAC10, H_A 1, ABER_W", "ASAC10, H_A 1"),
-    ("6", "recipe", "Success throughout", "ABER_W", DEFAULT),
+    ("6", "recipe", "Success throughout", "ABER_W", FRONTIER),
     *(("7", "thesis", name, "ABER_MAX, sparse", "SAC, sparse") for name in ("Success throughout", "Training")),
     ("8", "thesis", "Test", ASAC, "Random adversary, H_A 20"),
-    *(("8", "recipe", "Validation starts", learned, "random adversary") for learned in ("value adversary", DEFAULT)),
+    *(("8", "recipe", "Validation starts", learned, "random adversary") for learned in ("value adversary", FRONTIER)),
 ]
 
 Runs = dict[str, dict[str, dict[str, np.ndarray]]]  # by folder, setting and measure, a value for each seed
