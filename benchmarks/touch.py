@@ -18,8 +18,8 @@ from rade_sim.scene.schema import PACKAGED
 
 ERRORS = (5, 15, 25, 40)  # mm
 REFERENCE = "s_hook"
-EPISODES = {REFERENCE: 100, "hanger_in_basket": 100, "ring_on_peg": 50, "buzz_wire": 40}  # a point; slow ones get few
-FEW, MANY = 20, 500
+EPISODES = {REFERENCE: 100, "hanger_in_basket": 40, "ring_on_peg": 40, "buzz_wire": 20}  # a point; slow ones get few
+FEW, MANY = 10, 500
 HEADER = ["Scene", "Pose error", "Median shift", "Episodes", "Blind", "By touch", "Touches", "Failures by touch"]
 
 

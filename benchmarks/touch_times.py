@@ -15,7 +15,7 @@ from benchmarks.touch import episode_count, runs
 from rade_sim.task.belief import PoseBelief
 from rade_sim.task.feeler import Feeler
 
-SHARE = 0.2  # of the episodes of a point of the curve
+SHARE = 0.3  # of the episodes of a point of the curve
 
 
 def _noting(method: Callable[..., Any], seconds: list[tuple[float, float]]) -> Callable[..., Any]:
@@ -35,7 +35,7 @@ def times(run: Run) -> list[list[object]]:
     """Return a row for choosing and one for learning, with 25 mm of pose error and the grasp error."""
     starts = run.scene.find_starts("validation")[: round(SHARE * episode_count(run))]
     play = functools.partial(evaluate, run, touch=True, pose_error=25, grasp_error=3)
-    play(starts[:2], seed=1)  # loads the kernels
+    play(starts[:1], seed=1)  # loads the kernels
     noted: dict[str, list[tuple[float, float]]] = {"Choosing": [], "Learning": []}
     with (
         mock.patch.object(Feeler, "choose", _noting(Feeler.choose, noted["Choosing"])),
