@@ -18,8 +18,7 @@ from rade_sim.scene.schema import PACKAGED
 
 ERRORS = (5, 15, 25, 40)  # mm
 REFERENCE = "s_hook"
-EPISODES = {REFERENCE: 100, "hanger_in_basket": 40, "ring_on_peg": 40, "buzz_wire": 20}  # a point; slow ones get few
-FEW, MANY = 10, 500
+FEW, USUAL, MANY = 40, 100, 500  # episodes; the other scenes take longer than the reference, and get few
 HEADER = ["Scene", "Pose error", "Median shift", "Episodes", "Blind", "By touch", "Touches", "Failures by touch"]
 
 
@@ -34,7 +33,7 @@ def runs() -> Iterator[Run]:
 
 def episode_count(run: Run) -> int:
     """Return how many episodes make a point of a run's curve."""
-    return EPISODES.get(run.scene.name, FEW)
+    return USUAL if run.scene.name == REFERENCE else FEW
 
 
 def row(run: Run, label: str, count: int, **conditions: Any) -> list[object]:
