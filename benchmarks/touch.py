@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from arl_policy.evaluation.episodes import evaluate, summarise
+from arl_policy.evaluation.episodes import Episode, evaluate, summarise
 from arl_policy.runs.folder import Run
 from benchmarks.harness import scratch, show, timed, training_command
 from rade_sim.backends.registry import BACKENDS
@@ -19,7 +19,8 @@ from rade_sim.scene.schema import PACKAGED
 ERRORS = (5, 15, 25, 40)  # mm
 REFERENCE = "s_hook"
 FEW, USUAL, MANY = 40, 100, 500  # episodes; the other scenes take longer than the reference, and get few
-HEADER = ["Scene", "Pose error", "Median shift", "Episodes", "Blind", "By touch", "Touches", "Failures by touch"]
+HEADER = ["Scene", "Pose error", "Median shift", "Episodes", "Blind", "By touch", "Touches", "Failures", "Too sure"]
+DEVIATIONS = 4  # from the last mean to the true pose, on any axis, beyond which the guesses were too sure
 
 
 def runs() -> Iterator[Run]:
@@ -36,15 +37,21 @@ def episode_count(run: Run) -> int:
     return USUAL if run.scene.name == REFERENCE else FEW
 
 
+def _too_sure(episode: Episode) -> bool:
+    belief = episode.notes["belief"]
+    return bool((np.abs(episode.fixed_offset - belief["offset"]) > DEVIATIONS * np.array(belief["spread"])).any())
+
+
 def row(run: Run, label: str, count: int, **conditions: Any) -> list[object]:
     """Play `count` episodes from the validation starts in turn, blind and by touch, with the same errors."""
     starts = np.resize(run.scene.find_starts("validation"), (count, 7))
-    blind, felt = (summarise(evaluate(run, starts, touch=touch, **conditions)) for touch in (False, True))
+    episodes = evaluate(run, starts, touch=True, **conditions)
+    blind, felt = summarise(evaluate(run, starts, **conditions)), summarise(episodes)
     shift = felt.get("pose_error", {}).get("median_shift", 0)
     failures = ", ".join(f"{number} {kind}" for kind, number in felt["failures"].items()) or "none"
     errors = (f"{conditions['pose_error']} mm", f"{shift * 1000:.0f} mm")
     rates = (f"{summary['success']:.1%}" for summary in (blind, felt))
-    return [label, *errors, count, *rates, f"{felt['mean_touches']:.2f}", failures]
+    return [label, *errors, count, *rates, f"{felt['mean_touches']:.2f}", failures, sum(map(_too_sure, episodes))]
 
 
 def reference_rows(run: Run) -> Iterator[list[object]]:
