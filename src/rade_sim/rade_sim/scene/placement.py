@@ -52,7 +52,8 @@ def own_axes(part: Part) -> np.ndarray:
     The y and z axes point to the first of its points that are well apart. About a straight wire, the vertical decides.
     """
     origin, *others = np.array(_anchors(part)[1:])
-    offsets, axes = np.array(others) - origin, []
+    offsets = np.array(others) - origin
+    axes: list[np.ndarray] = []
     for _ in range(2):
         if np.linalg.norm(offsets, axis=1).max() < SAME:
             offsets = np.array([up - sum((up @ axis) * axis for axis in axes) for up in np.eye(3)[::-1]])
@@ -60,7 +61,7 @@ def own_axes(part: Part) -> np.ndarray:
         first = np.argmax(lengths > _WELL_APART * lengths.max())
         axes.append(offsets[first] / lengths[first])
         offsets = offsets - np.outer(offsets @ axes[-1], axes[-1])
-    return np.array([np.cross(*axes), *axes])
+    return np.array([np.cross(axes[0], axes[1]), *axes])
 
 
 def outline(scene: Scene) -> Outline:
