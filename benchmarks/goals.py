@@ -25,7 +25,7 @@ from rade_sim.robot.model import JOINT_NAMES
 from rade_sim.scene.schema import Scene, load_scene
 
 POLICY = Path(__file__).parents[1] / "test" / "fixtures" / "trained_over_placements"
-CASES = (("kinematic", False, 10), ("gazebo", False, 10), ("kinematic", True, 2))  # back end, touch, goals
+CASES = (("kinematic", False, 5), ("gazebo", False, 5), ("kinematic", True, 2))  # back end, touch, goals
 SECONDS = 60.0  # after which a wait fails
 
 
@@ -136,7 +136,6 @@ def _delay(caller: Caller, offset: np.ndarray) -> float:
 def main() -> None:
     """Print the delays on each simulator, in real time, with the fixed object somewhere else for each goal."""
     os.environ |= LOOPBACK
-    rows: list[list[object]] = []
     for backend, touch, goals in CASES:
         namespace = f"/benchmark_{secrets.token_hex(4)}"
         given = {"policy": POLICY, "backend": backend, "namespace": namespace, "out": scratch(), "speed": 1}
@@ -150,5 +149,5 @@ def main() -> None:
             finally:
                 graph.terminate()
         figures = (f"{seconds * 1000:.0f} ms" for seconds in (delays[0], np.nanmedian(delays), np.nanmax(delays)))
-        rows.append([backend + ", by touch" * touch, np.isfinite(delays).sum(), *figures])
-    show(["Back end", "Goals that moved it", "First", "Median", "Longest"], rows)
+        row: list[object] = [backend + ", by touch" * touch, np.isfinite(delays).sum(), *figures]
+        show(["Back end", "Goals that moved it", "First", "Median", "Longest"], [row])

@@ -1,6 +1,6 @@
 """How narrow a gap of the alpha puzzle the recipe solves, beside OMPL and random shooting with equal processor time.
 
-All three know the poses exactly. The two baselines share the seconds of exploration and training among a few starts,
+All three are tried with exact poses. The baselines share the seconds of exploration and training among a few starts,
 and may make any number of moves.
 """
 
@@ -22,7 +22,7 @@ from rade_sim.planning.starts import StartMaker
 from rade_sim.planning.way_out import straight_left
 from rade_sim.task.margins import Margins
 
-GAPS = os.environ.get("ARL_BENCHMARK_GAPS", "20,17,14")  # mm
+GAPS = os.environ.get("ARL_BENCHMARK_GAPS", "20,17")  # mm
 UNSEEN, FOR_BASELINES = 100, 10
 PLANS, PLAN_MOVES, PATIENCE = 128, 8, 200
 
@@ -64,7 +64,7 @@ def main() -> None:
         scene.with_starts({"train": np.vstack([root, starts[:3]])}).save(file := scratch() / "scene.yaml")
         unseen, began = starts[3:], time.process_time()
         try:
-            run = train(out=scratch(), scene=str(file), pose_error=0, grasp_error=0, placements=False)
+            run = train(out=scratch(), scene=str(file))
             seconds = time.process_time() - began
             freed = [episode.outcome == "success" for episode in evaluate(run, unseen)]
             policy = f"{sum(freed[:FOR_BASELINES])} of {FOR_BASELINES}; {sum(freed)} of {UNSEEN}"

@@ -20,7 +20,7 @@ def train_with_bar(
     trainer: "Trainer", stopped: Callable[[], bool] = lambda: False, brief: bool = False
 ) -> dict[str, Any] | None:
     """Train with a progress bar, and return what `Trainer.train` does."""
-    practice = trainer.task.practice()
+    practice = trainer.practice
 
     def remark(progress: float, row: dict[str, float]) -> str:
         if practice:

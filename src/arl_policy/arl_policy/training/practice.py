@@ -40,12 +40,16 @@ class Practice:
         self._turns = Turns(Monitor(rules, KINEMATIC.open(scene, CASES), CASES), [self._actor], 0)
         self._checks: list[tuple[float, float]] = []  # progress and success
 
+    def success(self, weights: np.ndarray) -> float:
+        """Return the share of the cases that an actor with these weights frees."""
+        self._actor.set_weights(weights)
+        steps = rollout(self._turns, 0, PROTAGONIST, self._cases)
+        return sum(int((step.outcomes == SUCCESS).sum()) for step in steps) / CASES
+
     def remark(self, progress: float, weights: np.ndarray) -> str:
         """Say how the policy does at this share of the budget. It is played again only if that has grown enough."""
         if not self._checks or progress >= min(self._checks[-1][0] + EVERY, 1) > self._checks[-1][0]:
-            self._actor.set_weights(weights)
-            steps = rollout(self._turns, 0, PROTAGONIST, self._cases)
-            self._checks.append((progress, sum(int((step.outcomes == SUCCESS).sum()) for step in steps) / CASES))
+            self._checks.append((progress, self.success(weights)))
         return trend(self._checks)
 
 

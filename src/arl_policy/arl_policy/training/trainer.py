@@ -1,6 +1,7 @@
 """Training a run to its end, in either wiring: rounds, checkpoints and the final evaluation."""
 
 import contextlib
+import functools
 import logging
 import math
 import time
@@ -11,12 +12,15 @@ from arl_common.declaration import SHAPES_REWARDS, tagged
 from arl_common.errors import InputError
 from arl_common.files import write_atomically
 from arl_policy.curriculum.schedule import Schedule
+from arl_policy.learning.state import Stored
 from arl_policy.learning.worlds import Worlds
 from arl_policy.runs.folder import Run
 from arl_policy.runs.record import Save, saving
 from arl_policy.runs.settings import Settings
 from arl_policy.runs.storage import packed_arrays, read_arrays, write_json
+from arl_policy.training.fallback import Fallback
 from arl_policy.training.metrics import Metrics
+from arl_policy.training.practice import Practice
 from arl_policy.training.tasks import task_of
 
 REPORT_SECONDS = 0.25
@@ -28,14 +32,15 @@ class Trainer:
     def __init__(self, run: Run, worlds: Worlds | None = None) -> None:
         run.check_resumable()
         self.run = run
-        self.task = task_of(run)
+        self._task = task_of(run)
         self._resources = contextlib.ExitStack()
-        worlds = worlds or self._resources.enter_context(self.task.worlds())
-        self.schedule = Schedule(self.task.problem, run.settings, worlds)
+        worlds = worlds or self._resources.enter_context(self._task.worlds())
+        self.schedule = Schedule(self._task.problem, run.settings, worlds)
         self._metrics = Metrics(
             self.schedule, run.settings.worlds, every_episode=not run.settings.capabilities.is_batched
         )
         self._seconds = 0.0
+        best: Stored = {}
         if run.checkpoint.exists():
             state = read_arrays(run.checkpoint)
             try:
@@ -43,7 +48,7 @@ class Trainer:
             except (KeyError, TypeError, ValueError) as error:
                 raise InputError(f"{run.checkpoint}: does not fit the run's settings.yaml ({error})") from None
             self._metrics.restore(state["metrics"])
-            self._seconds = state["seconds"]
+            self._seconds, best = state["seconds"], state.get("best", {})
         elif run.settings.init:
             earlier = Run(run.settings.init)
             changed = [
@@ -56,6 +61,15 @@ class Trainer:
             if changed:
                 logging.getLogger(__name__).info("The init run's transitions are left out, as %s differs.", changed[0])
             self.schedule.inherit(read_arrays(earlier.checkpoint)["schedule"], transitions=not changed)
+        # What an arm learns is about its own cell, which the simulated practice cannot judge.
+        self._fallback: Fallback | None = None
+        if run.settings.explore and run.settings.capabilities.is_batched and self.practice:
+            self._fallback = Fallback(self.practice, self.schedule.agents[0], best)
+
+    @functools.cached_property
+    def practice(self) -> Practice | None:
+        """What checks the policy as it learns, if the task has that."""
+        return self._task.practice()
 
     def train(
         self,
@@ -72,7 +86,11 @@ class Trainer:
             began = time.monotonic() - self._seconds
             saved = shown = self._seconds
             while schedule.progress < 1 and not stopped():
-                played = schedule.play_round()
+                steps_before, played = schedule.steps, schedule.play_round()
+                if self._fallback:
+                    self._fallback.note(steps_before, schedule.steps)
+                    if schedule.progress >= 1:
+                        self._fallback.conclude()
                 self._seconds = time.monotonic() - began
                 metrics.record(played, self._seconds)
                 if self._seconds - shown >= REPORT_SECONDS:
@@ -89,11 +107,13 @@ class Trainer:
 
     def _save(self) -> None:
         state = {"schedule": self.schedule.state(), "metrics": self._metrics.state(), "seconds": self._seconds}
-        checkpoint = packed_arrays(state | {"task": self.task.state()})
+        checkpoint = packed_arrays(
+            state | {"task": self._task.state(), "best": self._fallback.best if self._fallback else {}}
+        )
         weights = self.schedule.agents[0].weights
         with saving(self.run.path, Save.of(checkpoint, weights, self.schedule.steps, self.schedule.episodes)):
             write_atomically(self.run.checkpoint, checkpoint)
-            self.task.save_policy(weights)
+            self._task.save_policy(weights)
         write_atomically(self.run.metrics, self._metrics.as_csv())
 
     def _conclude(self) -> dict[str, Any]:
@@ -103,7 +123,7 @@ class Trainer:
         for agent in self.schedule.agents:
             if not agent.updates:
                 logging.getLogger(__name__).info("The %s made no update: the run was too short for it.", agent.name)
-        result = {"training": row, **self.task.judge()}
+        result = {"training": row, **self._task.judge()}
         if "success" not in result["starts"]["train"]:  # an environment need not know success
             row["success"] = None
         write_json(self.run.result, result | {"hand_overs": self._metrics.hand_overs()})

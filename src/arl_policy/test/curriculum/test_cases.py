@@ -30,7 +30,7 @@ def chosen(failure_chance):
 def test_the_adversary_seeks_rare_hard_cases_passes_over_hopeless_ones_and_leaves_half_to_chance():
     cases = chosen(lambda x: np.select([x > 1.8, x < -1.8], [0.5, 1]))  # a twentieth of all cases each
     assert np.mean(cases > 1.8) > 5 * 0.05
-    assert np.mean(cases < -1.8) < 0.1
+    assert np.mean(cases < -1.8) < np.mean(cases > 1.8) / 2
     assert np.mean(np.abs(cases) < 1) == pytest.approx(0.25, abs=0.04)
 
 

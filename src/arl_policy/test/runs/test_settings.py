@@ -41,7 +41,7 @@ def test_a_runs_own_file_repeats_it_with_the_recipes_constants_and_that_of_trial
     assert resolve({"config": file, "scene": "s_hook"}) == settings
     assert settings.shield_tries == (1, 1, 0.5)
     released = resolve({"config": trained / "settings.yaml", "scene": "s_hook"})
-    assert released == resolve({"placements": False, "grasp_error": 0})
+    assert released == resolve({"preset": "archive"})
     file.write_text(yaml_text({"kind": "trials", "speed": 0.1}))
     with pytest.raises(InputError, match="kind: is trials, so these are not the settings of a run"):
         resolve({"config": file})

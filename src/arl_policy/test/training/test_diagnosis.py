@@ -5,11 +5,13 @@ import re
 import numpy as np
 import pytest
 
+from arl_policy.api import train
 from arl_policy.evaluation.episodes import evaluate, summarise
 from arl_policy.runs.folder import Run
 from arl_policy.runs.storage import read_arrays
 from arl_policy.training.diagnosis import as_deployed, likely_cause
 from arl_policy.training.practice import Practice, trend
+from arl_policy.training.trainer import Trainer
 from rade_sim.scene.schema import Scene
 
 
@@ -37,6 +39,20 @@ def test_practice_tells_a_trained_policy_from_an_untrained_one(default_run):
     assert practice.remark(0, np.zeros_like(weights)) == "frees 0% of 200 practice cases"
     assert practice.remark(0.01, weights) == "frees 0% of 200 practice cases"
     assert re.fullmatch(r"frees (9\d|100)% of 200 practice cases, up from 0%", practice.remark(0.1, weights))
+
+
+def test_a_run_that_ends_in_a_collapse_keeps_its_best_networks_also_across_a_resume(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("arl_policy.training.fallback.EVERY", 1)
+    given = {"worlds": 20, "k": 20, "k_adversary": 0, "warmup": 50, "updates_per_step": 0.05}
+    good = read_arrays(train(out=tmp_path / "good", episodes=40, **given).policy)["weights"]
+    monkeypatch.setattr(Practice, "success", lambda _, weights: 0.95 if np.array_equal(weights, good) else 0.5)
+    trainer = Trainer(Run.prepare({"out": tmp_path / "run", "episodes": 100, **given}))
+    trainer.train(stopped=lambda: trainer.schedule.episodes >= 60)
+    assert not np.array_equal(read_arrays(trainer.run.policy)["weights"], good)
+    run = train(resume=tmp_path / "run")
+    np.testing.assert_array_equal(read_arrays(run.policy)["weights"], good)
+    run.check_unchanged()
+    assert "freed only 50% of the practice cases" in capsys.readouterr().err
 
 
 def test_only_a_poor_policy_is_said_not_to_improve():
