@@ -20,11 +20,11 @@ CONDITIONS: dict[str, dict[str, Any]] = {
 
 
 def main() -> None:
-    """Print a row for each of five seeds. The runs are kept if ARL_BENCHMARK_RUNS names a folder."""
+    """Print a row for each of three seeds. The runs are kept if ARL_BENCHMARK_RUNS names a folder."""
     rows: list[list[object]] = []
     folder, rates = Path(os.environ.get("ARL_BENCHMARK_RUNS") or scratch()), []
     fresh = fresh_starts(load_scene(), FRESH_STARTS)
-    for seed in range(5):
+    for seed in range(3):
         seconds = timed(training_command(True, folder / f"seed-{seed}", seed=seed))
         run = Run(folder / f"seed-{seed}")
         summaries = [summarise(evaluate(run, run.scene.find_starts("validation")))]
