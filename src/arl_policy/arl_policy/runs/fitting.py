@@ -56,7 +56,7 @@ def fitted(settings: Settings, scene: Scene | None) -> Settings:
     if not (scene and settings.explore):
         return settings
     way = way_out_of(scene, settings)
-    recipe = recipe_for(way, min(settings.horizon or scene.task.max_moves, scene.task.max_moves), Settings())
+    recipe = recipe_for(way, settings.horizon_within(scene.task.max_moves), Settings())
     chosen = {name: value for name, value in recipe.items() if name not in settings.model_fields_set}
     return settings.model_copy(update=chosen)
 

@@ -34,7 +34,7 @@ def likely_cause(run: Run, plain: dict[str, dict[str, Any]], deployed: list[Epis
             " deploy with touch."
         )
     failure = Counter(unseen["failures"]).most_common(1)[0][0]
-    horizon = min(settings.horizon or task.max_moves, task.max_moves)
+    horizon = settings.horizon_within(task.max_moves)
     if failure == "timeout" and (unseen["mean_moves"] or 0) >= MOST_OF_THE_MOVES * horizon:
         limit = "task.max_moves in the scene" if horizon == task.max_moves else "horizon"
         return f"even the successes need nearly all of the {horizon} moves. Raise {limit}, or train for longer."

@@ -71,7 +71,7 @@ class Rules:
         self.conditions = Conditions(self.geometry, settings, model.driven_limits)
         self.max_delta = min(settings.step, task.max_step)
         self.adversary_max_delta = min(settings.adversary_step, task.max_step)
-        self.horizon = min(settings.horizon or task.max_moves, task.max_moves)
+        self.horizon = settings.horizon_within(task.max_moves)
         if settings.feels:
             self.horizon = TOUCH_MOVES * task.max_moves
         self.observer = Observer(self.geometry, settings.observation)

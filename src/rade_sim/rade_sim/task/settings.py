@@ -75,6 +75,10 @@ class MoveSettings(Group):
         tags=(*_REWARDS, ANY_TASK),
     )
 
+    def horizon_within(self, max_moves: int) -> int:
+        """Return the most moves of the protagonist's turn, in a scene that allows `max_moves`."""
+        return min(self.horizon or max_moves, max_moves)
+
     @model_validator(mode="after")
     def _check_actions(self) -> Self:
         if self.actions == "twists" and self.observation == "joints":
